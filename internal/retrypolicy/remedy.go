@@ -1,0 +1,62 @@
+package retrypolicy
+
+import "github.com/sumeq/sumeq/request"
+
+// Codes for the stops that are sumeq's own.
+const (
+	CodeParked      = "parked"
+	CodeUnknownKind = "unknown_kind"
+	CodeWorkerLost  = "worker_lost"
+	CodePanic       = "worker_panic"
+	CodeJobFailed   = "job_failed"
+)
+
+const (
+	newKey   = "Give the workers a valid SUME_API_KEY for this host, then redrive."
+	topUp    = "Top up the Sume balance, then redrive."
+	newInput = "Correct the input and enqueue it under a new id, then cancel this one."
+	scope    = "Use a key that may call this route, then redrive."
+)
+
+var remedies = map[string]string{
+	"unauthorized":                 newKey,
+	"insufficient_funds":           topUp,
+	"insufficient_credits":         topUp,
+	"api_key_spend_limit_exceeded": "Raise the key's spend limit or wait for its reset, then redrive.",
+	"insufficient_scope":           scope,
+	"open_key_route_not_allowed":   scope,
+	"invalid_request":              newInput,
+	"bad_request":                  newInput,
+	"model_not_found":              newInput,
+	"project_not_found":            newInput,
+	"payload_too_large":            newInput,
+	"provider_refused":             newInput,
+	"idempotency_conflict":         "Sume holds this key with another body. Look at that job before you enqueue under a new id.",
+	"job_not_found":                "Check that the key belongs to the job's workspace, then redrive to poll again.",
+	CodeParked:                     "Redrive it to send it, or cancel it.",
+	CodeUnknownKind:                "Add the kind to SUMEQ_ROUTES on every worker, then redrive.",
+	CodePanic:                      "Report the stack trace in the worker's log, then redrive.",
+}
+
+// Remedy tells a person what to do about a request that stopped.
+func Remedy(state request.State, f request.Failure) string {
+	if state == request.Failed {
+		return "Sume refunded this job. A redrive buys a new one."
+	}
+	if remedy, ok := remedies[f.Code]; ok {
+		return remedy
+	}
+	switch {
+	case f.Status == 401:
+		return newKey
+	case f.Status == 402:
+		return topUp
+	case f.Status == 403:
+		return scope
+	case Action(f.Action) == Fix:
+		return newInput
+	case Action(f.Action) == Retry:
+		return "Redrive once Sume answers normally. The key stays, so nothing is paid twice."
+	}
+	return "Ask Sume about the request_id, then redrive or cancel."
+}

@@ -1,0 +1,129 @@
+// Package sumeclient speaks Sume's HTTP API. Each call is one attempt, and a
+// failed one is described by a Refusal. What to do about it is decided elsewhere.
+package sumeclient
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+const (
+	// Sume's own clients allow the same: a submit has been seen to take ten seconds.
+	submitTimeout = 60 * time.Second
+	readTimeout   = 20 * time.Second
+	maxReplyBytes = 64 << 20
+)
+
+// A Client calls one Sume host with one workspace's key.
+type Client struct {
+	base string
+	key  func() string
+	http *http.Client
+}
+
+// New returns a client for base, which has no /v1 at its end. It asks key
+// before each call, so the key can be rotated.
+func New(base string, key func() string) *Client {
+	return &Client{base: base, key: key, http: NewHTTPClient()}
+}
+
+// NewHTTPClient returns an HTTP client that follows no redirect, so that a
+// credential or a signed body reaches only the address that it was meant for.
+func NewHTTPClient() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 1024
+	// Shorter than load balancers keep them, so a send seldom meets a closed connection.
+	transport.IdleConnTimeout = 30 * time.Second
+	return &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Submit posts body to route under an idempotency key. A reply that was not refused names a job.
+func (c *Client) Submit(ctx context.Context, route, key string, body []byte) Reply {
+	return c.call(ctx, http.MethodPost, route, key, body).require(Reply.namesJob)
+}
+
+// Status reads a job's state and Sume's poll hint.
+func (c *Client) Status(ctx context.Context, jobID string) Reply {
+	return c.get(ctx, jobPath(jobID)+"/status").require(Reply.hasStatus)
+}
+
+// Job reads a job with its result, error and cost.
+func (c *Client) Job(ctx context.Context, jobID string) Reply {
+	return c.get(ctx, jobPath(jobID)).require(Reply.hasStatus)
+}
+
+// Result reads a completed job's artifacts.
+func (c *Client) Result(ctx context.Context, jobID string) Reply {
+	return c.get(ctx, jobPath(jobID)+"/result").require(func(r Reply) bool { return r.Job.Result != nil })
+}
+
+// Cancel asks Sume to drop a job that has not started.
+func (c *Client) Cancel(ctx context.Context, jobID string) Reply {
+	return c.call(ctx, http.MethodPost, jobPath(jobID)+"/cancel", "", nil).require(Reply.hasStatus)
+}
+
+// List reads one page of the workspace's jobs, newest first.
+func (c *Client) List(ctx context.Context, limit int, after string) Reply {
+	query := url.Values{"limit": {strconv.Itoa(limit)}}
+	if after != "" {
+		query.Set("starting_after", after)
+	}
+	return c.get(ctx, "/v1/jobs?"+query.Encode()).require(func(r Reply) bool { return r.Jobs != nil })
+}
+
+func jobPath(id string) string { return "/v1/jobs/" + url.PathEscape(id) }
+
+func (c *Client) get(ctx context.Context, path string) Reply {
+	return c.call(ctx, http.MethodGet, path, "", nil)
+}
+
+func (c *Client) call(ctx context.Context, method, path, idempotencyKey string, body []byte) Reply {
+	timeout := readTimeout
+	if body != nil {
+		timeout = submitTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}.failed(CodeUnreachable, err.Error())
+	}
+	key := c.key()
+	req.Header.Set("Authorization", "Bearer "+key)
+	req.Header.Set("User-Agent", "sumeq")
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Idempotency-Key", idempotencyKey)
+		// With GetBody, net/http would resend by itself: uncounted, and with no wait.
+		req.GetBody = nil
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+			return Reply{}.failed(CodeUnreachable, err.Error())
+		}
+		return Reply{}.failed(CodeNoReply, err.Error())
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err != nil {
+		return parseHeader(resp.StatusCode, resp.Header).failed(CodeNoReply, "the reply was cut short: "+err.Error())
+	}
+	reply := parseReply(resp.StatusCode, resp.Header, data)
+	reply.Refusal.hide(key)
+	reply.Job.Error.hide(key)
+	return reply
+}

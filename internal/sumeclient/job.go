@@ -1,0 +1,71 @@
+package sumeclient
+
+import (
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// The states of a job that sumeq tells apart. Any other is unfinished.
+const (
+	Processing = "processing"
+	Completed  = "completed"
+	Failed     = "failed"
+	Canceled   = "canceled"
+)
+
+// A Job is Sume's account of one generation. Each route fills only some fields.
+type Job struct {
+	ID             string    `json:"id"`
+	Status         string    `json:"status"`
+	IdempotencyKey string    `json:"idempotency_key"`
+	CreatedAt      Timestamp `json:"created_at"`
+	StartedAt      Timestamp `json:"started_at"`
+	CompletedAt    Timestamp `json:"completed_at"`
+	Result         *Result   `json:"result"`
+	Error          *Refusal  `json:"error"`
+	Usage          *Usage    `json:"usage_summary"`
+}
+
+// A Result is what a completed job made.
+type Result struct {
+	Artifacts []request.Artifact `json:"artifacts"`
+}
+
+// Usage is a job's bill.
+type Usage struct {
+	Final           bool   `json:"final"`
+	CapturedCents   Number `json:"captured_usd_cents"`
+	CapturedCredits Number `json:"captured_credits"`
+}
+
+// Ended reports whether Sume has given its verdict.
+func (j Job) Ended() bool { return j.Status == Completed || j.Dead() }
+
+// Dead reports whether the job ended with nothing made and nothing charged.
+func (j Job) Dead() bool { return j.Status == Failed || j.Status == Canceled }
+
+// Cost returns the captured cents once Sume calls the bill final. The cents stay
+// nil when Sume gives only credits, for which it publishes no rate.
+func (j Job) Cost() (cents *int64, final bool) {
+	switch u := j.Usage; {
+	case u == nil || !u.Final:
+		return nil, false
+	case u.CapturedCents.OK:
+		return new(int64(u.CapturedCents.Value)), true
+	case u.CapturedCredits.OK && u.CapturedCredits.Value == 0:
+		return new(int64(0)), true
+	}
+	return nil, true
+}
+
+// A Timestamp is zero when Sume sent null or junk.
+type Timestamp struct{ time.Time }
+
+// UnmarshalJSON never fails, so that one field cannot spoil a reply.
+func (t *Timestamp) UnmarshalJSON(data []byte) error {
+	if t.Time.UnmarshalJSON(data) != nil {
+		t.Time = time.Time{}
+	}
+	return nil
+}

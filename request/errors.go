@@ -1,0 +1,28 @@
+package request
+
+import "errors"
+
+// Errors to test for with errors.Is.
+var (
+	// ErrInvalid matches every *InvalidError.
+	ErrInvalid = errors.New("invalid request")
+	// ErrConflict means that the ID is taken by another kind or input.
+	ErrConflict = errors.New("already used with another kind or input")
+	// ErrNotFound means that nothing has that name, or that it has expired.
+	ErrNotFound = errors.New("not found")
+	// ErrUnavailable means that Redis is away or nearly full. Repeat the same
+	// call later: that is always safe.
+	ErrUnavailable = errors.New("store unavailable")
+)
+
+// An InvalidError names the field that a request was refused for. Nothing was stored.
+type InvalidError struct {
+	// Field is a path such as "id" or "input.mode".
+	Field  string
+	Reason string
+}
+
+func (e *InvalidError) Error() string { return e.Field + ": " + e.Reason }
+
+// Unwrap returns ErrInvalid.
+func (e *InvalidError) Unwrap() error { return ErrInvalid }

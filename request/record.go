@@ -1,0 +1,134 @@
+package request
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// A Record is all that is known of one request.
+type Record struct {
+	ID       string            `json:"id"`
+	Kind     string            `json:"kind"`
+	Model    string            `json:"model"`
+	State    State             `json:"state"`
+	Priority Priority          `json:"priority"`
+	Batch    string            `json:"batch"`
+	Labels   map[string]string `json:"labels"`
+	// IdempotencyKey goes to Sume with every send.
+	IdempotencyKey string `json:"idempotency_key"`
+	// JobID is empty until Sume is known to have a job.
+	JobID string `json:"job_id"`
+	// Attempts counts the sends since the enqueue or the last redrive.
+	Attempts  int        `json:"attempts"`
+	Artifacts []Artifact `json:"artifacts"`
+	// CostUSDCents is the captured amount. It is nil until Sume calls it
+	// final, which can be a moment after the job completes.
+	CostUSDCents *int64 `json:"cost_usd_cents"`
+	// Error says why the request stopped, or what it is retrying.
+	Error    *Failure     `json:"error"`
+	Cancel   CancelStatus `json:"cancel,omitempty"`
+	Callback *Delivery    `json:"callback,omitzero"`
+
+	CreatedAt   time.Time `json:"created_at"`
+	RunAt       time.Time `json:"run_at,omitzero"`
+	ExpiresAt   time.Time `json:"expires_at,omitzero"`
+	SubmittedAt time.Time `json:"submitted_at,omitzero"`
+	// UpdatedAt is when State last changed.
+	UpdatedAt time.Time `json:"updated_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// State is where a request stands.
+type State string
+
+// The states of a request.
+const (
+	Queued    State = "queued"    // no job is known yet
+	Submitted State = "submitted" // Sume has the job
+	Completed State = "completed" // the artifacts are ready
+	Failed    State = "failed"    // Sume gave up and refunded
+	Canceled  State = "canceled"  // at Sume, or before any job existed
+	Expired   State = "expired"   // ExpiresAt passed with nothing bought
+	Archived  State = "archived"  // stopped for a person
+)
+
+// States lists every State.
+func States() []State {
+	return []State{Queued, Submitted, Completed, Failed, Canceled, Expired, Archived}
+}
+
+// Ended reports whether the state stays as it is until a person acts.
+func (s State) Ended() bool { return s != Queued && s != Submitted }
+
+// CancelStatus says how far a cancel has come. It is empty when none was asked for.
+type CancelStatus string
+
+// The stages of a cancel.
+const (
+	CancelRequested CancelStatus = "requested"
+	CancelDone      CancelStatus = "done"
+	// CancelTooLate means that Sume had started the job, which runs on and is charged.
+	CancelTooLate CancelStatus = "too_late"
+)
+
+// A Failure is a refusal by Sume, a job's own error, or a reason of sumeq's.
+type Failure struct {
+	// Action is "retry", "poll", "fix" or "alert".
+	Action string `json:"action"`
+	// Status is the HTTP status, or 0 when there was none.
+	Status  int    `json:"status"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// RequestID names the HTTP request to Sume's support.
+	RequestID string `json:"request_id"`
+	// OutcomeUnknown is true when a send went unanswered, so a job may exist.
+	OutcomeUnknown bool `json:"outcome_unknown"`
+}
+
+// A Delivery is the progress of a request's latest callback.
+type Delivery struct {
+	// State is "pending", "delivered" or "failed".
+	State string `json:"state"`
+	Error string `json:"error,omitempty"`
+}
+
+// An Artifact is one file that a job made. As JSON it is Sume's own object.
+type Artifact struct {
+	// Type is "image", "video", "audio", "model" or "file".
+	Type string
+	URL  string
+	// Raw is the whole object, with its size, checksum and any new fields.
+	Raw json.RawMessage
+}
+
+type artifactFields struct {
+	Type string `json:"type"`
+	URL  string `json:"url"`
+}
+
+// MarshalJSON returns Raw when it is set.
+func (a Artifact) MarshalJSON() ([]byte, error) {
+	if a.Raw != nil {
+		return a.Raw, nil
+	}
+	return json.Marshal(artifactFields{a.Type, a.URL})
+}
+
+// UnmarshalJSON keeps any value whole, so that an odd one cannot fail a paid job.
+func (a *Artifact) UnmarshalJSON(data []byte) error {
+	var fields artifactFields
+	_ = json.Unmarshal(data, &fields)
+	*a = Artifact{Type: fields.Type, URL: fields.URL, Raw: slices.Clone(data)}
+	return nil
+}
+
+// A Batch is the progress of the requests that share a batch name.
+type Batch struct {
+	Name          string          `json:"name"`
+	Total         int64           `json:"total"`
+	Counts        map[State]int64 `json:"counts"`
+	SpendUSDCents int64           `json:"spend_usd_cents"`
+	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended.
+	ETASeconds *int64 `json:"eta_seconds"`
+}
