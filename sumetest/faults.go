@@ -1,0 +1,88 @@
+package sumetest
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// An Op is a kind of call.
+type Op string
+
+// The calls that the simulator serves.
+const (
+	Submit  Op = "submit"
+	Status  Op = "status"
+	GetJob  Op = "job"
+	Result  Op = "result"
+	Cancel  Op = "cancel"
+	List    Op = "list"
+	Balance Op = "balance"
+)
+
+// A Fault replaces the answer to one call.
+type Fault struct {
+	// Accept lets the call take effect first: a submit makes its job, and is charged.
+	Accept bool
+	// Delay holds the answer back. A Fault with nothing else set is only late.
+	Delay time.Duration
+	// Drop closes the connection with no answer. Cut closes it in the middle of the body.
+	Drop, Cut bool
+
+	Status int
+	// Code gives the answer Sume's error envelope. Without it the answer is Body.
+	Code, Message string
+	Body          string
+	// RetryAfter is the retry-after header. BodyHint, Retryable and Details are JSON for the envelope.
+	RetryAfter                   string
+	BodyHint, Retryable, Details json.RawMessage
+	// NameJob puts the accepted job's id in the details.
+	NameJob bool
+}
+
+// Inject queues faults for the next calls of one kind, in order.
+func (s *Server) Inject(op Op, faults ...Fault) {
+	s.lock()
+	defer s.mu.Unlock()
+	s.faults[op] = append(s.faults[op], faults...)
+}
+
+// Script has f choose the fault, or nil, for every call that has none queued.
+// It runs under the server's lock, so it must not call the server.
+func (s *Server) Script(f func(Call) *Fault) {
+	s.lock()
+	defer s.mu.Unlock()
+	s.script = f
+}
+
+func (s *Server) faultFor(c Call) *Fault {
+	if queue := s.faults[c.Op]; len(queue) > 0 {
+		s.faults[c.Op] = queue[1:]
+		return &queue[0]
+	}
+	if s.script != nil {
+		return s.script(c)
+	}
+	return nil
+}
+
+// A Call is one HTTP request that the simulator received.
+type Call struct {
+	Op Op
+	At time.Time
+	// IdempotencyKey, Kind, Body and Prompt describe a submit, and JobID a call about a job.
+	IdempotencyKey, Kind, Body, Prompt, JobID string
+
+	// The rest describes the answer.
+	Status          int
+	Code, RequestID string
+	// RetryAfter is the retry-after header.
+	RetryAfter string
+}
+
+// Calls returns the calls of one kind so far, oldest first.
+func (s *Server) Calls(op Op) []Call {
+	s.lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c Call) bool { return c.Op != op })
+}

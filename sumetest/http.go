@@ -1,0 +1,169 @@
+package sumetest
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An answer is an HTTP reply before it is encoded.
+type answer struct {
+	status     int
+	data       *data
+	err        *apiError
+	retryAfter string
+}
+
+func refuse(status int, code, message string) answer {
+	return answer{status: status, err: &apiError{Code: code, Message: message, Retryable: jsontext.Value("false")}}
+}
+
+func (a answer) retryIn(wait time.Duration) answer {
+	a.retryAfter = wholeSeconds(wait)
+	a.err.Retryable, a.err.RetryAfter = jsontext.Value("true"), jsontext.Value(a.retryAfter)
+	return a
+}
+
+func wholeSeconds(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Seconds()))) }
+
+type handler func(c Call, r *http.Request) answer
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/{router}/generate", s.serve(Submit, s.submit))
+	mux.Handle("GET /v1/jobs", s.serve(List, s.list))
+	mux.Handle("GET /v1/jobs/{job}", s.serve(GetJob, s.withJob(s.getJob)))
+	mux.Handle("GET /v1/jobs/{job}/status", s.serve(Status, s.withJob(s.status)))
+	mux.Handle("GET /v1/jobs/{job}/result", s.serve(Result, s.withJob(s.result)))
+	mux.Handle("POST /v1/jobs/{job}/cancel", s.serve(Cancel, s.withJob(s.cancel)))
+	mux.Handle("GET /v1/open/balance", s.serve(Balance, s.balance))
+	mux.Handle("/", s.serve("", func(Call, *http.Request) answer { return refuse(404, "not_found", "No such route.") }))
+	return mux
+}
+
+func (s *Server) serve(op Op, handle handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		var input struct {
+			Prompt string `json:"prompt"`
+		}
+		if op == Submit {
+			_ = json.Unmarshal(body, &input) // submit refuses a bad body
+		}
+		c := Call{
+			Op: op, IdempotencyKey: r.Header.Get("Idempotency-Key"), Kind: strings.TrimSuffix(r.PathValue("router"), "-router"),
+			Body: string(body), Prompt: input.Prompt, JobID: r.PathValue("job"),
+		}
+		a, fault := s.decide(&c, r, w.Header(), handle)
+		if fault.Delay > 0 {
+			select {
+			case <-time.After(fault.Delay):
+			case <-r.Context().Done():
+			case <-s.closing:
+			}
+		}
+		write(w, a, fault)
+	}
+}
+
+// decide answers a call and logs it, under the lock.
+func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler) (a answer, fault Fault) {
+	c.At = s.lock()
+	defer s.mu.Unlock()
+	c.RequestID = "req_" + strconv.Itoa(len(s.calls)+1)
+	h.Set("X-Sume-Request-Id", c.RequestID)
+	if a = s.admit(c.At, r, h); a.err == nil {
+		fault = *cmp.Or(s.faultFor(*c), &Fault{})
+		if fault.Accept || (fault.Status == 0 && !fault.Drop) {
+			a = handle(*c, r)
+		}
+		if fault.Status != 0 {
+			a = fault.answer(a)
+		}
+		if c.Op == Submit && a.err == nil {
+			fault.Delay += s.cfg.SubmitTime
+		}
+	}
+	c.Status, c.RetryAfter = a.status, a.retryAfter
+	if a.err != nil {
+		a.err.RequestID, c.Code = c.RequestID, a.err.Code
+	}
+	s.calls = append(s.calls, *c)
+	return a, fault
+}
+
+// admit checks the key and the budget.
+func (s *Server) admit(now time.Time, r *http.Request, h http.Header) answer {
+	bearer, plain := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), r.Header.Get("X-Api-Key")
+	if bearer+plain != s.cfg.Key { // both headers at once fail too
+		return refuse(401, "unauthorized", "The API key is not valid.")
+	}
+	b, limit := &s.reads, s.cfg.Reads
+	if r.Method == http.MethodPost {
+		b, limit = &s.writes, s.cfg.Writes
+	}
+	ok, remaining, reset := b.take(now, limit, &s.cfg)
+	if !s.cfg.HideLimits {
+		h.Set("Ratelimit-Limit", strconv.Itoa(limit))
+		h.Set("Ratelimit-Remaining", strconv.Itoa(remaining))
+		h.Set("Ratelimit-Reset", wholeSeconds(reset))
+	}
+	if !ok {
+		return refuse(429, "rate_limited", "Too many requests.").retryIn(reset)
+	}
+	return answer{}
+}
+
+func (f Fault) answer(replaced answer) answer {
+	a := answer{status: f.Status, retryAfter: f.RetryAfter}
+	if f.Code != "" {
+		a.err = &apiError{
+			Code: f.Code, Message: cmp.Or(f.Message, "A scripted fault."),
+			Retryable: jsontext.Value(f.Retryable), RetryAfter: jsontext.Value(f.BodyHint), Details: jsontext.Value(f.Details),
+		}
+		if f.NameJob && replaced.data != nil {
+			a.err.Details = encode(details{JobID: replaced.data.Job.ID})
+		}
+	}
+	return a
+}
+
+func write(w http.ResponseWriter, a answer, f Fault) {
+	if f.Drop {
+		panic(http.ErrAbortHandler)
+	}
+	body := []byte(f.Body)
+	if a.data != nil || a.err != nil {
+		w.Header().Set("Content-Type", "application/json")
+		body = encode(envelope{a.data, a.err})
+	}
+	if a.retryAfter != "" {
+		w.Header().Set("Retry-After", a.retryAfter)
+	}
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(a.status)
+	if f.Cut {
+		_, _ = w.Write(body[:len(body)/2])
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	_, _ = w.Write(body)
+}
+
+func encode[T any](v T) jsontext.Value {
+	text, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic("sumetest: a Fault holds invalid JSON: " + err.Error())
+	}
+	return text
+}

@@ -1,0 +1,107 @@
+package sumetest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const (
+	queued     = "queued"
+	processing = "processing"
+	completed  = "completed"
+	failed     = "failed"
+	canceled   = "canceled"
+)
+
+type job struct {
+	Job
+	plan  Plan
+	index int
+}
+
+func (j *job) ended() bool    { return !j.Ended.IsZero() }
+func (j *job) end() time.Time { return j.Started.Add(j.plan.Time) }
+
+// workspace holds the jobs. They need no timers: each call first replays what has happened since the last.
+type workspace struct {
+	jobs    []*job
+	byID    map[string]*job
+	waiting []*job // first come, first served
+	running []*job // by their end
+	others  int
+}
+
+func (s *Server) planFor(kind, prompt string) Plan {
+	if s.cfg.Plan != nil {
+		return s.cfg.Plan(kind, prompt)
+	}
+	if kind == "video" {
+		return Plan{Time: s.cfg.JobTime, Cents: 40}
+	}
+	return Plan{Time: s.cfg.JobTime, Cents: 4}
+}
+
+func (s *Server) newJob(at time.Time, key, kind, prompt string, plan Plan) *job {
+	j := &job{plan: plan, index: len(s.jobs)}
+	j.Job = Job{ID: "job_" + uuid.NewString(), IdempotencyKey: key, Kind: kind, Prompt: prompt, Status: queued, Created: at}
+	s.jobs, s.byID[j.ID] = append(s.jobs, j), j
+	return j
+}
+
+func (s *Server) advance(now time.Time) {
+	for {
+		at, ending := now.Add(1), false
+		if len(s.running) > 0 {
+			at, ending = s.running[0].end(), true
+		}
+		if len(s.waiting) > 0 && len(s.running) < s.cfg.Running {
+			if ready := s.waiting[0].Created.Add(s.cfg.StartDelay); ready.Before(at) {
+				at, ending = ready, false
+			}
+		}
+		if at.After(now) {
+			return
+		}
+		if ending {
+			j := s.running[0]
+			s.running = s.running[1:]
+			if j.plan.Fail {
+				s.finish(j, failed, at)
+			} else {
+				s.finish(j, completed, at)
+			}
+		}
+		s.fill(at)
+	}
+}
+
+// fill lets the other application top up its jobs, and starts what can start.
+func (s *Server) fill(at time.Time) {
+	for s.others < s.cfg.OtherJobs && !s.full() {
+		plan := s.planFor("image", "")
+		j := s.newJob(at, "", "image", "", Plan{Time: max(plan.Time, time.Millisecond)})
+		j.Other, s.others, s.waiting = true, s.others+1, append(s.waiting, j)
+	}
+	for len(s.waiting) > 0 && len(s.running) < s.cfg.Running && !s.waiting[0].Created.Add(s.cfg.StartDelay).After(at) {
+		j := s.waiting[0]
+		s.waiting, j.Status, j.Started = s.waiting[1:], processing, at
+		i, _ := slices.BinarySearchFunc(s.running, j, func(a, b *job) int { return a.end().Compare(b.end()) })
+		s.running = slices.Insert(s.running, i, j)
+	}
+}
+
+func (s *Server) full() bool { return len(s.running)+len(s.waiting) >= s.cfg.Running+s.cfg.Queued }
+
+func (s *Server) finish(j *job, status string, at time.Time) {
+	j.Status, j.Ended = status, at
+	switch {
+	case j.Other:
+		s.others--
+	case status == completed:
+		j.ChargedCents = j.plan.Cents
+	case s.cfg.BalanceCents != nil:
+		*s.cfg.BalanceCents += j.plan.Cents
+	}
+}

@@ -1,0 +1,115 @@
+package sumetest
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A binding is what Sume remembers under an idempotency key: a job, or a 402.
+type binding struct {
+	at      time.Time
+	body    string
+	job     *job
+	refusal apiError
+}
+
+func (s *Server) submit(c Call, _ *http.Request) answer {
+	var input struct {
+		Model string `json:"model"`
+	}
+	if err := json.Unmarshal([]byte(c.Body), &input); err != nil {
+		return refuse(400, "bad_request", "The body is not valid JSON.")
+	}
+	if input.Model == "" || (c.Kind == "image" && c.Prompt == "") {
+		return refuse(400, "invalid_request", "A request needs a model, and an image needs a prompt.")
+	}
+	if s.cfg.CanonicalBodies {
+		body, _ := jsontext.AppendFormat(nil, c.Body, jsontext.ReorderRawObjects(true))
+		c.Body = string(body)
+	}
+	known := s.keys[c.IdempotencyKey]
+	if known != nil && s.cfg.KeyLifetime > 0 && c.At.Sub(known.at) > s.cfg.KeyLifetime {
+		known = nil
+	}
+	if known != nil && !s.cfg.ChecksBeforeKey {
+		return s.replay(c, known)
+	}
+	plan := s.planFor(c.Kind, c.Prompt)
+	if a := s.checkRoom(plan); a.err != nil {
+		if known == nil && a.status == 402 {
+			s.bind(c, &binding{refusal: *a.err})
+		}
+		if s.cfg.RefusalsLeaveJob {
+			s.finish(s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, Plan{}), failed, c.At)
+		}
+		return a
+	}
+	if known != nil {
+		return s.replay(c, known)
+	}
+	if s.cfg.BalanceCents != nil {
+		*s.cfg.BalanceCents -= plan.Cents
+	}
+	j := s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, plan)
+	s.bind(c, &binding{job: j})
+	s.waiting = append(s.waiting, j)
+	s.fill(c.At)
+	return s.accepted(j, c.At, http.StatusAccepted)
+}
+
+func (s *Server) bind(c Call, b *binding) {
+	if b.at, b.body = c.At, c.Body; c.IdempotencyKey != "" {
+		s.keys[c.IdempotencyKey] = b
+	}
+}
+
+func (s *Server) checkRoom(plan Plan) (a answer) {
+	if balance := s.cfg.BalanceCents; balance != nil && *balance < plan.Cents {
+		a = refuse(402, "insufficient_funds", "The balance does not cover this job.")
+		a.err.Details = encode(details{RequiredUSD: dollars(plan.Cents), AvailableUSD: dollars(*balance)})
+	} else if s.full() {
+		a = refuse(429, "queue_full", "The workspace's queue is full.").retryIn(30 * time.Second)
+		a.err.Details = encode(details{Limits: s.limits()})
+	}
+	return a
+}
+
+func (s *Server) replay(c Call, known *binding) answer {
+	if known.body != c.Body {
+		a := refuse(409, "idempotency_conflict", "This key was used with another body.")
+		if known.job != nil {
+			a.err.Details = encode(details{JobID: known.job.ID})
+		}
+		return a
+	}
+	if known.job == nil {
+		return answer{status: 402, err: new(known.refusal)}
+	}
+	a := s.accepted(known.job, c.At, http.StatusAccepted)
+	if a.data.IdempotencyHit = true; s.cfg.Replay200 {
+		a.status = http.StatusOK
+	}
+	return a
+}
+
+func (s *Server) accepted(j *job, now time.Time, status int) answer {
+	d := s.progress(j)
+	d.Job, d.Limits = s.view(j, now), s.limits()
+	d.Job.Usage = nil
+	return answer{status: status, data: d}
+}
+
+func (s *Server) limits() *limits {
+	if s.cfg.HideLimits {
+		return nil
+	}
+	total, accepted := s.cfg.Running+s.cfg.Queued, len(s.running)+len(s.waiting)
+	remaining := max(0, total-accepted)
+	return &limits{s.cfg.Running, s.cfg.Queued, total, len(s.running), len(s.waiting), accepted, remaining, remaining * 3 / 4}
+}
+
+func dollars(cents int64) string { return fmt.Sprintf("%.2f", float64(cents)/100) }

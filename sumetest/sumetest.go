@@ -1,0 +1,165 @@
+// Package sumetest simulates Sume over real HTTP on loopback: idempotency keys,
+// request budgets, admission, jobs and their bills. It takes scripted faults and
+// keeps a ledger, so a test can check what was charged. It follows Sume's public
+// material; where that is silent, Config can choose either behaviour.
+package sumetest
+
+import (
+	"cmp"
+	"net/http/httptest"
+	"sync"
+	"time"
+)
+
+// DefaultKey is the API key that a Server accepts unless Config names another.
+const DefaultKey = "sume_live_simulated"
+
+// Config describes the workspace. The zero value is the largest plan, with instant jobs and no end of money.
+type Config struct {
+	Key string
+	// Running and Queued bound the jobs. They default to 40 and five times Running.
+	Running, Queued int
+	// Writes and Reads are per Window. They default to 1,200, forty times Writes, and a minute.
+	Writes, Reads int
+	Window        time.Duration
+	// BalanceCents is the money left, or nil for no limit.
+	BalanceCents *int64
+	// Plan decides each job. By default it takes JobTime and costs 4 cents, or 40 for a video.
+	Plan    func(kind, prompt string) Plan
+	JobTime time.Duration
+	// StartDelay keeps each job queued for that long, even while slots are free.
+	StartDelay time.Duration
+	// SubmitTime delays the answer to a submit. The job exists from the start.
+	SubmitTime time.Duration
+	// CostDelay is the time from a job's end until its bill is final.
+	CostDelay time.Duration
+	// PollHint defaults to 2 s. A negative one is sent as 0.
+	PollHint time.Duration
+	// OtherJobs is how many jobs another application keeps in the workspace.
+	OtherJobs int
+
+	// The rest chooses among behaviours that are not published.
+
+	// SlidingWindow replaces the fixed window.
+	SlidingWindow bool
+	// CountRefused counts throttled calls against the budget.
+	CountRefused bool
+	// ChecksBeforeKey tests funds and capacity before looking for a replay.
+	ChecksBeforeKey bool
+	// Replay200 answers a replay with 200 in place of 202.
+	Replay200 bool
+	// KeyLifetime is how long a key is remembered. Zero is for ever.
+	KeyLifetime time.Duration
+	// CanonicalBodies ignores key order and spacing when it compares a replay's body.
+	CanonicalBodies bool
+	// RefusalsLeaveJob lists a failed job under the key after a 402 or a queue_full.
+	RefusalsLeaveJob bool
+	// HideLimits sends no ratelimit headers and no generation_limits.
+	HideLimits bool
+	// HideBalance refuses to show the balance, as for a model API key.
+	HideBalance bool
+	// BareStatus leaves the optional job out of a status reply.
+	BareStatus bool
+}
+
+// A Plan is the fate of one job.
+type Plan struct {
+	Time  time.Duration
+	Cents int64
+	Fail  bool
+}
+
+// A Server is a running simulator.
+type Server struct {
+	// URL is the value for SUME_API_BASE_URL.
+	URL  string
+	http *httptest.Server
+	// closing ends the delays of calls in flight.
+	closing chan struct{}
+
+	mu            sync.Mutex
+	cfg           Config
+	writes, reads budget
+	workspace
+	keys   map[string]*binding
+	faults map[Op][]Fault
+	script func(Call) *Fault
+	calls  []Call
+}
+
+// Start runs a simulator on a free loopback port until Close.
+func Start(cfg Config) *Server {
+	now := time.Now()
+	s := &Server{
+		closing: make(chan struct{}), keys: map[string]*binding{}, faults: map[Op][]Fault{},
+		writes: budget{began: now}, reads: budget{began: now},
+		workspace: workspace{byID: map[string]*job{}},
+	}
+	s.Update(func(c *Config) { *c = cfg })
+	s.http = httptest.NewServer(s.routes())
+	s.URL = s.http.URL
+	return s
+}
+
+// Close stops the server.
+func (s *Server) Close() {
+	close(s.closing)
+	s.http.CloseClientConnections()
+	s.http.Close()
+}
+
+// Update changes the workspace while it runs: to revoke the key, top up or change the plan.
+func (s *Server) Update(change func(*Config)) {
+	now := s.lock()
+	defer s.mu.Unlock()
+	c := &s.cfg
+	change(c)
+	c.Key, c.Running, c.Writes = cmp.Or(c.Key, DefaultKey), cmp.Or(c.Running, 40), cmp.Or(c.Writes, 1200)
+	c.Queued, c.Reads = cmp.Or(c.Queued, 5*c.Running), cmp.Or(c.Reads, 40*c.Writes)
+	c.Window, c.PollHint = cmp.Or(c.Window, time.Minute), cmp.Or(c.PollHint, 2*time.Second)
+	if c.BalanceCents != nil {
+		c.BalanceCents = new(*c.BalanceCents)
+	}
+	s.fill(now)
+}
+
+// lock takes the mutex and brings the jobs up to the present.
+func (s *Server) lock() time.Time {
+	s.mu.Lock()
+	now := time.Now()
+	s.advance(now)
+	return now
+}
+
+// A Job is one line of the ledger.
+type Job struct {
+	ID, IdempotencyKey, Kind, Prompt string
+	// Status is queued, processing, completed, failed or canceled.
+	Status string
+	// ChargedCents is 0 unless the job has completed.
+	ChargedCents            int64
+	Created, Started, Ended time.Time
+	// Other marks a job of another application.
+	Other bool
+}
+
+// Ledger returns every job so far, oldest first.
+func (s *Server) Ledger() []Job {
+	s.lock()
+	defer s.mu.Unlock()
+	ledger := make([]Job, len(s.jobs))
+	for i, j := range s.jobs {
+		ledger[i] = j.Job
+	}
+	return ledger
+}
+
+// Charged returns how many jobs were charged and their total, without those of other applications.
+func (s *Server) Charged() (jobs int, cents int64) {
+	for _, j := range s.Ledger() {
+		if j.Status == completed && !j.Other {
+			jobs, cents = jobs+1, cents+j.ChargedCents
+		}
+	}
+	return jobs, cents
+}

@@ -1,0 +1,135 @@
+package sumetest
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The shapes of Sume's JSON.
+
+type envelope struct {
+	Data  *data     `json:"data,omitzero"`
+	Error *apiError `json:"error,omitzero"`
+}
+
+type data struct {
+	RequestID      string     `json:"request_id,omitzero"`
+	JobID          string     `json:"job_id,omitzero"`
+	Status         string     `json:"status,omitzero"`
+	SumeStatus     string     `json:"sume_status,omitzero"`
+	IdempotencyHit bool       `json:"idempotency_hit,omitzero"`
+	Terminal       *bool      `json:"terminal,omitzero"`
+	NextPoll       *float64   `json:"next_poll_after_seconds,omitzero"`
+	Job            *jobView   `json:"job,omitzero"`
+	Result         *result    `json:"result,omitzero"`
+	Limits         *limits    `json:"generation_limits,omitzero"`
+	Jobs           []*jobView `json:"jobs,omitzero"`
+	NextCursor     string     `json:"next_cursor,omitzero"`
+	AvailableUSD   string     `json:"available_usd,omitzero"`
+}
+
+type apiError struct {
+	Code         string         `json:"code"`
+	Message      string         `json:"message"`
+	RequestID    string         `json:"request_id,omitzero"`
+	PublicReason string         `json:"public_reason,omitzero"`
+	Retryable    jsontext.Value `json:"retryable,omitzero"`
+	RetryAfter   jsontext.Value `json:"retry_after_seconds"`
+	Details      jsontext.Value `json:"details,omitzero"`
+}
+
+type details struct {
+	JobID        string  `json:"job_id,omitzero"`
+	RequiredUSD  string  `json:"required_usd,omitzero"`
+	AvailableUSD string  `json:"available_usd,omitzero"`
+	Limits       *limits `json:"generation_limits,omitzero"`
+}
+
+type limits struct {
+	MaxRunning  int `json:"concurrency_limit"`
+	MaxQueued   int `json:"queued_jobs_limit"`
+	MaxAccepted int `json:"accepted_generation_jobs_limit"`
+	Running     int `json:"active_generation_jobs"`
+	Queued      int `json:"queued_generation_jobs"`
+	Accepted    int `json:"accepted_generation_jobs"`
+	Remaining   int `json:"queue_capacity_remaining"`
+	WaveSize    int `json:"wave_size_hint"`
+}
+
+type jobView struct {
+	ID             string     `json:"id"`
+	Type           string     `json:"type"`
+	Status         string     `json:"status"`
+	IdempotencyKey string     `json:"idempotency_key"`
+	CreatedAt      *time.Time `json:"created_at"`
+	StartedAt      *time.Time `json:"started_at"`
+	CompletedAt    *time.Time `json:"completed_at"`
+	Result         *result    `json:"result"`
+	Error          *apiError  `json:"error"`
+	Usage          *usage     `json:"usage_summary"`
+}
+
+type result struct {
+	Artifacts []artifact `json:"artifacts"`
+}
+
+type artifact struct {
+	ID         string `json:"id"`
+	Type       string `json:"type"`
+	URL        string `json:"url"`
+	Visibility string `json:"visibility"`
+	SizeBytes  int    `json:"size_bytes"`
+}
+
+type usage struct {
+	Status   string `json:"status"`
+	Final    bool   `json:"final"`
+	Reserved int64  `json:"reserved_usd_cents"`
+	Captured int64  `json:"captured_usd_cents"`
+	Refunded int64  `json:"refunded_usd_cents"`
+}
+
+var statusNames = map[string]string{
+	queued: "IN_QUEUE", processing: "IN_PROGRESS", completed: "COMPLETED", failed: "FAILED", canceled: "CANCELED",
+}
+
+func (s *Server) progress(j *job) *data {
+	d := &data{RequestID: j.ID, Terminal: new(j.ended())}
+	if !j.ended() {
+		d.NextPoll = new(max(0, s.cfg.PollHint.Seconds()))
+	}
+	return d
+}
+
+func (s *Server) view(j *job, now time.Time) *jobView {
+	v := &jobView{
+		ID: j.ID, Type: j.Kind + "_generation", Status: j.Status, IdempotencyKey: j.IdempotencyKey,
+		CreatedAt: stamp(j.Created), StartedAt: stamp(j.Started), CompletedAt: stamp(j.Ended),
+		Usage: &usage{Status: "reserved", Reserved: j.plan.Cents},
+	}
+	switch j.Status {
+	case completed:
+		id, file := "artf_"+j.ID[4:12], "/image.png"
+		if j.Kind == "video" {
+			file = "/video.mp4"
+		}
+		v.Result = &result{[]artifact{{id, j.Kind, "https://media.sume.example/" + id + file, "public_by_link", 1000}}}
+		if now.Sub(j.Ended) >= s.cfg.CostDelay {
+			v.Usage.Status, v.Usage.Final, v.Usage.Captured = "captured", true, j.ChargedCents
+		}
+	case failed:
+		v.Error = &apiError{Code: "generation_failed", Message: "The provider refused the prompt.", PublicReason: "content_policy_rejected"}
+		fallthrough
+	case canceled:
+		v.Usage.Status, v.Usage.Final, v.Usage.Refunded = "refunded", true, j.plan.Cents
+	}
+	return v
+}
+
+func stamp(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC().Truncate(time.Millisecond))
+}
