@@ -1,0 +1,148 @@
+// Package record holds a request's state machine and its store in Redis. The
+// record is the truth, and its asynq task only wakes a worker; one script changes
+// both together. The package never calls Sume.
+package record
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/request"
+)
+
+// Format is the version of the stored records and task payloads.
+const Format = 1
+
+// Reasons why a stored record cannot be opened. Neither kind is ever rewritten.
+var (
+	ErrNewer   = errors.New("it was stored by a newer sumeq: upgrade this program")
+	ErrCorrupt = errors.New("its stored record cannot be decoded")
+)
+
+// An Entry is a record with the notes that the workers keep on it. Its JSON is the stored format.
+type Entry struct {
+	request.Record
+	// Prompt is the start of the input's prompt, for people.
+	Prompt      string `json:"prompt"`
+	CallbackURL string `json:"callback_url"`
+
+	// TaskID and TaskQueue name the one task that may work on the record.
+	TaskID    string `json:"task_id"`
+	TaskQueue string `json:"task_queue"`
+	// NotBefore is the end of the wait before the next send or poll.
+	NotBefore time.Time `json:"not_before"`
+
+	// FirstKey is set once a redrive has changed the key, and Rekeys counts the changes.
+	FirstKey string `json:"first_key"`
+	Rekeys   int    `json:"rekeys"`
+	// KeySpent means that Sume has bound the key to a final refusal or a dead job.
+	KeySpent bool `json:"key_spent"`
+
+	// FullAttempts is how many of Attempts met a full queue.
+	FullAttempts int       `json:"full_attempts"`
+	FirstSentAt  time.Time `json:"first_sent_at"`
+	LastSentAt   time.Time `json:"last_sent_at"`
+	// DoubtSince is the first send that may have made a job we know nothing of.
+	DoubtSince time.Time `json:"doubt_since"`
+	// Unanswered means that one of those sends got no usable answer at all.
+	Unanswered bool `json:"unanswered"`
+	// Lookup means that the next step, at LookupAt, searches the job list for the key.
+	Lookup   bool      `json:"lookup"`
+	LookupAt time.Time `json:"lookup_at"`
+
+	// SlotsHeld is how many slots the fleet held when this job was sent.
+	SlotsHeld int `json:"slots_held"`
+	// JobEnded means that Sume has given a verdict whose details are not read yet.
+	JobEnded bool `json:"job_ended"`
+	// ReadErrors and NotFound count the reads in a row that failed, and that gave 404.
+	ReadErrors int       `json:"read_errors"`
+	NotFound   int       `json:"not_found"`
+	CancelAt   time.Time `json:"cancel_at"`
+	// Costing means that the job is complete and its bill is not final yet.
+	Costing   bool `json:"costing"`
+	CostPolls int  `json:"cost_polls"`
+
+	// Endings counts the times that the request has ended; a redrive allows another.
+	Endings int `json:"endings"`
+	// Announced is the last ending that got a callback task.
+	Announced int `json:"announced"`
+
+	snapshot `json:"-"`
+}
+
+// snapshot is what was read beside the entry, and what the writer means to do with its task.
+type snapshot struct {
+	rev       string
+	busy      string // when a worker took the task, or empty
+	taskState string // asynq's state of the task, or empty when it is gone
+	readAt    time.Time
+	localAt   time.Time
+	task      taskFate
+}
+
+// Stored is a record as the scripts return it.
+type Stored struct {
+	Version, Doc, Rev, Busy, TaskState string
+	// RedisTime is Redis's clock during the script, and LocalTime ours before it.
+	RedisTime, LocalTime time.Time
+}
+
+// Open decodes the record.
+func (s Stored) Open() (*Entry, error) {
+	if s.Doc == "" {
+		return nil, request.ErrNotFound
+	}
+	if s.Version != format {
+		return nil, ErrNewer
+	}
+	e := &Entry{snapshot: snapshot{
+		rev: s.Rev, busy: s.Busy, taskState: s.TaskState, readAt: s.RedisTime, localAt: s.LocalTime,
+	}}
+	if err := json.Unmarshal([]byte(s.Doc), e, jsontext.AllowDuplicateNames(true)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return e, nil
+}
+
+var format = fmt.Sprint(Format)
+
+// Now is the time on Redis's clock, which the whole fleet shares. It errs late,
+// so a wait that starts now is never cut short.
+func (e *Entry) Now() time.Time {
+	return e.readAt.Add(time.Since(e.localAt) + 2*time.Millisecond).Truncate(time.Millisecond).UTC()
+}
+
+// Busy reports whether a worker has taken the task and not yet written its result.
+func (e *Entry) Busy() bool { return e.busy != "" }
+
+// TaskState is asynq's state of the record's task. It is empty when the task is gone.
+func (e *Entry) TaskState() string { return e.taskState }
+
+// Problem is the record's error in one line, with what to do about it once it has stopped.
+func (e *Entry) Problem() string {
+	f := e.Error
+	if f == nil {
+		return ""
+	}
+	text := f.Code
+	if f.Status != 0 {
+		text += fmt.Sprintf(" (HTTP %d)", f.Status)
+	}
+	text += fmt.Sprintf(", request_id %s: %s", cmp.Or(f.RequestID, "none"), f.Message)
+	if e.NeedsPerson() {
+		text += " → " + retrypolicy.Remedy(e.State, *f)
+	}
+	return text
+}
+
+// NeedsPerson reports whether the request's task belongs in asynq's archive.
+func (e *Entry) NeedsPerson() bool { return e.State == request.Archived || e.State == request.Failed }
+
+// Scope names the work that shares a price and a permission: a kind and a model.
+func (e *Entry) Scope() string { return e.Kind + "/" + e.Model }
