@@ -1,0 +1,60 @@
+// Worker submits queued requests to Sume, follows their jobs, and serves the API and the dashboard.
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/alecthomas/kong"
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/demo"
+	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/worker"
+)
+
+const description = "Submit queued requests to Sume, follow their jobs, and serve the API and the dashboard. " +
+	"SIGTERM drains; a second signal exits.\n\n" + config.SecretsHelp
+
+type flags struct {
+	config.Worker `embed:""`
+	Demo          bool             `help:"Run sample requests against a simulated Sume and an embedded Redis."`
+	Version       kong.VersionFlag `help:"Print the version."`
+}
+
+func main() { cli.Main("worker", run) }
+
+func run(ctx context.Context, args []string, std cli.IO) error {
+	var f flags
+	if _, err := cli.Parse(&f, "worker", description, args, std); err != nil {
+		return err
+	}
+	level, _ := zerolog.ParseLevel(f.LogLevel) // the flag is an enum
+	log := logging.New(std.Err, level)
+	logging.CaptureRedis(log)
+	if f.Demo {
+		return demo.Run(ctx, f.Worker, std.Out, log)
+	}
+
+	f.Secrets = config.SecretsFromEnv()
+	if err := f.Check(); err != nil {
+		return cli.WithCode(cli.ExitUsage, err)
+	}
+	rdb, _, err := f.Open()
+	if err != nil {
+		return cli.WithCode(cli.ExitUsage, err)
+	}
+	defer rdb.Close()
+	if err := redisconn.CheckDurable(ctx, rdb, f.RedisDurableWithoutAOF); err != nil {
+		return cli.WithCode(cli.ExitUnavailable, err)
+	}
+	listener, err := net.Listen("tcp", f.Listen)
+	if err != nil {
+		return fmt.Errorf("SUMEQ_LISTEN: %w", err)
+	}
+	return worker.Run(ctx, f.Worker, rdb, listener, log)
+}

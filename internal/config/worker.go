@@ -1,0 +1,101 @@
+package config
+
+import (
+	"errors"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+// SecretsHelp describes the settings that have no flag, since a command line is public.
+const SecretsHelp = `Secrets come only from the environment:
+
+    SUME_API_KEY           Sume's API key, unless SUME_API_KEY_FILE is set
+    SUMEQ_API_TOKEN        Producers' Bearer token
+    SUMEQ_ADMIN_TOKEN      Operators' token: Bearer, or the Basic password in a browser
+    SUMEQ_ALERT_URL        Gets one JSON POST per incident, with a text field
+    SUMEQ_CALLBACK_SECRET  Signs callbacks: whsec_ and base64`
+
+// Worker is all of a worker's settings.
+type Worker struct {
+	Store   `embed:""`
+	Replica `embed:""`
+}
+
+// Replica is the settings that only a worker has.
+type Replica struct {
+	Ceilings `embed:""`
+
+	SumeAPIBaseURL string        `name:"sume-api-base-url" env:"SUME_API_BASE_URL" default:"https://api.sume.com" help:"Sume's address. Plain http only to loopback."`
+	SumeAPIKeyFile string        `name:"sume-api-key-file" env:"SUME_API_KEY_FILE" placeholder:"PATH" help:"A file that holds the key. Changing it needs no restart."`
+	Listen         string        `env:"SUMEQ_LISTEN" default:"127.0.0.1:8080" help:"Address of the API and dashboard. Any but loopback needs both tokens."`
+	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
+	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"720h" help:"How long ended records are kept. Archived ones stay until a person acts."`
+	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
+	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+
+	RedisDurableWithoutAOF bool `name:"redis-durable-without-aof" env:"SUMEQ_REDIS_DURABLE_WITHOUT_AOF" help:"Accept a managed Redis that is durable with no append-only file."`
+
+	Secrets `kong:"-"`
+}
+
+// Secrets are the settings in SecretsHelp.
+type Secrets struct {
+	SumeAPIKey, APIToken, AdminToken, AlertURL, CallbackSecret string
+}
+
+// SecretsFromEnv reads the secrets.
+func SecretsFromEnv() Secrets {
+	return Secrets{
+		SumeAPIKey: secret("SUME_API_KEY"), APIToken: secret("SUMEQ_API_TOKEN"), AdminToken: secret("SUMEQ_ADMIN_TOKEN"),
+		AlertURL: secret("SUMEQ_ALERT_URL"), CallbackSecret: secret("SUMEQ_CALLBACK_SECRET"),
+	}
+}
+
+// Check returns every bad setting at once.
+func (w Worker) Check() error {
+	_, rulesErr := w.Rules()
+	_, baseErr := w.BaseURL()
+	_, keyErr := w.Key()
+	_, signerErr := w.Signer()
+	_, _, listenErr := net.SplitHostPort(w.Listen)
+	alert, alertErr := url.Parse(w.AlertURL)
+	both := w.APIToken != "" && w.AdminToken != ""
+	return errors.Join(
+		rulesErr, baseErr, keyErr, signerErr, bad("SUMEQ_LISTEN", listenErr),
+		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
+			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
+		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
+		require(w.AlertURL == "" || (alertErr == nil && alert.Host != "" && (alert.Scheme == "http" || alert.Scheme == "https")),
+			"SUMEQ_ALERT_URL", "must be an http or https URL"),
+		require(w.MaxAttempts >= 1, "SUMEQ_MAX_ATTEMPTS", "must be at least 1"),
+		require(w.Retention >= time.Second, "SUMEQ_RETENTION", "must be at least 1s"),
+		require(w.Drain >= 0, "SUMEQ_DRAIN", "must not be negative"),
+		require(w.MaxWritesPerMinute >= 0, "SUMEQ_MAX_WRITES_PER_MINUTE", "must not be negative"),
+		require(w.MaxJobs >= 0, "SUMEQ_MAX_JOBS", "must not be negative"),
+	)
+}
+
+// BaseURL returns Sume's address without /v1.
+func (w Worker) BaseURL() (string, error) {
+	u, err := url.Parse(w.SumeAPIBaseURL)
+	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return "", errors.New("SUME_API_BASE_URL: must be a URL such as https://api.sume.com")
+	}
+	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v1"),
+		require(u.Scheme == "https" || (u.Scheme == "http" && IsLoopback(u.Host)),
+			"SUME_API_BASE_URL", "must use https, or the key would travel in the clear; http is for loopback only")
+}
+
+// Signer returns the signer of callbacks, or nil when none are allowed.
+func (w Worker) Signer() (signer *webhooks.Webhook, err error) {
+	if w.CallbackSecret == "" {
+		return nil, require(len(items(w.CallbackAllow)) == 0, "SUMEQ_CALLBACK_SECRET",
+			"is required with SUMEQ_CALLBACK_ALLOW; make one with: echo whsec_$(openssl rand -base64 32)")
+	}
+	signer, err = webhooks.NewWebhook(w.CallbackSecret)
+	return signer, require(err == nil, "SUMEQ_CALLBACK_SECRET", "must be whsec_ and base64; make one with: echo whsec_$(openssl rand -base64 32)")
+}

@@ -1,0 +1,74 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/status"
+)
+
+// fleet reads the shared state at each scrape. Every replica reports the same values, so take their max.
+type fleet struct{ reader status.Reader }
+
+// Describe sends nothing, which makes this an unchecked collector.
+func (fleet) Describe(chan<- *prometheus.Desc) {}
+
+func (c fleet) Collect(out chan<- prometheus.Metric) {
+	gauge := func(name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("sumeq_"+name, help, nil, labels), prometheus.GaugeValue, value)
+	}
+	limit := func(name, help string, value *float64, labels prometheus.Labels) {
+		if value != nil {
+			gauge(name, help, *value, labels)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	f, err := c.reader.Read(ctx)
+	gauge("redis_up", "Whether this replica could read Redis for this scrape.", flag(err == nil), nil)
+	if err != nil {
+		return
+	}
+
+	for state, n := range f.States {
+		gauge("requests", "Stored requests.", float64(n), prometheus.Labels{"state": string(state)})
+	}
+	for priority, b := range f.Backlog {
+		labels := prometheus.Labels{"priority": string(priority)}
+		gauge("backlog", "Requests that have no job yet.", float64(b.Count), labels)
+		gauge("backlog_oldest_seconds", "How long the oldest of them has waited.", b.OldestSeconds, labels)
+	}
+	gauge("slots_held", "Unfinished jobs and sends in flight.", float64(f.Slots.Held), nil)
+	gauge("slots_target", "Slots that the fleet holds under a backlog.", f.Slots.Target, nil)
+	limit("slots_running_limit", "Jobs that Sume runs at once.", f.Slots.RunningLimit, nil)
+	for name, b := range map[gate.Budget]gate.BudgetStatus{gate.Writes: f.Writes, gate.Reads: f.Reads} {
+		labels := prometheus.Labels{"budget": string(name)}
+		gauge("budget_used", "Calls in the present window.", b.Used, labels)
+		limit("budget_limit", "Calls allowed in a window.", b.Limit, labels)
+	}
+	for _, reason := range gate.Reasons() {
+		held := false
+		for _, h := range f.Holds {
+			held = held || h.Reason == reason
+		}
+		gauge("hold", "Whether sends are held for this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
+	}
+	gauge("callbacks_waiting", "Callbacks that are still being tried.", float64(f.Callbacks.Waiting), nil)
+	gauge("callbacks_failed", "Callbacks that were given up, and are in the archive.", float64(f.Callbacks.Failed), nil)
+	gauge("queues_paused", "Queues that an operator has paused.", float64(len(f.Paused)), nil)
+	gauge("replicas", "Live workers.", float64(len(f.Replicas)), nil)
+	gauge("redis_memory_ratio", "Redis's used memory over its maxmemory, or 0 with no limit.", f.RedisMemoryShare, nil)
+	out <- prometheus.MustNewConstMetric(
+		prometheus.NewDesc("sumeq_spend_usd_cents_total", "Final captured amounts, for the whole fleet.", nil, nil),
+		prometheus.CounterValue, float64(f.SpendUSDCents))
+}
+
+func flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}

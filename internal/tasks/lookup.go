@@ -1,0 +1,118 @@
+package tasks
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+)
+
+const (
+	jobsPerPage = 100
+	// clockSlack is how far Sume's clock may differ from Redis's.
+	clockSlack = 5 * time.Minute
+	// rekeyPages is the least that is searched before a key changes. After a loss
+	// of Redis, the key's job is older than anything in the record.
+	rekeyPages = 100
+	// maxLookupRefusals is how often Sume may refuse the job list outright before a person is asked.
+	maxLookupRefusals = 5
+)
+
+// lookup finds out whether a job exists under the request's key.
+func (w *Worker) lookup(ctx context.Context, e *record.Entry) outcome {
+	began := e.Now()
+	q := &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeySpent}
+	// The list has no filter by key, so all the lookups that wait share one pass over it.
+	f := w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
+	// A dead job is the verdict on this request, unless a person has asked for another.
+	if q.job.ID != "" && !(q.job.Dead() && (e.KeySpent || f != nil)) {
+		return outcome{bought: q.job.ID, change: func(e *record.Entry) { e.Accept(q.job.ID) }}
+	}
+	return outcome{change: func(e *record.Entry) {
+		if f == nil {
+			e.NoJobFound(began)
+			return
+		}
+		e.ReadErrors++
+		e.LookupAt = e.Now().Add(retrypolicy.Wait(f, e.ReadErrors))
+		if d := retrypolicy.Decide(f); d.Action == retrypolicy.Fix && d.Fleet != retrypolicy.HoldKey && e.ReadErrors >= maxLookupRefusals {
+			unread := failure(f, retrypolicy.Alert)
+			unread.Message = "the job list cannot be read, so a job may exist: " + unread.Message
+			e.GiveUp(unread)
+		}
+	}}
+}
+
+// A query asks for the job under one key.
+type query struct {
+	key   string
+	since time.Time
+	deep  bool
+	// job is the answer: a live job if there is one, else the newest dead one.
+	job sumeclient.Job
+}
+
+// search reads the list from its newest job until every query is answered.
+func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refusal {
+	open := map[string]*query{}
+	for _, q := range queries {
+		open[q.key] = q
+	}
+	// A handler that lost its claim may still be asking for the same key as its successor.
+	asked := maps.Clone(open)
+	defer func() {
+		for _, q := range queries {
+			q.job = asked[q.key].job
+		}
+	}()
+	for cursor, page := "", 1; len(open) > 0; page++ {
+		r := w.listPage(ctx, cursor)
+		if r.Refusal != nil {
+			return r.Refusal
+		}
+		var oldest time.Time
+		for _, job := range r.Jobs {
+			oldest = job.CreatedAt.Time
+			if q := open[job.IdempotencyKey]; q != nil && !job.Dead() {
+				q.job = job
+				delete(open, q.key)
+			} else if q != nil && q.job.ID == "" {
+				q.job = job
+			}
+		}
+		for key, q := range open {
+			if !oldest.IsZero() && oldest.Before(q.since) && (!q.deep || page >= rekeyPages) {
+				delete(open, key)
+			}
+		}
+		if r.NextCursor == "" {
+			break
+		}
+		if r.NextCursor == cursor {
+			return &sumeclient.Refusal{Code: sumeclient.CodeUnreadable, Message: "the job list does not advance"}
+		}
+		cursor = r.NextCursor
+	}
+	return nil
+}
+
+// listPage reads a page within the read budget. It waits out a throttle, since a long pass could otherwise never end.
+func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
+	for {
+		ticket, wait, err := w.Gate.Admit(ctx, gate.Reads)
+		if err != nil || (wait > 0 && !sleep(ctx, wait)) {
+			return sumeclient.Reply{Refusal: &sumeclient.Refusal{Code: sumeclient.CodeUnreachable, Message: "interrupted"}}
+		}
+		if wait > 0 {
+			continue
+		}
+		r := w.heard(ctx, ticket, "list", "", w.Sume.List(ctx, jobsPerPage, cursor))
+		if retrypolicy.Decide(r.Refusal).Fleet != retrypolicy.Throttle {
+			return r
+		}
+	}
+}

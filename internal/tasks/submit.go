@@ -1,0 +1,114 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
+)
+
+// keyTrustedFor is how long a resend relies on Sume's memory of the key, whose lifetime is not published.
+const keyTrustedFor = time.Hour
+
+// submit sends a request once, and applies the retry policy to the answer.
+func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome {
+	route, known := w.Routes[e.Kind]
+	switch {
+	case e.Unwanted() || c.stale():
+		return w.withoutSend(ctx, c, e, func(*record.Entry) {})
+	case !known:
+		return w.withoutSend(ctx, c, e, func(e *record.Entry) {
+			e.Archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeUnknownKind, Message: "this worker has no route for " + e.Kind})
+		})
+	case !e.DoubtSince.IsZero() && e.Now().Sub(e.DoubtSince) > keyTrustedFor:
+		return w.withoutSend(ctx, c, e, func(e *record.Entry) { e.Lookup = true })
+	}
+
+	began := e.Now()
+	reply := w.Sume.Submit(ctx, route, e.IdempotencyKey, c.Input)
+	f := reply.Refusal
+	if f != nil && ctx.Err() != nil {
+		// Our own shutdown cut the call, which costs the request no attempt.
+		return outcome{change: func(e *record.Entry) { e.Sent(began); e.Attempts--; e.Doubt(true) }}
+	}
+	d := retrypolicy.Decide(f)
+	wait := retrypolicy.PollWait(reply.PollAfter)
+	if f != nil {
+		wait = retrypolicy.Wait(f, e.Attempts-e.FullAttempts+1)
+	}
+	w.observe("submit", e.ID, f, d.Action)
+	if d.Action == retrypolicy.Retry {
+		w.Metrics.Waits.Observe(wait.Seconds())
+	}
+	// The gate hears first, so that no send slips into the slot that a refusal frees.
+	w.tellGate(ctx, f != nil, func() error { return w.Gate.Submitted(ctx, c.Ticket, e, reply, wait) })
+
+	o := outcome{bought: reply.Job.ID}
+	if f != nil && d.Action == retrypolicy.Poll {
+		o.bought = f.JobID()
+	}
+	o.change = func(e *record.Entry) {
+		e.Sent(began)
+		e.SlotsHeld = c.Ticket.Held
+		if d.Action != retrypolicy.Fix && !reply.Job.Ended() {
+			e.After(wait)
+		}
+		if o.bought != "" {
+			e.Accept(o.bought)
+			e.JobEnded = reply.Job.Ended()
+		} else {
+			w.refused(e, f, d)
+		}
+	}
+	return o
+}
+
+func (w *Worker) refused(e *record.Entry, f *sumeclient.Refusal, d retrypolicy.Decision) {
+	// Sume promises only of a 4xx that it made no job.
+	if d.Unknown || d.Action == retrypolicy.Poll || (f.Status != 0 && f.Status/100 != 4) {
+		e.Doubt(d.Unknown)
+	}
+	e.KeySpent = d.SpendsKey
+	if d.Fleet == retrypolicy.Full {
+		e.FullAttempts++
+	}
+	switch d.Action {
+	case retrypolicy.Poll: // a job exists, and Sume did not name it
+		e.Note(failure(f, d.Action))
+		e.Lookup = true
+	case retrypolicy.Retry:
+		w.retry(e, failure(f, d.Action))
+	case retrypolicy.Fix, retrypolicy.Alert:
+		e.Archive(failure(f, d.Action))
+	}
+}
+
+// retry leaves the request queued, unless it is out of tries.
+func (w *Worker) retry(e *record.Entry, f request.Failure) {
+	if e.Attempts-e.FullAttempts >= w.MaxAttempts || e.FullAttempts >= retrypolicy.MaxFullAttempts {
+		f.Message = "out of tries: " + f.Message
+		e.Archive(f)
+		return
+	}
+	e.Note(f)
+}
+
+// withoutSend ends a step that does not use the write that the gate gave it.
+func (w *Worker) withoutSend(ctx context.Context, c *claim, e *record.Entry, change func(*record.Entry)) outcome {
+	if c.Queue != queue.Poll {
+		w.tellGate(ctx, false, func() error { return w.Gate.Unused(ctx, c.Ticket, e) })
+	}
+	return outcome{change: change}
+}
+
+// tellGate makes a report. One about a refusal is repeated until Redis has it, since it may stop the fleet.
+func (w *Worker) tellGate(ctx context.Context, insist bool, report func() error) {
+	for errors.Is(report(), request.ErrUnavailable) && insist && sleep(ctx, 250*time.Millisecond) {
+		w.Log.Debug().Msg("repeating a report to the gate")
+	}
+}

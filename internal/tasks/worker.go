@@ -1,0 +1,158 @@
+// Package tasks runs the asynq server: the handlers that submit, poll and
+// notify, and the sweep that mends what is late. It holds the workarounds for
+// asynq's behaviour at run time.
+package tasks
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/metrics"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+)
+
+// A Worker is one replica's share of the work. Set its exported fields, then call Run once.
+type Worker struct {
+	Redis   redis.UniversalClient
+	Store   *record.Store
+	Gate    *gate.Gate
+	Sume    *sumeclient.Client
+	Metrics *metrics.Counters
+	Log     zerolog.Logger
+
+	// Routes maps each kind to Sume's path.
+	Routes      map[string]string
+	MaxAttempts int
+	Retention   time.Duration
+	// Drain is how long calls in flight may go on after Run's context ends.
+	Drain           time.Duration
+	AlertURL        string
+	CallbackOrigins []string
+	CallbackSigner  *webhooks.Webhook
+
+	intake  *intake
+	lookups coalesce.Group[*query, *sumeclient.Refusal]
+	sweeps  sweeps
+	notify  *http.Client
+}
+
+// lastWrite is the time that handlers get, after their calls are cut, to store what they know.
+const lastWrite = 1500 * time.Millisecond
+
+// Run works until ctx ends, and then drains.
+func (w *Worker) Run(ctx context.Context) error {
+	lanes := w.lanes()
+	w.intake = newIntake(w.Redis, w.Gate, lanes, w.Log)
+	w.sweeps.name = uuid.NewString()
+	w.notify = sumeclient.NewHTTPClient()
+	defer w.notify.CloseIdleConnections()
+
+	// Neither of these is asynq's BaseContext, whose end would fail every queued task.
+	calls, cutCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutCalls()
+	writes, cutWrites := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutWrites()
+
+	config := asynq.Config{
+		Queues:         map[string]int{},
+		RetryDelayFunc: RetryDelay,
+		IsFailure:      isFailure,
+		ErrorHandler: asynq.ErrorHandlerFunc(func(_ context.Context, t *asynq.Task, err error) {
+			w.onOperatorCancel(writes, t, err)
+		}),
+		TaskCheckInterval:        time.Millisecond, // the intake does the waiting
+		DelayedTaskCheckInterval: time.Second,
+		ShutdownTimeout:          w.Drain + lastWrite + 250*time.Millisecond,
+		Logger:                   asynqLogger{w.Log},
+		LogLevel:                 asynq.WarnLevel,
+	}
+	for _, name := range w.queues() {
+		config.Queues[name] = 1
+	}
+	for _, room := range lanes {
+		config.Concurrency += 2 * room // a task keeps its place in asynq until it is acknowledged
+	}
+	server := asynq.NewServerFromRedisClient(broker{w.Redis, w.intake}, config)
+	err := server.Start(asynq.HandlerFunc(func(task context.Context, t *asynq.Task) error {
+		return w.handle(lifetimes{task: task, calls: calls, writes: writes}, t)
+	}))
+	if err != nil {
+		return fmt.Errorf("start the asynq server: %w", err)
+	}
+
+	var loops errgroup.Group
+	loops.Go(func() error { return w.intake.listen(ctx) })
+	loops.Go(func() error { return w.every(writes, "renew claims", w.intake.renew) })
+	loops.Go(func() error { defer w.resign(writes); return w.every(ctx, "sweep", w.sweep) })
+	loops.Go(func() error { return w.every(ctx, "tidy", w.tidy) })
+	loops.Go(func() error { return w.every(ctx, "probe holds", w.probeHolds) })
+	loops.Go(func() error { return w.every(ctx, "page", w.sendPages) })
+
+	<-ctx.Done()
+	defer time.AfterFunc(w.Drain, cutCalls).Stop()
+	defer time.AfterFunc(w.Drain+lastWrite, cutWrites).Stop()
+	w.intake.stop(calls)
+	server.Shutdown()
+	// What this replica would have done next is now for the others.
+	w.Redis.Publish(writes, queue.WakeChannel, "")
+	cutWrites()
+	return loops.Wait()
+}
+
+// every runs a chore now and then each second, until ctx ends.
+func (w *Worker) every(ctx context.Context, name string, chore func(context.Context) error) error {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for failing := false; ; {
+		err := chore(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			w.Log.Warn().Err(err).Msgf("cannot %s; trying again each second", name)
+		}
+		failing = err != nil
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (w *Worker) queues() []string {
+	names := append(queue.Requests(), queue.Alert)
+	for _, origin := range w.CallbackOrigins {
+		names = append(names, queue.Callback(origin))
+	}
+	return names
+}
+
+// lanes bounds the tasks that run at once. No lane can take another's room.
+func (w *Worker) lanes() map[string]int {
+	lanes := map[string]int{sendLane: 256, queue.Poll: 256, queue.Alert: 1}
+	for _, origin := range w.CallbackOrigins {
+		lanes[queue.Callback(origin)] = 32
+	}
+	return lanes
+}
+
+// sleep reports false when ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

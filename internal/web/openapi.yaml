@@ -1,0 +1,274 @@
+openapi: 3.0.3
+info:
+  title: sumeq
+  version: "1"
+  description: Enqueue Sume jobs and read their results. Repeating any call is safe.
+security: [{token: []}]
+paths:
+  /v1/requests:
+    post:
+      operationId: enqueue
+      summary: Enqueue one request
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
+      responses:
+        "201": {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
+        "200": {description: Seen before, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/bulk:
+    post:
+      operationId: enqueueBulk
+      summary: Enqueue up to 1,000 requests
+      description: Each is stored or refused on its own. The bare array is accepted as a body too.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [requests]
+              properties:
+                requests: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Request"}}
+      responses:
+        "200":
+          description: One result for each request, in order
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [results]
+                properties:
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [status]
+                      properties:
+                        status: {type: integer, description: The status that the request would have got alone}
+                        record: {$ref: "#/components/schemas/Record"}
+                        error: {$ref: "#/components/schemas/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}:
+    get:
+      operationId: get
+      summary: Read a request's record
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - name: wait
+          in: query
+          description: Answer as soon as the request ends, or after this long. At most 10m.
+          schema: {type: string, example: 30s}
+      responses:
+        "200": {$ref: "#/components/responses/Record"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/cancel:
+    post:
+      operationId: cancel
+      summary: Cancel a request
+      description: One that was never sent ends at once. For any other, wait on the record.
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Record"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}:
+    get:
+      operationId: batch
+      summary: Read a batch's progress
+      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": {description: The batch, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: status
+      summary: Read the fleet's limits, holds and backlog
+      responses:
+        "200": {description: The fleet, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      responses:
+        "200": {description: The metrics}
+        default: {$ref: "#/components/responses/Problem"}
+  /healthz:
+    get:
+      operationId: health
+      summary: The process is alive
+      security: []
+      responses: {"200": {description: Alive}}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Redis takes writes
+      security: []
+      responses:
+        "200": {description: Ready}
+        default: {$ref: "#/components/responses/Problem"}
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This document
+      security: []
+      responses: {"200": {description: The document}}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: SUMEQ_API_TOKEN or SUMEQ_ADMIN_TOKEN}
+  parameters:
+    id: {name: id, in: path, required: true, description: "Percent-encoded, so / is %2F", schema: {type: string}}
+  responses:
+    Record:
+      description: The record
+      content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}
+    Problem:
+      description: >-
+        400 names the field, 401 and 403 lack a token or come from another site, 404 is unknown or expired,
+        409 is an id that has another kind or input, 413 is too large, and 503 was not stored and can be repeated.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  schemas:
+    Time: {type: string, format: date-time}
+    Priority: {type: string, enum: [high, default, low]}
+    Labels: {type: object, maxProperties: 32, additionalProperties: {type: string}}
+    Counts: {type: object, additionalProperties: {type: integer}}
+    Request:
+      type: object
+      additionalProperties: false
+      required: [id, kind, input]
+      properties:
+        id: {type: string, description: "Your own name for the work, up to 200 bytes. One id buys at most one job."}
+        kind: {type: string, description: "image, video or a name from SUMEQ_ROUTES"}
+        input: {type: object, description: Sume's own request body}
+        priority: {$ref: "#/components/schemas/Priority"}
+        batch: {type: string}
+        labels: {$ref: "#/components/schemas/Labels"}
+        run_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        callback_url: {type: string, description: Its origin must be in SUMEQ_CALLBACK_ALLOW}
+    Record:
+      type: object
+      additionalProperties: false
+      required: [id, kind, model, state, priority, batch, labels, idempotency_key, job_id, attempts, artifacts, cost_usd_cents, error, created_at, updated_at]
+      properties:
+        id: {type: string}
+        kind: {type: string}
+        model: {type: string}
+        state: {type: string, enum: [queued, submitted, completed, failed, canceled, expired, archived]}
+        priority: {$ref: "#/components/schemas/Priority"}
+        batch: {type: string}
+        labels: {$ref: "#/components/schemas/Labels"}
+        idempotency_key: {type: string}
+        job_id: {type: string, description: Empty until Sume is known to have a job}
+        attempts: {type: integer}
+        artifacts: {type: array, items: {type: object, description: "Sume's own object, with its type and url"}}
+        cost_usd_cents: {type: integer, nullable: true, description: The captured amount; null until Sume calls it final}
+        error:
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [action, status, code, message, request_id, outcome_unknown]
+          properties:
+            action: {type: string, enum: [retry, poll, fix, alert]}
+            status: {type: integer}
+            code: {type: string}
+            message: {type: string}
+            request_id: {type: string}
+            outcome_unknown: {type: boolean, description: "A send went unanswered, so a job may exist"}
+        cancel: {type: string, enum: [requested, done, too_late]}
+        callback:
+          type: object
+          additionalProperties: false
+          required: [state]
+          properties:
+            state: {type: string, enum: [pending, delivered, failed]}
+            error: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        run_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        submitted_at: {$ref: "#/components/schemas/Time"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/Time"}
+    Batch:
+      type: object
+      additionalProperties: false
+      required: [name, total, counts, spend_usd_cents, eta_seconds]
+      properties:
+        name: {type: string}
+        total: {type: integer}
+        counts: {$ref: "#/components/schemas/Counts"}
+        spend_usd_cents: {type: integer}
+        eta_seconds: {type: integer, nullable: true, description: At the batch's pace so far; null until a job has ended}
+    Budget:
+      type: object
+      additionalProperties: false
+      required: [used, limit, window_seconds, paused_seconds]
+      properties:
+        used: {type: number}
+        limit: {type: number, nullable: true}
+        window_seconds: {type: number}
+        paused_seconds: {type: number}
+    Status:
+      type: object
+      additionalProperties: false
+      required: [states, backlog, archived, spend_usd_cents, slots, writes, reads, holds, callbacks, paused, replicas, redis_memory_share]
+      properties:
+        states: {$ref: "#/components/schemas/Counts"}
+        backlog:
+          type: object
+          description: By priority
+          additionalProperties:
+            type: object
+            additionalProperties: false
+            properties: {count: {type: integer}, oldest_seconds: {type: number}}
+        archived: {$ref: "#/components/schemas/Counts"}
+        spend_usd_cents: {type: integer}
+        slots:
+          type: object
+          additionalProperties: false
+          properties:
+            held: {type: integer}
+            target: {type: number}
+            running_limit: {type: number, nullable: true}
+            total_limit: {type: number, nullable: true}
+            full_seconds: {type: number}
+        writes: {$ref: "#/components/schemas/Budget"}
+        reads: {$ref: "#/components/schemas/Budget"}
+        holds:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              reason: {type: string, enum: [key, funds, forbidden, outage]}
+              scope: {type: string, description: "Empty for all work, else kind/ or kind/model"}
+              status: {type: integer}
+              code: {type: string}
+              request_id: {type: string}
+              remedy: {type: string}
+              since: {$ref: "#/components/schemas/Time"}
+        callbacks:
+          type: object
+          additionalProperties: false
+          properties: {waiting: {type: integer}, failed: {type: integer}}
+        paused: {type: array, items: {type: string}}
+        replicas:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            properties: {host: {type: string}, pid: {type: integer}, started: {$ref: "#/components/schemas/Time"}}
+        redis_memory_share: {type: number}
+    Problem:
+      type: object
+      additionalProperties: false
+      description: RFC 9457
+      required: [type, title, status, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+        field: {type: string, description: The part of the request that was refused}

@@ -1,0 +1,78 @@
+// Package worker wires one replica together: the task handlers and the HTTP server.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	stdlog "log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/metrics"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/tasks"
+	"github.com/sumeq/sumeq/internal/web"
+)
+
+// Run serves on listener and works until ctx ends, and then drains. The settings must have passed their Check.
+func Run(ctx context.Context, cfg config.Worker, rdb redis.UniversalClient, listener net.Listener, log zerolog.Logger) error {
+	defer listener.Close()
+	rules, err1 := cfg.Rules()
+	routes, err2 := cfg.Paths()
+	base, err3 := cfg.BaseURL()
+	key, err4 := cfg.Key()
+	signer, err5 := cfg.Signer()
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
+		return err
+	}
+	sume := sumeclient.New(base, key)
+	defer sume.Close()
+	store := record.NewStore(rdb, rules.Own())
+	defer store.Close()
+	fleet := status.Reader{Redis: rdb, Store: store, Gate: gate.New(rdb, cfg.Gate())}
+	counters, registry := metrics.New(fleet)
+	if err := store.PublishRules(ctx); err != nil {
+		log.Warn().Err(err).Msg("cannot publish the settings to producers yet")
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	handlers := &tasks.Worker{
+		Redis: rdb, Store: store, Gate: fleet.Gate, Sume: sume, Metrics: counters, Log: log,
+		Routes: routes, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention, Drain: cfg.Drain,
+		AlertURL: cfg.AlertURL, CallbackOrigins: rules.CallbackOrigins, CallbackSigner: signer,
+	}
+	api := &web.Server{Fleet: fleet, Metrics: registry, APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, Draining: ctx}
+	server := &http.Server{
+		Handler: api.Handler(), ErrorLog: stdlog.New(log, "", 0),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+	group.Go(func() error { return handlers.Run(ctx) })
+	group.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return fmt.Errorf("serve HTTP: %w", err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		log.Info().Msg("draining")
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.Drain)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	log.Info().Str("listen", listener.Addr().String()).Str("sume", base).Msg("worker started")
+	return group.Wait()
+}
