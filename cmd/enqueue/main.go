@@ -1,0 +1,142 @@
+// Enqueue stores requests for the workers: one from flags, or many from a file.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+	_ "time/tzdata" // for --timezone in an image that has no zone files
+
+	"github.com/alecthomas/kong"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/request"
+)
+
+const description = `Enqueue one request from flags, or many from a file. Repeating a command that has --id or --file buys nothing twice.
+
+    enqueue --id kite-1 --kind image --model gpt-image-2 --prompt "a red kite" --wait
+    enqueue --file spring.csv --kind image --batch spring --dry-run
+
+With --file, the request flags fill what a row leaves empty.
+
+Exit codes: 0 done, 1 other error, 2 bad input, 3 Redis away or full, 5 --wait saw a request end other than completed.`
+
+type flags struct {
+	ID          string            `help:"Your name for the work. Without it one is made, and printed first." group:"Request" xor:"id"`
+	Kind        string            `help:"image, video or a name from SUMEQ_ROUTES." group:"Request"`
+	Model       string            `help:"Sume's model." group:"Request"`
+	Prompt      string            `help:"The prompt." group:"Request"`
+	Input       string            `placeholder:"JSON" help:"Sume's request body, or the rest of it." group:"Request"`
+	Priority    string            `help:"high, default or low." group:"Request"`
+	Batch       string            `help:"A name under which to follow progress and spend." group:"Request"`
+	Label       map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"A label. Repeat it for more." group:"Request"`
+	RunAt       string            `placeholder:"TIME" help:"Do not send before this, as 2027-03-01T09:00:00Z." group:"Request"`
+	ExpiresAt   string            `placeholder:"TIME" help:"Do not buy after this." group:"Request"`
+	CallbackURL string            `placeholder:"URL" help:"Where to POST the record at the end." group:"Request"`
+
+	File     string   `placeholder:"PATH" help:"JSON Lines, a JSON array, CSV or TSV; - is standard input." group:"File" xor:"id"`
+	Limit    *int     `placeholder:"N" help:"Check the whole file, but enqueue only its first N rows." group:"File"`
+	Ignore   []string `placeholder:"COLUMN" help:"Columns to skip." group:"File"`
+	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
+
+	DryRun       bool `help:"Check and print the requests, and store nothing."`
+	Wait         bool `help:"Wait until each request has ended, and print its record."`
+	config.Store `embed:""`
+	Version      kong.VersionFlag `help:"Print the version."`
+}
+
+// A command is one run of the program.
+type command struct {
+	flags
+	std   cli.IO
+	store *record.Store
+	zone  *time.Location
+}
+
+func main() { cli.Main("enqueue", run) }
+
+func run(ctx context.Context, args []string, std cli.IO) error {
+	c := command{std: std}
+	if _, err := cli.Parse(&c.flags, "enqueue", description, args, std); err != nil {
+		return err
+	}
+	req, err := c.request()
+	if err != nil {
+		return cli.WithCode(cli.ExitUsage, err)
+	}
+	rdb, rules, err := c.Open()
+	if err != nil {
+		return cli.WithCode(cli.ExitUsage, err)
+	}
+	defer rdb.Close()
+	c.store = record.NewStore(rdb, rules)
+	defer c.store.Close()
+	if c.File != "" {
+		return c.enqueueFile(ctx, req)
+	}
+	return c.enqueueOne(ctx, req)
+}
+
+// request builds the request, or a file's defaults, from the flags.
+func (c *command) request() (r request.Request, err error) {
+	if c.Limit != nil && *c.Limit < 0 {
+		return r, errors.New("--limit: must not be negative")
+	}
+	if c.Timezone != "" {
+		if c.zone, err = time.LoadLocation(c.Timezone); err != nil {
+			return r, fmt.Errorf("--timezone: %w", err)
+		}
+	}
+	r = request.Request{
+		ID: c.ID, Kind: c.Kind, Priority: request.Priority(c.Priority), Batch: c.Batch, Labels: c.Label, CallbackURL: c.CallbackURL,
+	}
+	parseTime := func(flag, text string) (t time.Time, err error) {
+		if text == "" {
+			return t, nil
+		}
+		if t, err = sheet.ParseTime(text, c.zone); err != nil {
+			return t, fmt.Errorf("%s: %w", flag, err)
+		}
+		return t, nil
+	}
+	var runErr, expiresErr error
+	r.RunAt, runErr = parseTime("--run-at", c.RunAt)
+	r.ExpiresAt, expiresErr = parseTime("--expires-at", c.ExpiresAt)
+	r.Input, err = c.input()
+	return r, errors.Join(runErr, expiresErr, err)
+}
+
+// input joins --input, --model and --prompt.
+func (c *command) input() ([]byte, error) {
+	var input map[string]jsontext.Value
+	if c.Input != "" {
+		if err := json.Unmarshal([]byte(c.Input), &input); err != nil {
+			return nil, record.JSONError("input", err)
+		}
+	}
+	for name, text := range map[string]string{"model": c.Model, "prompt": c.Prompt} {
+		if text == "" {
+			continue
+		}
+		value, err := jsontext.AppendQuote(nil, text)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: must be UTF-8", name)
+		} else if input[name] != nil {
+			return nil, fmt.Errorf("--%s: --input has a %[1]s too", name)
+		} else if input == nil {
+			input = map[string]jsontext.Value{}
+		}
+		input[name] = value
+	}
+	if input == nil {
+		return nil, nil
+	}
+	return json.Marshal(input)
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/request"
+)
+
+// costGrace is how long after a job's end its final cost is waited for.
+const costGrace = 5 * time.Second
+
+// waitFor prints each request's record, in order, once it has ended.
+func (c *command) waitFor(ctx context.Context, ids []string) error {
+	bar := c.progress("waiting", len(ids))
+	defer bar.Close()
+	unfinished := 0
+	var last *record.Entry
+	for page := range slices.Chunk(ids, 500) {
+		for i, r := range c.store.LoadMany(ctx, page) {
+			e, err := r.Entry, r.Err
+			if err != nil || !e.State.Ended() || e.Costing {
+				e, err = c.settled(ctx, page[i])
+			}
+			if err != nil {
+				return fmt.Errorf("stopped waiting, but the requests are stored and go on: %w", err)
+			}
+			if e.State != request.Completed {
+				unfinished, last = unfinished+1, e
+			}
+			if err := cli.PrintJSON(c.std.Out, e.Record); err != nil {
+				return err
+			}
+			_ = bar.Add(1)
+		}
+	}
+	if last == nil {
+		return nil
+	}
+	return cli.WithCode(cli.ExitUnfinished, fmt.Errorf("%d of %d did not complete; %q is %s %s", unfinished, len(ids), last.ID, last.State, last.Problem()))
+}
+
+func (c *command) settled(ctx context.Context, id string) (*record.Entry, error) {
+	for {
+		e, err := c.store.Wait(ctx, id)
+		if err != nil || !e.Costing || e.Now().Sub(e.EndedAt) > costGrace {
+			return e, err
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}

@@ -1,0 +1,137 @@
+package sheet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A cell is text that is not empty, and the separator of its file.
+type cell struct {
+	text      string
+	separator rune
+}
+
+// A converter gives one value for all the ways in which a spreadsheet writes it, since ids come from the values.
+type converter func(cell) (jsontext.Value, error)
+
+func asText(c cell) (jsontext.Value, error) { return jsontext.AppendQuote(nil, c.text) }
+
+func asBool(c cell) (jsontext.Value, error) {
+	switch strings.ToLower(c.text) {
+	case "true", "yes", "y", "1", "wahr", "vrai", "verdadero":
+		return jsontext.Value("true"), nil
+	case "false", "no", "n", "0", "falsch", "faux", "falso":
+		return jsontext.Value("false"), nil
+	}
+	return nil, fmt.Errorf("%.40q is neither true nor false", c.text)
+}
+
+var (
+	decimal    = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:([.,])(\d+))?$`)
+	scientific = regexp.MustCompile(`^-?\d([.,]\d+)?E\+\d\d$`)
+)
+
+func asNumber(c cell) (jsontext.Value, error) {
+	m := decimal.FindStringSubmatch(c.text)
+	if m == nil || m[2]+m[4] == "" {
+		return nil, cmp.Or(notRounded(c.text), fmt.Errorf("%.40q is not a number: write it as 4 or 4.5, with no unit", c.text))
+	}
+	sign, whole, mark, fraction := m[1], strings.TrimLeft(m[2], "0"), m[3], m[4]
+	// Files with semicolons come from places where a dot groups thousands.
+	if len(fraction) == 3 && whole != "" && len(whole) <= 3 && (mark == "," || c.separator == ';') {
+		return nil, fmt.Errorf("%q is ambiguous: write %s%s for thousands, or %s.%s0 for a decimal", c.text, whole, fraction, whole, fraction)
+	}
+	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+strings.TrimRight(fraction, "0"), ".")), nil
+}
+
+func notRounded(text string) error {
+	if scientific.MatchString(text) {
+		return fmt.Errorf("a spreadsheet has rounded this to %q: format the column as text and enter it again", text)
+	}
+	return nil
+}
+
+func asJSON(c cell) (jsontext.Value, error) {
+	if v := jsontext.Value(c.text); v.IsValid() {
+		return v, nil
+	}
+	return nil, fmt.Errorf(`%.40q is not JSON such as {"name":"value"}`, c.text)
+}
+
+var beforeURL = regexp.MustCompile(`[\s,;|]+(https?://)`)
+
+func asURLs(c cell) (jsontext.Value, error) {
+	if c.text[0] == '[' {
+		return asJSON(c)
+	}
+	return json.Marshal(strings.Split(beforeURL.ReplaceAllString(c.text, "\x00$1"), "\x00"))
+}
+
+func asSize(c cell) (jsontext.Value, error) {
+	if c.text[0] == '{' {
+		return asJSON(c)
+	}
+	return asText(c)
+}
+
+var clockTime = regexp.MustCompile(`^0?(\d+):0?(\d+)(?::00)?(?i: ?([AP])M)?$`)
+
+// asRatio undoes what a spreadsheet does to 16:9, which it takes for nine minutes past four.
+func asRatio(c cell) (jsontext.Value, error) {
+	if m := clockTime.FindStringSubmatch(c.text); m != nil && m[3] != "" {
+		return nil, fmt.Errorf("a spreadsheet has turned this into the time %q: format the column as text and enter it again", c.text)
+	} else if m != nil {
+		c.text = m[1] + ":" + m[2]
+	}
+	return asText(c)
+}
+
+var leadingZero = regexp.MustCompile(`^(0\d|\+)`)
+
+// asWritten types a field that sumeq does not know by its looks. Quotes keep it text.
+func asWritten(c cell) (jsontext.Value, error) {
+	switch {
+	case strings.EqualFold(c.text, "true") || strings.EqualFold(c.text, "false"):
+		return asBool(c)
+	case scientific.MatchString(c.text), decimal.MatchString(c.text) && c.text != "-" && !leadingZero.MatchString(c.text):
+		return asNumber(c)
+	case strings.ContainsAny(c.text[:1], `{["`) && jsontext.Value(c.text).IsValid():
+		return asJSON(c)
+	}
+	return asText(c)
+}
+
+var (
+	isoLike     = regexp.MustCompile(`^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$`)
+	dayAndMonth = regexp.MustCompile(`^\d\d?[-/.]\d\d?[-/.]\d\d`)
+)
+
+// ParseTime reads a time that starts with its year. One that names no zone is in zone, and is refused when that is nil.
+func ParseTime(text string, zone *time.Location) (time.Time, error) {
+	const form = "write it as 2027-03-01T09:00:00Z"
+	m := isoLike.FindStringSubmatch(text)
+	switch {
+	case m == nil && dayAndMonth.MatchString(text):
+		return time.Time{}, fmt.Errorf("%.40q is ambiguous, since day and month swap between countries: %s", text, form)
+	case m == nil:
+		return time.Time{}, fmt.Errorf("%.40q is not a time: %s", text, form)
+	case m[6] == "" && zone == nil:
+		return time.Time{}, fmt.Errorf("%q is ambiguous without a time zone: %s, or pass --timezone", text, form)
+	}
+	layout, clean := time.DateTime, m[1]+"-"+m[2]+"-"+m[3]+" "+cmp.Or(m[4], "00:00")+cmp.Or(m[5], ":00")
+	if m[6] != "" {
+		layout, clean, zone = layout+"Z0700", clean+strings.NewReplacer("UTC", "Z", ":", "").Replace(m[6]), time.UTC
+	}
+	t, err := time.ParseInLocation(layout, clean, zone)
+	if err != nil {
+		return time.Time{}, errors.New(text + " is not a real date and time")
+	}
+	return t.UTC(), nil
+}

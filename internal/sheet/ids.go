@@ -1,0 +1,45 @@
+package sheet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// nameRows gives each row without an id one that comes from its kind and input,
+// so that neither its place, the file's name nor a new label buys it again. Then
+// it makes sure that no id stands for two different requests.
+func (r *reader) nameRows() {
+	alike := map[string][]int{}
+	for _, i := range r.unnamed {
+		alike[r.rows[i].Key] = append(alike[r.rows[i].Key], i)
+	}
+	for key, group := range alike {
+		// Rows that differ only in what is not bought keep their numbers when the file is sorted.
+		slices.SortStableFunc(group, func(a, b int) int { return compareExtras(r.rows[a].Request, r.rows[b].Request) })
+		for n, i := range group {
+			row := &r.rows[i]
+			row.Checked = row.WithID(fmt.Sprintf("row-%s-%d", strings.ReplaceAll(key, "-", "")[:24], n+1))
+		}
+	}
+
+	first := make(map[string]int, len(r.rows))
+	for i, row := range r.rows {
+		if j, seen := first[row.ID]; !seen {
+			first[row.ID] = i
+		} else if r.rows[j].Key != row.Key && !r.givenUp() {
+			reason := fmt.Sprintf("%q conflicts with row %d, which has the same id and another kind or input", row.ID, r.rows[j].Number)
+			r.fail(row.Number, &request.InvalidError{Field: "id", Reason: reason})
+		}
+	}
+}
+
+func compareExtras(a, b request.Request) int {
+	return cmp.Or(
+		cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Batch, b.Batch), cmp.Compare(a.CallbackURL, b.CallbackURL),
+		a.RunAt.Compare(b.RunAt), a.ExpiresAt.Compare(b.ExpiresAt), cmp.Compare(fmt.Sprint(a.Labels), fmt.Sprint(b.Labels)),
+	)
+}
