@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+)
+
+type checkCmd struct {
+	config.Replica `embed:""`
+}
+
+func (checkCmd) Help() string {
+	return "Run it with a worker's environment. It only reads from Sume.\n\n" + config.SecretsHelp
+}
+
+// A finding is one line of the --json output.
+type finding struct {
+	Check string `json:"check"`
+	OK    bool   `json:"ok"`
+	// Detail holds the fix when OK is false.
+	Detail string `json:"detail"`
+}
+
+func (c *checkCmd) Run(ctx context.Context, s *session) error {
+	cfg := config.Worker{Store: s.settings, Replica: c.Replica}
+	cfg.Secrets = config.SecretsFromEnv()
+	var findings []finding
+	note := func(check, fine string, err error) {
+		if err == nil {
+			findings = append(findings, finding{check, true, fine})
+			return
+		}
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			findings = append(findings, finding{check, false, line})
+		}
+	}
+	note("settings", "valid", cfg.Check())
+	note("redis", "durable", redisconn.CheckDurable(ctx, s.rdb, cfg.RedisDurableWithoutAOF))
+	if f, err := s.fleet(ctx, cfg.Ceilings); err == nil {
+		if f.RedisMemoryShare > record.MemoryShare {
+			err = errors.New("too full for new requests: raise maxmemory, or shorten SUMEQ_RETENTION")
+		}
+		note("memory", "room for new requests", err)
+	}
+	base, baseErr := cfg.BaseURL()
+	if key, keyErr := cfg.Key(); baseErr == nil && keyErr == nil {
+		sume := sumeclient.New(base, key)
+		defer sume.Close()
+		err := checkKey(ctx, sume)
+		note("key", "accepted by "+base, err)
+		if err == nil {
+			fine, err := checkBalance(ctx, sume)
+			note("balance", fine, err)
+		}
+	}
+
+	t := newTable(s.Out)
+	var failed error
+	for _, f := range findings {
+		verdict := "ok"
+		if !f.OK {
+			verdict, failed = "FAIL", errors.New("a check failed")
+		}
+		if !s.json {
+			t.row(verdict, f.Check, f.Detail)
+		} else if err := cli.PrintJSON(s.Out, f); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(t.Flush(), failed)
+}
+
+func checkKey(ctx context.Context, sume *sumeclient.Client) error {
+	switch f := sume.List(ctx, 1, "").Refusal; {
+	case f == nil:
+		return nil
+	case f.Status == 401:
+		return fmt.Errorf("%w; set SUME_API_KEY to a valid key for the host in SUME_API_BASE_URL", f)
+	case f.Status == 403:
+		return fmt.Errorf("%w; use a key that may read jobs, which polls and redrives need", f)
+	default:
+		return fmt.Errorf("%w; check SUME_API_BASE_URL, the network and Sume's status", f)
+	}
+}
+
+func checkBalance(ctx context.Context, sume *sumeclient.Client) (string, error) {
+	switch usd := sume.Balance(ctx); {
+	case !usd.OK:
+		return "not readable with this key, so a hold for funds lifts by trial", nil
+	case usd.Value == 0:
+		return "", errors.New("empty: top up at Sume")
+	default:
+		return fmt.Sprintf("$%.2f", usd.Value), nil
+	}
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/request"
+)
+
+// selection is the arguments that pick requests. All that are given must match.
+type selection struct {
+	IDs   []string          `arg:"" optional:"" name:"id" sep:"none" help:"Request ids."`
+	State []request.State   `enum:"queued,submitted,completed,failed,canceled,expired,archived" placeholder:"STATE" help:"Any of: ${enum}."`
+	Code  string            `help:"Error code, as insufficient_funds."`
+	Batch string            `help:"Batch name."`
+	Label map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"Label. Repeat it for more."`
+	Since moment            `placeholder:"TIME" help:"State changed at or after: 2h, 7d, 2027-03-01 (UTC) or 2027-03-01T09:00:00+01:00."`
+	Until moment            `placeholder:"TIME" help:"State changed before."`
+}
+
+// A moment is a time, or a span before now.
+type moment struct{ at time.Time }
+
+func (m *moment) UnmarshalText(text []byte) (err error) {
+	days, inDays := strings.CutSuffix(string(text), "d")
+	if n, err := strconv.Atoi(days); inDays && err == nil {
+		m.at = time.Now().AddDate(0, 0, -n)
+	} else if ago, err := time.ParseDuration(string(text)); err == nil {
+		m.at = time.Now().Add(-ago)
+	}
+	if m.at.IsZero() {
+		m.at, err = sheet.ParseTime(string(text), time.UTC)
+	}
+	return err
+}
+
+func (s selection) filter() record.Filter {
+	return record.Filter{States: s.State, Code: s.Code, Batch: s.Batch, Labels: s.Label, Since: s.Since.at, Until: s.Until.at}
+}
+
+func (s selection) empty() bool {
+	return len(s.IDs)+len(s.State)+len(s.Code)+len(s.Batch)+len(s.Label) == 0 && s.Since.at.IsZero() && s.Until.at.IsZero()
+}
+
+var errEnough = errors.New("enough")
+
+// each visits the selected entries until visit returns an error; errEnough is none.
+// A record that cannot be opened does not hide the rest: it is reported at the end.
+func (s *session) each(ctx context.Context, sel selection, visit func(*record.Entry) error) error {
+	filter := sel.filter()
+	entries := s.store.List(ctx, filter)
+	if len(sel.IDs) > 0 {
+		entries = func(yield func(*record.Entry, error) bool) {
+			for _, r := range s.store.LoadMany(ctx, sel.IDs) {
+				if (r.Err != nil || filter.Match(r.Entry)) && !yield(r.Entry, r.Err) {
+					return
+				}
+			}
+		}
+	}
+	var unread []error
+	for e, err := range entries {
+		if err == nil {
+			err = visit(e)
+		} else if !errors.Is(err, request.ErrUnavailable) {
+			unread = append(unread[:min(len(unread), 9)], err)
+			continue
+		}
+		if errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.Join(unread...)
+}
+
+// within narrows a selection to the states that a command can act on, or to its usual ones when none is named.
+func (s selection) within(usual, allowed []request.State) (selection, error) {
+	for _, state := range s.State {
+		if !slices.Contains(allowed, state) {
+			return s, cli.WithCode(cli.ExitUsage, fmt.Errorf("--state: this command acts only on %v", allowed))
+		}
+	}
+	if len(s.State) == 0 {
+		s.State = usual
+	}
+	return s, nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/record"
+)
+
+type getCmd struct {
+	IDs []string `arg:"" name:"id" sep:"none" help:"Request ids."`
+}
+
+func (c *getCmd) Run(ctx context.Context, s *session) error {
+	return s.each(ctx, selection{IDs: c.IDs}, func(e *record.Entry) error {
+		if s.json {
+			return cli.PrintJSON(s.Out, e.Record)
+		}
+		t := newTable(s.Out)
+		show := func(name, value string) {
+			if value != "" {
+				t.row(name, value)
+			}
+		}
+		showTime := func(name string, at time.Time) {
+			if !at.IsZero() {
+				t.row(name, at.Format(time.RFC3339))
+			}
+		}
+		show("id", e.ID)
+		show("state", string(e.State))
+		show("error", e.Problem())
+		if e.Unanswered {
+			show("outcome", "unknown: a send went unanswered, so a job may exist")
+		}
+		show("cancel", string(e.Cancel))
+		show("kind", e.Kind)
+		show("model", e.Model)
+		show("prompt", e.Prompt)
+		show("priority", string(e.Priority))
+		show("batch", e.Batch)
+		for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
+			show("label."+name, e.Labels[name])
+		}
+		show("key", e.IdempotencyKey)
+		show("attempts", strconv.Itoa(e.Attempts))
+		show("job", e.JobID)
+		show("cost", cost(e))
+		for _, a := range e.Artifacts {
+			show("artifact", strconv.Quote(a.URL))
+		}
+		if e.Callback != nil {
+			show("callback", e.Callback.State+" "+e.Callback.Error)
+		}
+		showTime("created", e.CreatedAt)
+		showTime("run at", e.RunAt)
+		showTime("expires", e.ExpiresAt)
+		showTime("submitted", e.SubmittedAt)
+		showTime("ended", e.EndedAt)
+		if len(c.IDs) > 1 {
+			t.row()
+		}
+		return t.Flush()
+	})
+}

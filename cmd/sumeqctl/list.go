@@ -1,0 +1,71 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/record"
+)
+
+type listCmd struct {
+	selection `embed:""`
+	Limit     *int `placeholder:"N" help:"At most this many, oldest first; 0 is all. Default: 100 in a table, all with --json."`
+}
+
+func (c *listCmd) Run(ctx context.Context, s *session) error {
+	limit, shown := 0, 0
+	if c.Limit != nil {
+		limit = *c.Limit
+	} else if !s.json {
+		limit = 100
+	}
+	out := bufio.NewWriter(s.Out)
+	t := newRequestTable(out)
+	more := false
+	err := s.each(ctx, c.selection, func(e *record.Entry) error {
+		if more = limit > 0 && shown == limit; more {
+			return errEnough
+		}
+		if shown++; s.json {
+			return cli.PrintJSON(out, e.Record)
+		}
+		t.add(e)
+		return nil
+	})
+	if !s.json {
+		err = errors.Join(err, t.Flush())
+	}
+	err = errors.Join(err, out.Flush())
+	if more && c.Limit == nil {
+		fmt.Fprintln(s.Err, "there are more: narrow the filter, or pass --limit 0")
+	}
+	return err
+}
+
+type requestTable struct{ table }
+
+func newRequestTable(out io.Writer) requestTable {
+	t := newTable(out)
+	t.row("ID", "STATE", "MODEL", "CHANGED", "COST", "CODE", "REQUEST_ID")
+	return requestTable{t}
+}
+
+func (t requestTable) add(e *record.Entry) {
+	code, requestID := "", ""
+	if e.Error != nil {
+		code, requestID = e.Error.Code, e.Error.RequestID
+	}
+	t.row(e.ID, string(e.State), e.Model, e.UpdatedAt.Format(time.RFC3339), cost(e), code, requestID)
+}
+
+func cost(e *record.Entry) string {
+	if e.CostUSDCents == nil {
+		return "-"
+	}
+	return record.Dollars(*e.CostUSDCents)
+}

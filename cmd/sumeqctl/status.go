@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/request"
+)
+
+type statusCmd struct {
+	Batch           string `help:"Show one batch's progress, spend and ETA."`
+	config.Ceilings `embed:""`
+}
+
+func (s *session) fleet(ctx context.Context, ceilings config.Ceilings) (status.Fleet, error) {
+	return status.Reader{Redis: s.rdb, Store: s.store, Gate: gate.New(s.rdb, ceilings.Gate())}.Read(ctx)
+}
+
+func (c *statusCmd) Run(ctx context.Context, s *session) error {
+	if c.Batch != "" {
+		return c.showBatch(ctx, s)
+	}
+	f, err := s.fleet(ctx, c.Ceilings)
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return cli.PrintJSON(s.Out, f)
+	}
+	t := newTable(s.Out)
+	for _, h := range f.Holds {
+		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s (HTTP %d, request_id %s)", h.Reason,
+			cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends"), h.Since.Format(time.RFC3339), h.Code, h.Status, cmp.Or(h.RequestID, "none")))
+		t.row("", h.Remedy)
+	}
+	if len(f.Paused) > 0 {
+		t.row("PAUSED", strings.Join(f.Paused, ", ")+": resume in the dashboard")
+	}
+	if len(f.Replicas) == 0 {
+		t.row("NO WORKER", "nothing is sent or polled until one starts")
+	}
+	for _, p := range request.Priorities() {
+		text := strconv.FormatInt(f.Backlog[p].Count, 10)
+		if f.Backlog[p].Count > 0 {
+			text += ", oldest waiting " + seconds(f.Backlog[p].OldestSeconds)
+		}
+		t.row("backlog "+string(p), text)
+	}
+	t.row("slots", fmt.Sprintf("%d held, aiming for %.0f; Sume runs %s and accepts %s%s", f.Slots.Held, f.Slots.Target,
+		limit(f.Slots.RunningLimit), limit(f.Slots.TotalLimit), pause("its queue is full", f.Slots.FullSeconds)))
+	t.row("writes", budget(f.Writes))
+	t.row("reads", budget(f.Reads))
+	t.row("requests", counts(f.States))
+	for _, code := range slices.Sorted(maps.Keys(f.Archived)) {
+		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))
+	}
+	t.row("callbacks", fmt.Sprintf("%d waiting, %d failed", f.Callbacks.Waiting, f.Callbacks.Failed))
+	t.row("spend", record.Dollars(f.SpendUSDCents))
+	for _, r := range f.Replicas {
+		t.row("replica", fmt.Sprintf("%s, pid %d, up %s", r.Host, r.PID, seconds(time.Since(r.Started).Seconds())))
+	}
+	return t.Flush()
+}
+
+func (c *statusCmd) showBatch(ctx context.Context, s *session) error {
+	b, err := s.store.Batch(ctx, c.Batch)
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return cli.PrintJSON(s.Out, b)
+	}
+	t := newTable(s.Out)
+	t.row("batch", b.Name)
+	t.row("progress", fmt.Sprintf("%d of %d ended", b.Total-b.Counts[request.Queued]-b.Counts[request.Submitted], b.Total))
+	t.row("requests", counts(b.Counts))
+	t.row("spend", record.Dollars(b.SpendUSDCents))
+	if b.ETASeconds == nil {
+		t.row("ETA", "unknown until a job has ended")
+	} else {
+		t.row("ETA", seconds(float64(*b.ETASeconds)))
+	}
+	return t.Flush()
+}
+
+func counts(byState map[request.State]int64) string {
+	var parts []string
+	for _, state := range request.States() {
+		if n := byState[state]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func budget(b gate.BudgetStatus) string {
+	return fmt.Sprintf("%.0f of %s in %.0fs%s", b.Used, limit(b.Limit), b.WindowSeconds, pause("throttled", b.PausedSeconds))
+}
+
+func limit(n *float64) string {
+	if n == nil {
+		return "(not known)"
+	}
+	return fmt.Sprintf("%.0f", *n)
+}
+
+func pause(why string, left float64) string {
+	if left == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %s, %s to wait", why, seconds(left))
+}
+
+func seconds(n float64) string {
+	return time.Duration(n * float64(time.Second)).Round(time.Second).String()
+}
