@@ -1,0 +1,99 @@
+// Bench measures sumeq beside its baselines, on loopback, and prints Markdown tables.
+// It needs redis-server on PATH, and Linux for the figures of CPU and memory.
+//
+//	go run ./bench               # every part
+//	go run ./bench gate holds    # some
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/rig"
+)
+
+var (
+	seconds  = flag.Int("seconds", 180, "length of each run of the gate part")
+	only     = flag.String("only", "", "run only the gate scenarios whose name matches this regular expression")
+	replicas = flag.String("replicas", "1,3,10", "fleet sizes for the gate, holds and latency parts")
+	records  = flag.Int("records", 1_000_000, "records for the scale part")
+)
+
+var (
+	ctx = context.Background()
+	// dir holds the programs, the logs and Redis's data.
+	dir string
+)
+
+type part struct {
+	name string
+	run  func()
+}
+
+func main() {
+	flag.Parse()
+	logging.CaptureRedis(zerolog.Nop())
+	if flag.Arg(0) == plainWorkerArg {
+		runPlainWorker()
+		return
+	}
+	parts := []part{
+		{"gate", benchGate}, {"holds", benchHolds}, {"idle", benchIdle},
+		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"scale", benchScale},
+	}
+	for _, name := range flag.Args() {
+		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
+			log.Fatalf("%q is not gate, holds, idle, enqueue, throughput or scale", name)
+		}
+	}
+	dir = must(os.MkdirTemp("", "sumeq-bench"))
+	defer os.RemoveAll(dir)
+	check(rig.Build(dir))
+	for _, p := range parts {
+		if flag.NArg() == 0 || slices.Contains(flag.Args(), p.name) {
+			p.run()
+		}
+	}
+}
+
+// A benchmark that cannot run has nothing to report.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func header(title string, columns ...string) {
+	fmt.Printf("\n### %s\n\n", title)
+	row(columns...)
+	fmt.Println("|" + strings.Repeat("---|", len(columns)))
+}
+
+func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func quantile[T cmp.Ordered](values []T, q float64) T {
+	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
+}
+
+func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+func timed(f func()) time.Duration {
+	began := time.Now()
+	f()
+	return time.Since(began)
+}

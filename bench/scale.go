@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func benchScale() {
+	bytesPerRequest()
+	small, large := timeInterfaces(1000), timeInterfaces(*records)
+	header("Each interface, with half of the records waiting and half ended", "Call", "1,000 records", fmt.Sprintf("%d records", *records), "Peak memory", "Longest Redis command")
+	for i, m := range large {
+		row(m.name, ms(small[i].took), ms(m.took), m.memory, m.block)
+	}
+}
+
+func bytesPerRequest() {
+	const n = 20_000
+	w := newWorld(unlimited, 0)
+	defer w.close()
+	empty := w.info("Memory", "used_memory")
+	each := func() string {
+		return fmt.Sprintf("%.0f", (w.info("Memory", "used_memory")-empty)/n)
+	}
+	must(w.client.EnqueueMany(ctx, samples("sku-", n, sumeq.Low)))
+	waiting := each()
+	w.startSumeq(1)
+	rig.Until(5*time.Minute, func() bool { return w.counts().States[sumeq.Completed] == n })
+	w.workers[0].Kill()
+	check(w.redis.Client.Del(ctx, "sumeq:gate:writes:log", "sumeq:gate:reads:log", "sumeq:claims").Err()) // they do not grow with the records
+	shown := each()
+	completed := queue.Key(queue.Poll, "completed")
+	for _, id := range must(w.redis.Client.ZRange(ctx, completed, 0, -1).Result()) {
+		check(w.redis.Client.Del(ctx, queue.Key(queue.Poll, "t:"+id)).Err())
+	}
+	check(w.redis.Client.Del(ctx, completed).Err())
+	header(fmt.Sprintf("Redis bytes a request, with an input of %d bytes", len(sample("sku-10000", "").Input)), "Waiting", "Ended, and still in the dashboard", "Ended")
+	row(waiting, shown, each())
+}
+
+type timing struct {
+	name          string
+	took          time.Duration
+	memory, block string
+}
+
+func timeInterfaces(n int) (timings []timing) {
+	// The append-only file is rewritten by a fork, whose pause is Redis's own and no command's.
+	w := newWorld(sumetest.Config{Key: "sume_live_other"}, 0, "--slowlog-log-slower-than", "1000", "--auto-aof-rewrite-percentage", "0")
+	defer w.close()
+	fill(w, n)
+	w.startSumeq(1) // it holds at its first send, so the records lie still
+	time.Sleep(2 * time.Second)
+	url := w.workers[0].URL
+
+	measure := func(name string, runs int, call func() (time.Duration, float64)) {
+		check(w.redis.Client.Do(ctx, "SLOWLOG", "RESET").Err())
+		t := timing{name: name, block: "under 1 ms"}
+		var times []time.Duration
+		for range runs {
+			took, peak := call()
+			if times = append(times, took); peak > 0 && runs == 1 {
+				t.memory = fmt.Sprintf("%.0f MB", peak)
+			}
+		}
+		var longest time.Duration
+		for _, slow := range must(w.redis.Client.SlowLogGet(ctx, 1000).Result()) {
+			longest = max(longest, slow.Duration)
+			t.block = ms(longest)
+		}
+		t.took = quantile(times, 0.5)
+		timings = append(timings, t)
+	}
+	call := func(name string, f func()) {
+		measure(name, 11, func() (time.Duration, float64) { return timed(f), 0 })
+	}
+	ctl := func(runs int, args string) {
+		measure("sumeqctl "+args, runs, func() (time.Duration, float64) { return w.command("sumeqctl", strings.Fields(args)...) })
+	}
+	call("Go, Get", func() { must(w.client.Get(ctx, "old-7")) })
+	call("Go, Batch", func() { must(w.client.Batch(ctx, "bench")) })
+	for _, path := range []string{
+		"/v1/requests/old-7", "/v1/status", "/metrics", "/dashboard/api/queues", "/dashboard/api/queues/sume-low/pending_tasks",
+	} {
+		call("GET "+path, func() { get(url + path) })
+	}
+	next := n / 4 // the middle of the line
+	call("POST cancel, deep in the backlog", func() { next++; post(url+"/v1/requests/new-"+strconv.Itoa(next)+"/cancel", "") })
+	for _, args := range []string{"status", "status --batch bench", "get old-7", "list --state completed"} {
+		ctl(11, args)
+	}
+	for _, args := range []string{"export", "spend --by model", "cancel --all --yes", "redrive --state canceled --yes"} {
+		ctl(1, args)
+	}
+	return timings
+}
+
+// fill stores the ended half through the store, as a worker would have left it.
+func fill(w *world, n int) {
+	store := record.NewStore(w.redis.Client, record.Rules{})
+	for page := range slices.Chunk(samples("old-", n/2, sumeq.Low), 500) {
+		var ids []string
+		for _, o := range must(w.client.EnqueueMany(ctx, page)) {
+			ids = append(ids, o.Record.ID)
+		}
+		for _, r := range store.UpdateMany(ctx, ids, func(e *record.Entry) error {
+			e.Accept("job_" + e.IdempotencyKey)
+			e.CostUSDCents, e.Artifacts = new(int64(4)), []request.Artifact{{Type: "image", URL: "https://media.sume.example/" + e.JobID + "/image.png"}}
+			e.Conclude(sumeq.Completed)
+			return nil
+		}) {
+			check(r.Err)
+		}
+	}
+	must(w.client.EnqueueMany(ctx, samples("new-", n/2, sumeq.Low)))
+}
