@@ -32,6 +32,11 @@ end
 
 local function pagedKey(code) return 'sumeq:gate:paged:' .. code end
 
+-- A code pages once an hour, be it for its own sake or as an outage, or again once its hold has lifted.
+local function pageOnce(event, h)
+  if redis.call('SET', pagedKey(h.code), 1, 'NX', 'PX', 3600000) then page(event, h) end
+end
+
 local function lift(h, writes)
   redis.call('HDEL', HOLDS, h.name)
   redis.call('DEL', FAILING, pagedKey(h.code))

@@ -9,6 +9,7 @@ import (
 	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
 )
 
 var reportScript = script("report.lua")
@@ -26,7 +27,7 @@ type answer struct {
 	WaitMS   int64              `json:"wait"`
 	Rate     sumeclient.Rate    `json:"rate,omitzero"`
 	Limits   sumeclient.Limits  `json:"limits,omitzero"`
-	// Hold opens at once with HoldNow, and otherwise if this answer completes an outage.
+	// Hold opens at once with HoldNow, and otherwise if this answer completes an outage. With Page it is only news.
 	Hold    *Hold    `json:"hold,omitzero"`
 	HoldNow bool     `json:"hold_now,omitzero"`
 	Page    bool     `json:"page,omitzero"`
@@ -45,7 +46,7 @@ func (g *Gate) Submitted(ctx context.Context, t Ticket, e *record.Entry, r sumec
 	a := answer{
 		Ticket: t, ID: e.ID, Scope: e.Scope(), Status: r.Status, Rate: r.Rate, Limits: r.Limits,
 		Accepted: r.Refusal == nil, Started: r.Job.Status == sumeclient.Processing,
-		Effect: d.Fleet, WaitMS: wait.Milliseconds() + 1, Page: d.Action == retrypolicy.Alert,
+		Effect: d.Fleet, WaitMS: wait.Milliseconds() + 1,
 	}
 	if r.Refusal != nil {
 		a.Hold, a.HoldNow = holdFor(d, r.Refusal, e)
@@ -72,6 +73,12 @@ func (g *Gate) Called(ctx context.Context, t Ticket, r sumeclient.Reply) error {
 // Unused returns the ticket of a send that was not made.
 func (g *Gate) Unused(ctx context.Context, t Ticket, e *record.Entry) error {
 	return g.report(ctx, answer{Ticket: t, Scope: e.Scope(), Unused: true})
+}
+
+// Alert pages a person about a request that was archived with an alert.
+func (g *Gate) Alert(ctx context.Context, f request.Failure) error {
+	cause := Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID, Remedy: retrypolicy.Remedy(request.Archived, f)}
+	return g.report(ctx, answer{Page: true, Hold: &Hold{Cause: cause}})
 }
 
 // JobEnded reports Sume's verdict on one of the fleet's jobs.

@@ -38,15 +38,18 @@ local function learnSlots(s, a)
   if running and l.queued_jobs_limit then
     -- A refused send held a slot of ours and none of Sume's.
     local unseen = (active and queued) and a.held - (a.accepted and 0 or 1) - active - queued or 0
-    if s.running ~= running then s.unseen, s.extra, s.calm = math.min(0, unseen), 0, 0 end
+    if s.running ~= running then s.unseen, s.extra, s.calm, s.credit = math.min(0, unseen), 0, 0, running end
     s.running, s.total, s.others = running, running + l.queued_jobs_limit, -unseen
     s.unseen = s.unseen + (unseen - s.unseen) / math.max(8, math.min(running, 100))
     if active and active < running and a.limited then
       -- Slots stood free although we held all that we allowed ourselves.
-      s.extra, s.calm = math.min(s.extra + 0.5, l.queued_jobs_limit), 0
+      -- If jobs sat queued too, much more is needed. Verdicts earn the credit for
+      -- that, so the queue cannot run away before the first job has even started.
+      local leap = queued and queued > running / 2 + 1 and math.min(1.5, s.credit) or 0
+      s.extra, s.credit, s.calm = math.min(s.extra + 0.5 + leap, l.queued_jobs_limit), s.credit - leap, 0
     elseif active and active >= running then
       s.calm = s.calm + 1
-      s.extra = math.max(0, s.extra - s.calm / 1000)
+      s.extra = math.max(0, s.extra - s.calm / math.max(2000, 100 * running))
     end
   elseif a.started and not s.running then
     s.window = math.max(s.window or FIRST_WINDOW, math.min((s.window or FIRST_WINDOW) + 1, 2 * a.held))
@@ -59,6 +62,7 @@ end
 -- When Sume names no limits, the time that a job queued tells how long its queue is.
 local function learnFromVerdict(s, v)
   s.full_until = nil
+  if s.running then s.credit = math.min(s.running, s.credit + 1.5) end
   if s.running or not v.ran or v.held == 0 then return end
   s.ran = s.ran and s.ran + (v.ran - s.ran) / 10 or v.ran
   s.least_wait = math.min(s.least_wait or v.waited, v.waited)
@@ -77,13 +81,12 @@ local function openHold(h, a)
   -- The answer is older than the fix.
   if a.at <= (budget('writes').s.lifted or 0) then return end
   h.since, h.trial_at = now, now + h.interval
-  if not incidentOpen(h.reason) and redis.call('EXISTS', pagedKey(h.code)) == 0 then page('started', h) end
+  if not incidentOpen(h.reason) then pageOnce('started', h) end
   saveHold(h)
 end
 
 local holds, failing
 local function learnHolds(a)
-  if a.page and redis.call('SET', pagedKey(a.hold.code), 1, 'NX', 'PX', 3600000) then page('alert', a.hold) end
   if a.effect == 'trouble' then
     redis.call('SADD', FAILING, a.id)
     redis.call('PEXPIRE', FAILING, 3600000)
@@ -116,6 +119,8 @@ for _, text in ipairs(ARGV) do
   local a = cjson.decode(text)
   if a.verdict then
     learnFromVerdict(slotState(), a.verdict)
+  elseif a.page then
+    pageOnce('alert', a.hold)
   else
     local b = budget(a.budget)
     if a.unused then redis.call('ZREM', b.log, a.call) end

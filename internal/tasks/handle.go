@@ -55,7 +55,12 @@ func (w *Worker) handle(life lifetimes, t *asynq.Task) error {
 		w.Log.Warn().Str("id", e.ID).Err(err).Msg("could not store a step; the sweep will repeat it")
 		return again{reason: "the step was not stored"}
 	}
-	w.logChange(e, stored)
+	if stored.State != e.State {
+		w.logChange(stored)
+		if stored.State == request.Archived && stored.Error.Action == string(retrypolicy.Alert) {
+			w.tellGate(life.writes, true, func() error { return w.Gate.Alert(life.writes, *stored.Error) })
+		}
+	}
 	return verdict(stored, taskID)
 }
 
@@ -149,10 +154,7 @@ func (w *Worker) onOperatorCancel(ctx context.Context, t *asynq.Task, err error)
 	}
 }
 
-func (w *Worker) logChange(before, e *record.Entry) {
-	if before.State == e.State {
-		return
-	}
+func (w *Worker) logChange(e *record.Entry) {
 	level := zerolog.DebugLevel
 	if e.NeedsPerson() {
 		level = zerolog.ErrorLevel

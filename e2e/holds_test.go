@@ -1,0 +1,167 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func awaitHolds(s *testkit.Stack, n int) []gate.HoldStatus {
+	s.T.Helper()
+	s.Until("the holds are as expected", func() bool { return len(s.Status().Holds) == n })
+	return s.Status().Holds
+}
+
+func topUp(s *testkit.Stack, cents int64) { s.Sume.Update(func(c *sume) { c.BalanceCents = &cents }) }
+
+type page struct{ Text, Event, Code string }
+
+func requirePages(s *testkit.Stack, pager *receiver, events ...string) {
+	s.T.Helper()
+	pager.await(s, len(events))
+	settle()
+	var got []string
+	for _, d := range pager.deliveries() {
+		p := testkit.Decode[page](s.T, d.body)
+		require.Contains(s.T, p.Text, "sumeq")
+		got = append(got, p.Event)
+	}
+	require.Equal(s.T, events, got)
+	require.Equal(s.T, 1, strings.Count(s.Logs(), `"alert":true`))
+}
+
+func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.T) {
+	s := newStack(t, sume{Key: "sume_live_new"})
+	pager, keyFile := newReceiver(t, nil), filepath.Join(t.TempDir(), "key")
+	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_old\n"), 0o600))
+	s.EnqueueMany("a", 60, sumeq.Default)
+	startFleet(s, func(c *config.Worker) { c.SumeAPIKey, c.SumeAPIKeyFile, c.AlertURL = "", keyFile, pager.URL })
+
+	awaitHolds(s, 1)
+	hold := testkit.Decode[status.Fleet](t, s.HTTP("GET", "/v1/status", "").Body).Holds[0]
+	require.Equal(t, gate.Key, hold.Reason)
+	require.Contains(t, hold.Remedy, "SUME_API_KEY")
+	require.WithinDuration(t, time.Now(), hold.Since, time.Minute)
+	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.List)) > 6 })
+	require.Len(t, s.Sends(), 1)
+
+	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_new\r\n"), 0o600))
+	s.AwaitCount(sumeq.Completed, 59)
+	require.Equal(t, map[string]int64{"unauthorized": 1}, s.Status().Archived)
+	requirePages(s, pager, "started", "ended")
+	require.NotContains(t, s.Logs(), "sume_live_")
+}
+
+func TestAnEmptyBalanceHoldsSendsButNotPolls(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(4)), JobTime: 3 * time.Second})
+	s.Start()
+	s.Enqueue("paid")
+	s.Await("paid", sumeq.Submitted)
+	s.Enqueue("unpaid")
+	require.Equal(t, gate.Funds, awaitHolds(s, 1)[0].Reason)
+	s.Enqueue("waiting", asVideo)
+	s.Await("paid", sumeq.Completed)
+	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.Balance)) > 6 })
+	require.Len(t, s.Sends(), 2)
+
+	topUp(s, 1000)
+	s.Await("waiting", sumeq.Submitted)
+	awaitHolds(s, 0)
+}
+
+func TestAHoldThatNoReadCanSeeLiftsByTrial(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(0)), HideBalance: true})
+	s.EnqueueMany("a", 20, sumeq.Default)
+	s.Start()
+	awaitHolds(s, 1)
+	topUp(s, 1000)
+	awaitHolds(s, 0)
+	s.AwaitCount(sumeq.Queued, 0)
+	require.GreaterOrEqual(t, s.Sends()[1].At.Sub(s.Sends()[0].At), 4*time.Second)
+	require.Len(t, refused(s), 1)
+}
+
+func TestOneCostlyVideoDoesNotStopImages(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(39))})
+	s.Start(oneAtATime)
+	s.Enqueue("video0", asVideo)
+	require.Equal(t, "video/m", awaitHolds(s, 1)[0].Scope)
+	for _, id := range []string{"video1", "video2", "video3", "video4", "video5", "video6"} {
+		s.Enqueue(id, asVideo)
+	}
+	s.EnqueueMany("image", 5, sumeq.Default)
+	s.AwaitCount(sumeq.Completed, 5)
+	require.Len(t, s.Status().Holds, 1)
+
+	topUp(s, 1000)
+	s.AwaitCount(sumeq.Queued, 0)
+	s.Await("video6", sumeq.Completed)
+	require.LessOrEqual(t, s.Status().States[sumeq.Archived], int64(3), "the first video, and the trials")
+}
+
+func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if c.Kind == "video" {
+			return new(refusal(403, "insufficient_scope"))
+		}
+		return nil
+	})
+	s.Start()
+	s.Enqueue("video0", asVideo)
+	require.Equal(t, "video/", awaitHolds(s, 1)[0].Scope)
+	s.Sume.Script(nil)
+	s.Enqueue("video1", asVideo)
+	s.Enqueue("video2", asVideo)
+	s.Enqueue("image")
+	s.AwaitCount(sumeq.Completed, 3)
+	require.Equal(t, []string{"video0", "image", "video1", "video2"}, prompts(s.Sends()))
+	awaitHolds(s, 0)
+}
+
+func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
+	s := newStack(t, sume{})
+	pager := newReceiver(t, nil)
+	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 502, Body: "<html>"} })
+	s.EnqueueMany("a", 100, sumeq.Default)
+	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
+	since := awaitHolds(s, 1)[0].Since
+	trials := func() (calls []sumetest.Call) {
+		for _, c := range s.Sends() {
+			if c.At.After(since.Add(1500 * time.Millisecond)) {
+				calls = append(calls, c)
+			}
+		}
+		return calls
+	}
+	s.Until("two trials", func() bool { return len(trials()) >= 2 })
+	require.Greater(t, trials()[1].At.Sub(trials()[0].At), 3*time.Second, "the gaps grow")
+
+	s.Sume.Script(nil)
+	s.AwaitCount(sumeq.Completed, 100)
+	requirePages(s, pager, "started", "ended")
+}
+
+func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
+	s := newStack(t, sume{})
+	pager := newReceiver(t, nil)
+	s.Sume.Script(func(sumetest.Call) *fault { return new(refusal(503, "provider_not_configured")) })
+	s.EnqueueMany("a", 200, sumeq.Default)
+	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
+	awaitHolds(s, 1)
+	require.Contains(t, pager.await(s, 1)[0].body, "provider_not_configured")
+	settle()
+	require.Len(t, pager.deliveries(), 1)
+	require.Less(t, s.Status().States[sumeq.Archived], int64(40), "the first ten, those in flight, and the trials")
+}

@@ -1,0 +1,94 @@
+// Package e2e tests sumeq whole: real workers, Redis, HTTP and processes, against the simulator.
+package e2e
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+type (
+	sume  = sumetest.Config
+	fault = sumetest.Fault
+)
+
+// forever is a time that no test waits out.
+const forever = time.Hour
+
+func newStack(t *testing.T, cfg sume) *testkit.Stack {
+	t.Helper()
+	t.Parallel()
+	return testkit.New(t, cfg)
+}
+
+func newRealStack(t *testing.T, cfg sume, redisArgs ...string) *testkit.Stack {
+	t.Helper()
+	t.Parallel()
+	return testkit.NewReal(t, cfg, redisArgs...)
+}
+
+func raw(text string) json.RawMessage { return json.RawMessage(text) }
+
+func refusal(status int, code string) fault { return fault{Status: status, Code: code} }
+
+func asVideo(r *sumeq.Request) { r.Kind = "video" }
+
+func hasError(e *record.Entry) bool { return e.Error != nil }
+
+// settle gives the workers time to do something that they must not do. It covers two rounds of their chores.
+func settle() { time.Sleep(2500 * time.Millisecond) }
+
+// A receiver records the callbacks or alerts that it is sent.
+type receiver struct {
+	URL string
+	mu  sync.Mutex
+	got []delivery
+}
+
+type delivery struct {
+	header http.Header
+	body   string
+}
+
+// newReceiver answers with reply, which is told how many came before.
+func newReceiver(t *testing.T, reply func(n int, w http.ResponseWriter, r *http.Request)) *receiver {
+	t.Helper()
+	rec := &receiver{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		rec.mu.Lock()
+		n := len(rec.got)
+		rec.got = append(rec.got, delivery{r.Header, string(body)})
+		rec.mu.Unlock()
+		if reply != nil {
+			reply(n, w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	rec.URL = server.URL
+	return rec
+}
+
+func (r *receiver) deliveries() []delivery {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.got)
+}
+
+func (r *receiver) await(s *testkit.Stack, n int) []delivery {
+	s.T.Helper()
+	s.Until("the receiver is called", func() bool { return len(r.deliveries()) >= n })
+	return r.deliveries()
+}

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func TestALostReplyThenA402ThenARedriveIsOneCharge(t *testing.T) {
+	t.Parallel()
+	for _, checksFirst := range []bool{true, false} {
+		for _, accepted := range []bool{true, false} {
+			t.Run(fmt.Sprint("funds checked first ", checksFirst, ", job made ", accepted), func(t *testing.T) {
+				s := newStack(t, sume{ChecksBeforeKey: checksFirst, RefusalsLeaveJob: true, BalanceCents: new(int64(0))})
+				if accepted {
+					topUp(s, 4)
+				}
+				s.Sume.Inject(sumetest.Submit, fault{Accept: accepted, Drop: true})
+				first := s.Enqueue("a").IdempotencyKey
+				s.Start()
+				if checksFirst || !accepted {
+					e := s.Await("a", sumeq.Archived)
+					require.Equal(t, "insufficient_funds", e.Error.Code)
+					require.True(t, e.Error.OutcomeUnknown)
+					topUp(s, 1000)
+					s.Run("sumeqctl", "redrive", "--all", "--yes").OK(t)
+				}
+				require.Equal(t, accepted, s.Await("a", sumeq.Completed).IdempotencyKey == first, "the key changes only when it has no job")
+				s.RequireCharges(1)
+				require.Equal(t, sumeq.Completed, s.Enqueue("a").State, "the request is still known under its new key")
+			})
+		}
+	}
+}
+
+func TestARedriveKeepsAKeyThatIsNotSpentAndGivesFreshTries(t *testing.T) {
+	s := newStack(t, sume{})
+	lost := fault{Accept: true, Status: 500, Code: "internal_error", RetryAfter: "0"}
+	s.Sume.Inject(sumetest.Submit, lost, lost, lost)
+	key := s.Enqueue("a").IdempotencyKey
+	s.Start(func(c *config.Worker) { c.MaxAttempts = 2 })
+	s.Await("a", sumeq.Archived)
+	s.Redrive("a")
+	require.Equal(t, key, s.Await("a", sumeq.Completed).IdempotencyKey)
+	s.RequireCharges(1)
+}
+
+func TestARedriveOfAFailedJobBuysANewOne(t *testing.T) {
+	s := newStack(t, sume{Plan: failingJobs})
+	s.Enqueue("a")
+	s.Start()
+	dead := s.Await("a", sumeq.Failed)
+	s.Sume.Update(func(c *sume) { c.Plan = nil })
+	s.Redrive("a")
+	e := s.Await("a", sumeq.Completed)
+	require.NotEqual(t, dead.JobID, e.JobID)
+	require.NotEqual(t, dead.IdempotencyKey, e.IdempotencyKey)
+	s.RequireCharges(1)
+}
+
+func TestAnOldUnknownOutcomeIsLookedUpBeforeItIsResent(t *testing.T) {
+	s := newStack(t, sume{KeyLifetime: time.Nanosecond})
+	s.Sume.Inject(sumetest.Submit, fault{Accept: true, Drop: true})
+	s.Enqueue("a")
+	s.Start(func(c *config.Worker) { c.MaxAttempts = 1 })
+	s.Await("a", sumeq.Archived)
+	s.EnqueueMany("newer", 150, sumeq.Default) // so that the job is not on the list's first page
+	s.AwaitCount(sumeq.Completed, 150)
+	s.Edit("a", func(e *record.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
+	s.Redrive("a")
+	s.Await("a", sumeq.Completed)
+	s.RequireCharges(151)
+}
+
+func TestAKeyIsNotChangedWhileTheJobListCannotBeRead(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(0))})
+	key := s.Enqueue("a").IdempotencyKey
+	s.Start()
+	s.Await("a", sumeq.Archived)
+	for range 5 {
+		s.Sume.Inject(sumetest.List, fault{Status: 403, Code: "insufficient_scope", RetryAfter: "0"})
+	}
+	s.Redrive("a")
+	e := s.Await("a", sumeq.Archived)
+	require.Contains(t, e.Error.Message, "the job list cannot be read")
+	require.Equal(t, key, e.IdempotencyKey)
+	require.Len(t, s.Sends(), 1)
+}
+
+func TestAfterRedisIsWipedNothingIsChargedTwice(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(4 * 30))})
+	s.EnqueueMany("a", 30, sumeq.Default)
+	s.Start()
+	s.AwaitCount(sumeq.Completed, 30)
+	for _, checksFirst := range []bool{false, true} {
+		s.Sume.Update(func(c *sume) { c.ChecksBeforeKey = checksFirst })
+		require.NoError(t, s.Redis.FlushAll(t.Context()).Err())
+		s.EnqueueMany("a", 30, sumeq.Default)
+		if checksFirst { // the empty balance now hides the replay
+			s.Await("a0", sumeq.Archived)
+			topUp(s, 1000)
+			s.Redrive("a0")
+		}
+		s.AwaitCount(sumeq.Completed, 30)
+		s.RequireCharges(30)
+	}
+	queues, err := s.Inspector.Queues()
+	require.NoError(t, err)
+	require.Contains(t, queues, "sume-poll", "the dashboard still shows the queues")
+}

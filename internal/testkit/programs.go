@@ -1,0 +1,109 @@
+package testkit
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/rig"
+)
+
+// HaveProgram reports whether a program is on PATH.
+func HaveProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
+}
+
+// NeedProgram skips a test whose program is missing. With SUMEQ_TEST_NO_SKIP set, as in CI, it fails.
+func NeedProgram(t *testing.T, name string) {
+	t.Helper()
+	if !HaveProgram(name) {
+		require.Empty(t, os.Getenv("SUMEQ_TEST_NO_SKIP"), "this test needs %s on PATH", name)
+		t.Skipf("this test needs %s on PATH", name)
+	}
+}
+
+var (
+	binDir string
+	build  = sync.OnceValue(func() (err error) {
+		if binDir, err = os.MkdirTemp("", "sumeq-bin"); err != nil {
+			return err
+		}
+		return rig.Build(binDir)
+	})
+)
+
+// Main is the TestMain of a package that uses the kit. It fails the run if a goroutine has leaked.
+func Main(m *testing.M) {
+	// The tests mostly wait, so more of them than there are cores can run at once.
+	_ = flag.Set("test.parallel", "12")
+	flag.Parse()
+	logging.CaptureRedis(zerolog.Nop())
+	code := m.Run()
+	_ = os.RemoveAll(binDir)
+	if err := goleak.Find(); code == 0 && err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// Program returns the path of worker, enqueue or sumeqctl, built from this tree.
+func Program(t *testing.T, name string) string {
+	t.Helper()
+	require.NoError(t, build())
+	return filepath.Join(binDir, name)
+}
+
+// Env points a program at this stack.
+func (s *Stack) Env(more ...string) []string { return append(rig.Env(s.RedisURL, s.Sume.URL), more...) }
+
+// Spawn runs a worker as a process until the test ends.
+func (s *Stack) Spawn(env ...string) *rig.Worker {
+	s.T.Helper()
+	w, err := rig.StartWorker(s.T.TempDir(), s.Env(env...), Program(s.T, "worker"))
+	require.NoError(s.T, err)
+	s.T.Cleanup(w.Kill)
+	s.URL = w.URL
+	return w
+}
+
+// An Exit is what a program printed, and its exit code.
+type Exit struct {
+	Out, Err string
+	Code     int
+}
+
+// Run runs a program against this stack, as a user would.
+func (s *Stack) Run(program string, args ...string) Exit {
+	s.T.Helper()
+	return s.RunWith("", nil, program, args...)
+}
+
+// RunWith is Run with standard input and more environment.
+func (s *Stack) RunWith(stdin string, env []string, program string, args ...string) Exit {
+	s.T.Helper()
+	cmd := rig.Command(s.Env(env...), Program(s.T, program), args...)
+	var out, errOut strings.Builder
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errOut
+	require.NoError(s.T, cmd.Start())
+	_ = cmd.Wait() // the exit code is the result
+	return Exit{out.String(), errOut.String(), cmd.ProcessState.ExitCode()}
+}
+
+// OK checks that the program succeeded, and returns its output.
+func (e Exit) OK(t *testing.T) string {
+	t.Helper()
+	require.Zero(t, e.Code, e.Err)
+	return e.Out
+}
