@@ -113,10 +113,10 @@ func TestABadRequestIsRefusedByFieldWithNothingStored(t *testing.T) {
 		`{"id":"a","input":{}}`: "kind", `{"id":"a","kind":"/v1/me","input":{}}`: "kind",
 		`{"id":"a","kind":"image"}`: "input", input(`null`): "input", input(`"text"`): "input", input(`[]`): "input",
 		input(`{"a":{"b":1,"b":2}}`): "input.a.b", input(`{"mode":"sync"}`): "input.mode", input(`{"mode":"subscribe"}`): "input.mode",
-		input("{\"prompt\":\"\xff\"}"): "input.prompt",
+		input("{\"prompt\":\"\xff\"}"):                                           "input.prompt",
 		input(`{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + `}`): "input",
 		input(`{"a":"` + strings.Repeat("x", 4<<20) + `"}`):                      "input",
-		with(`"prority":"low"`): "prority", with(`"ID":"b"`): "ID", with(`"priority":"urgent"`): "priority",
+		with(`"prority":"low"`):                                                  "prority", with(`"ID":"b"`): "ID", with(`"priority":"urgent"`): "priority",
 		with(`"labels":{"n":1}`): "labels.n", with(`"run_at":"tomorrow"`): "run_at",
 		with(`"run_at":"2030-01-02T00:00:00Z","expires_at":"2030-01-01T00:00:00Z"`): "expires_at",
 		with(`"callback_url":"https://hooks.example.evil.example/"`):                "callback_url",
@@ -154,7 +154,9 @@ func TestTokens(t *testing.T) {
 		"": {401, 401}, "Bearer ": {401, 401}, "Bearer wrong": {401, 401},
 		"Bearer producer": {200, 401}, "Bearer operator": {200, 200}, basicOperator: {200, 200},
 	} {
-		get := func(path string) int { return s.HTTP("GET", path, "", "Authorization", auth, "Host", "sumeq.internal").Status }
+		get := func(path string) int {
+			return s.HTTP("GET", path, "", "Authorization", auth, "Host", "sumeq.internal").Status
+		}
 		require.Equal(t, want, [2]int{get("/v1/status"), get("/dashboard/api/queues")}, auth)
 		require.Equal(t, want, [2]int{get("/metrics"), get("/dashboard/")}, auth)
 		require.Equal(t, 200, get("/readyz"))

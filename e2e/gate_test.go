@@ -75,7 +75,7 @@ func TestTheBacklogLiesStillAndLeavesSumesQueueToHigh(t *testing.T) {
 	s := newStack(t, sume{Running: 10, JobTime: forever, PollHint: time.Minute})
 	s.EnqueueMany("low", 200, sumeq.Low)
 	startFleet(s)
-	s.AwaitSends(17)
+	s.AwaitSends(15)
 	settle()
 	sent := len(s.Sends())
 	require.Less(t, sent, 30, "Sume would take 60")

@@ -25,7 +25,7 @@ func awaitHolds(s *testkit.Stack, n int) []gate.HoldStatus {
 
 func topUp(s *testkit.Stack, cents int64) { s.Sume.Update(func(c *sume) { c.BalanceCents = &cents }) }
 
-type page struct{ Text, Event, Code string }
+type alert struct{ Text, Event, Code string }
 
 func requirePages(s *testkit.Stack, pager *receiver, events ...string) {
 	s.T.Helper()
@@ -33,7 +33,7 @@ func requirePages(s *testkit.Stack, pager *receiver, events ...string) {
 	settle()
 	var got []string
 	for _, d := range pager.deliveries() {
-		p := testkit.Decode[page](s.T, d.body)
+		p := testkit.Decode[alert](s.T, d.body)
 		require.Contains(s.T, p.Text, "sumeq")
 		got = append(got, p.Event)
 	}

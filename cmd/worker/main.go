@@ -33,7 +33,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if _, err := cli.Parse(&f, "worker", description, args, std); err != nil {
 		return err
 	}
-	level, _ := zerolog.ParseLevel(f.LogLevel) // the flag is an enum
+	level, _ := zerolog.ParseLevel(f.LogLevel) // Check names a bad one
 	log := logging.New(std.Err, level)
 	logging.CaptureRedis(log)
 	if f.Demo {
@@ -44,11 +44,11 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if err := f.Check(); err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
+	// It is never closed: a drain that gives up leaves asynq running, which panics on a closed client.
 	rdb, _, err := f.Open()
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	defer rdb.Close()
 	if err := redisconn.CheckDurable(ctx, rdb, f.RedisDurableWithoutAOF); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)
 	}

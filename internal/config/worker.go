@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,7 +36,7 @@ type Replica struct {
 	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
 	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"720h" help:"How long ended records are kept. Archived ones stay until a person acts."`
 	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
-	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 
 	RedisDurableWithoutAOF bool `name:"redis-durable-without-aof" env:"SUMEQ_REDIS_DURABLE_WITHOUT_AOF" help:"Accept a managed Redis that is durable with no append-only file."`
 
@@ -73,6 +74,7 @@ func (w Worker) Check() error {
 			"SUMEQ_ALERT_URL", "must be an http or https URL"),
 		require(w.MaxAttempts >= 1, "SUMEQ_MAX_ATTEMPTS", "must be at least 1"),
 		require(w.Retention >= time.Second, "SUMEQ_RETENTION", "must be at least 1s"),
+		require(slices.Contains([]string{"debug", "info", "warn", "error"}, w.LogLevel), "SUMEQ_LOG_LEVEL", "must be debug, info, warn or error"),
 		require(w.Drain >= 0, "SUMEQ_DRAIN", "must not be negative"),
 		require(w.MaxWritesPerMinute >= 0, "SUMEQ_MAX_WRITES_PER_MINUTE", "must not be negative"),
 		require(w.MaxJobs >= 0, "SUMEQ_MAX_JOBS", "must not be negative"),

@@ -88,11 +88,12 @@ local SLOTS, SLOT_STATE = 'sumeq:slots', 'sumeq:gate:slots'
 local FIRST_WINDOW = 10
 -- Sume's queue is first come, first served. One this long, as a share of the
 -- running slots, keeps them full and delays an urgent job by less than a job's time.
-local QUEUE_SHARE = 0.7
+local QUEUE_SHARE = 0.5
 
 -- How many slots the fleet may hold. `unseen` is how many of ours Sume does not
--- count (answers and verdicts on their way) less those of other applications;
--- `extra` is queue that proved necessary to keep the running slots full.
+-- count (answers and verdicts on their way) less those of other applications.
+-- `delay` is how long Sume lets a job sit before it may start, and `ran` how long
+-- one runs. `extra` is what proved necessary beyond that, and wears off.
 local function slotLimit(s, urgent, ceiling)
   local limit
   if s.running then
@@ -100,7 +101,8 @@ local function slotLimit(s, urgent, ceiling)
     local reserve = urgent and (others > 0 and s.total / 50 or 0) or math.max(1, s.total / 10)
     limit = s.total - others - reserve
     if not urgent then
-      limit = math.min(limit, math.max(s.running, s.running * (1 + QUEUE_SHARE) + s.extra + s.unseen))
+      local sitting = (s.delay or 0) / math.max(s.ran or 0, 100)
+      limit = math.min(limit, math.max(s.running, s.running * (1 + QUEUE_SHARE + sitting) + 0.5 + s.extra + s.unseen))
     end
   else
     limit = s.window or FIRST_WINDOW

@@ -38,18 +38,16 @@ local function learnSlots(s, a)
   if running and l.queued_jobs_limit then
     -- A refused send held a slot of ours and none of Sume's.
     local unseen = (active and queued) and a.held - (a.accepted and 0 or 1) - active - queued or 0
-    if s.running ~= running then s.unseen, s.extra, s.calm, s.credit = math.min(0, unseen), 0, 0, running end
+    if s.running ~= running then s.unseen, s.extra, s.calm = math.min(0, unseen), 0, 0 end
     s.running, s.total, s.others = running, running + l.queued_jobs_limit, -unseen
     s.unseen = s.unseen + (unseen - s.unseen) / math.max(8, math.min(running, 100))
     if active and active < running and a.limited then
       -- Slots stood free although we held all that we allowed ourselves.
-      -- If jobs sat queued too, much more is needed. Verdicts earn the credit for
-      -- that, so the queue cannot run away before the first job has even started.
-      local leap = queued and queued > running / 2 + 1 and math.min(1.5, s.credit) or 0
-      s.extra, s.credit, s.calm = math.min(s.extra + 0.5 + leap, l.queued_jobs_limit), s.credit - leap, 0
+      s.extra, s.calm = math.min(s.extra + 0.3, l.queued_jobs_limit), 0
+      if queued and queued > running / 2 then s.sitting = now end
     elseif active and active >= running then
       s.calm = s.calm + 1
-      s.extra = math.max(0, s.extra - s.calm / math.max(2000, 100 * running))
+      s.extra = math.max(0, s.extra - s.calm / 2000)
     end
   elseif a.started and not s.running then
     s.window = math.max(s.window or FIRST_WINDOW, math.min((s.window or FIRST_WINDOW) + 1, 2 * a.held))
@@ -59,12 +57,18 @@ local function learnSlots(s, a)
   end
 end
 
--- When Sume names no limits, the time that a job queued tells how long its queue is.
 local function learnFromVerdict(s, v)
   s.full_until = nil
-  if s.running then s.credit = math.min(s.running, s.credit + 1.5) end
-  if s.running or not v.ran or v.held == 0 then return end
-  s.ran = s.ran and s.ran + (v.ran - s.ran) / 10 or v.ran
+  if not v.ran or v.held == 0 then return end
+  s.ran = s.ran and s.ran + (v.ran - s.ran) / 20 or v.ran
+  if s.running then
+    -- A job that started while others sat queued beside free slots waited only for
+    -- Sume's own delay. Any other wait includes our queue, and can only lower the estimate.
+    local delay = s.delay or 0
+    if v.waited < delay or now - (s.sitting or 0) < v.ran + 3000 then s.delay = delay + (v.waited - delay) / 8 end
+    return
+  end
+  -- When Sume names no limits, the time that a job queued tells how long its queue is.
   s.least_wait = math.min(s.least_wait or v.waited, v.waited)
   local share = (v.waited - s.least_wait) / math.max(s.ran, 100)
   local window, right = s.window or FIRST_WINDOW, v.held * (1 + QUEUE_SHARE) / (1 + share)

@@ -29,9 +29,9 @@ type Backlog struct {
 	OldestSeconds float64 `json:"oldest_seconds"`
 }
 
-// Counts reads the counts in one atomic step.
+// Counts reads the counts. It uses no transaction, which a full Redis would refuse.
 func (s *Store) Counts(ctx context.Context) (Counts, error) {
-	pipe := s.rdb.TxPipeline()
+	pipe := s.rdb.Pipeline()
 	sizes := map[string]*redis.IntCmd{}
 	for _, state := range request.States() {
 		for _, index := range stateIndexes(state) {

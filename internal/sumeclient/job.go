@@ -1,6 +1,7 @@
 package sumeclient
 
 import (
+	"math"
 	"time"
 
 	"github.com/sumeq/sumeq/request"
@@ -51,8 +52,8 @@ func (j Job) Cost() (cents *int64, final bool) {
 	switch u := j.Usage; {
 	case u == nil || !u.Final:
 		return nil, false
-	case u.CapturedCents.OK:
-		return new(int64(u.CapturedCents.Value)), true
+	case u.CapturedCents.OK && u.CapturedCents.Value < 1e15:
+		return new(int64(math.Round(u.CapturedCents.Value))), true
 	case u.CapturedCredits.OK && u.CapturedCredits.Value == 0:
 		return new(int64(0)), true
 	}

@@ -104,7 +104,8 @@ func (in *intake) take() {
 	delete(room.Others, sendLane)
 	delete(room.Others, queue.Poll)
 
-	ctx, cancel := context.WithTimeout(context.Background(), freshFor)
+	// A grant whose reply is not awaited counts as a send, so wait for as long as its claim lasts.
+	ctx, cancel := context.WithTimeout(context.Background(), 2*freshFor)
 	defer cancel()
 	grants, sleep, err := in.gate.Take(ctx, room)
 	if err != nil {
@@ -182,13 +183,12 @@ func (in *intake) nudge() {
 }
 
 // listen wakes the intake when any process adds work. A lost message costs half a second.
-func (in *intake) listen(ctx context.Context) error {
+func (in *intake) listen(ctx context.Context) {
 	sub := in.rdb.Subscribe(ctx, queue.WakeChannel)
 	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
 	for range sub.Channel() {
 		in.nudge()
 	}
-	return nil
 }
 
 // stop takes no more tasks, and waits until asynq has those already taken.

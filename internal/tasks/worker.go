@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sumeq/sumeq/internal/coalesce"
 	"github.com/sumeq/sumeq/internal/gate"
@@ -93,27 +93,37 @@ func (w *Worker) Run(ctx context.Context) error {
 		return fmt.Errorf("start the asynq server: %w", err)
 	}
 
-	var loops errgroup.Group
-	loops.Go(func() error { return w.intake.listen(ctx) })
-	loops.Go(func() error { return w.every(writes, "renew claims", w.intake.renew) })
-	loops.Go(func() error { defer w.resign(writes); return w.every(ctx, "sweep", w.sweep) })
-	loops.Go(func() error { return w.every(ctx, "tidy", w.tidy) })
-	loops.Go(func() error { return w.every(ctx, "probe holds", w.probeHolds) })
-	loops.Go(func() error { return w.every(ctx, "page", w.sendPages) })
+	var loops sync.WaitGroup
+	loops.Go(func() { w.intake.listen(ctx) })
+	loops.Go(func() { w.every(writes, "renew claims", w.intake.renew) })
+	loops.Go(func() { defer w.resign(writes); w.every(ctx, "sweep", w.sweep) })
+	loops.Go(func() { w.every(ctx, "tidy", w.tidy) })
+	loops.Go(func() { w.every(ctx, "probe holds", w.probeHolds) })
+	loops.Go(func() { w.every(ctx, "page", w.sendPages) })
 
 	<-ctx.Done()
 	defer time.AfterFunc(w.Drain, cutCalls).Stop()
 	defer time.AfterFunc(w.Drain+lastWrite, cutWrites).Stop()
-	w.intake.stop(calls)
-	server.Shutdown()
-	// What this replica would have done next is now for the others.
-	w.Redis.Publish(writes, queue.WakeChannel, "")
-	cutWrites()
-	return loops.Wait()
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		w.intake.stop(calls)
+		server.Shutdown()
+		// What this replica would have done next is now for the others.
+		w.Redis.Publish(writes, queue.WakeChannel, "")
+		cutWrites()
+		loops.Wait()
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(w.Drain + 2*time.Second):
+		w.Log.Warn().Msg("Redis does not answer; the other replicas' sweep takes over what is left")
+	}
+	return nil
 }
 
 // every runs a chore now and then each second, until ctx ends.
-func (w *Worker) every(ctx context.Context, name string, chore func(context.Context) error) error {
+func (w *Worker) every(ctx context.Context, name string, chore func(context.Context) error) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for failing := false; ; {
@@ -125,7 +135,7 @@ func (w *Worker) every(ctx context.Context, name string, chore func(context.Cont
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
-			return nil
+			return
 		}
 	}
 }

@@ -96,7 +96,7 @@ func (s *Stack) open(url string) *redis.Client {
 // Settings are a worker's for this Redis and simulator.
 func Settings(redisURL, sumeURL string) config.Worker {
 	return config.Worker{Store: config.Store{RedisURL: redisURL}, Replica: config.Replica{
-		SumeAPIBaseURL: sumeURL, Listen: "127.0.0.1:0", MaxAttempts: 8, Retention: 720 * time.Hour, Drain: time.Second,
+		SumeAPIBaseURL: sumeURL, Listen: "127.0.0.1:0", MaxAttempts: 8, Retention: 720 * time.Hour, Drain: time.Second, LogLevel: "debug",
 		Secrets: config.Secrets{SumeAPIKey: sumetest.DefaultKey},
 	}}
 }
@@ -214,10 +214,10 @@ func (s *Stack) AwaitTask(id, state string) *asynq.TaskInfo {
 // AwaitCount waits for that many requests to be in a state.
 func (s *Stack) AwaitCount(state sumeq.State, n int64) {
 	s.T.Helper()
-	s.Until(fmt.Sprintf("%d are %s", n, state), func() bool {
-		c, err := s.Store.Counts(s.T.Context())
-		return err == nil && c.States[state] == n
-	})
+	var c record.Counts
+	var err error
+	ok := rig.Until(Patience, func() bool { c, err = s.Store.Counts(s.T.Context()); return err == nil && c.States[state] == n })
+	require.True(s.T, ok, "there never were %d %s: %v, %v", n, state, c.States, err)
 }
 
 // Status reads the fleet.

@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+// These tests use asynq's Inspector, which is all that a stock asynqmon or the asynq CLI does.
+
+const defaultQueue = "sume-default"
+
+// startPaused runs a worker that sends nothing until resume is called.
+func startPaused(s *testkit.Stack) (resume func()) {
+	require.NoError(s.T, s.Inspector.PauseQueue(defaultQueue))
+	s.Start()
+	return func() { require.NoError(s.T, s.Inspector.UnpauseQueue(defaultQueue)) }
+}
+
+func TestStockDeleteCancelsAndStockArchiveParks(t *testing.T) {
+	s := newStack(t, sume{Writes: 100_000})
+	s.EnqueueMany("a", 400, sumeq.Default)
+	resume := startPaused(s)
+	require.NoError(t, s.Inspector.DeleteTask(defaultQueue, s.Entry("a399").TaskID))
+	parked := s.Entry("a398").TaskID
+	require.NoError(t, s.Inspector.ArchiveTask(defaultQueue, parked))
+	s.Await("a399", sumeq.Canceled)
+	require.Equal(t, "parked", s.Await("a398", sumeq.Archived).Error.Code)
+
+	resume()
+	s.AwaitCount(sumeq.Completed, 398)
+	settle()
+	require.Len(t, s.Sends(), 398, "the sweep revives neither")
+	require.NoError(t, s.Inspector.RunTask(defaultQueue, parked))
+	s.Await("a398", sumeq.Completed)
+}
+
+func TestStockRunOnAnArchivedTaskIsARedrive(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(0))})
+	s.Enqueue("a")
+	s.Start()
+	task := s.AwaitTask("a", "archived")
+	topUp(s, 100)
+	require.NoError(t, s.Inspector.RunTask(task.Queue, task.ID))
+	require.Equal(t, 1, s.Await("a", sumeq.Completed).Attempts)
+
+	// A stale tab can run the completed task too.
+	task = s.AwaitTask("a", "completed")
+	require.NoError(t, s.Inspector.RunTask(task.Queue, task.ID))
+	s.AwaitTask("a", "completed")
+	require.Len(t, s.Sends(), 2)
+	s.RequireCharges(1)
+}
+
+func TestATaskThatAsynqRevivesByItselfIsNoRedrive(t *testing.T) {
+	s := newStack(t, sume{Plan: failingJobs})
+	s.Enqueue("a")
+	s.Start()
+	task := s.AwaitTask("a", "archived")
+	// As asynq's recoverer leaves a task whose worker died before archiving it.
+	_, err := s.Redis.TxPipelined(t.Context(), func(tx redis.Pipeliner) error {
+		tx.ZRem(t.Context(), queue.Key(task.Queue, "archived"), task.ID)
+		tx.ZAdd(t.Context(), queue.Key(task.Queue, "retry"), redis.Z{Member: task.ID})
+		return tx.HSet(t.Context(), queue.Key(task.Queue, "t:"+task.ID), "state", "retry").Err()
+	})
+	require.NoError(t, err)
+	s.AwaitTask("a", "archived")
+	require.Equal(t, sumeq.Failed, s.Entry("a").State)
+	require.Len(t, s.Sends(), 1)
+}
+
+func TestNoStockButtonAbandonsAPaidJob(t *testing.T) {
+	t.Parallel()
+	for name, press := range map[string]func(*asynq.Inspector, string, string) error{
+		"delete": (*asynq.Inspector).DeleteTask, "archive": (*asynq.Inspector).ArchiveTask,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{JobTime: time.Second, PollHint: 3 * time.Second})
+			s.Enqueue("a")
+			s.Start()
+			require.NoError(t, press(s.Inspector, queue.Poll, s.Await("a", sumeq.Submitted).TaskID))
+			s.Await("a", sumeq.Completed)
+			require.Len(t, s.Sends(), 1)
+		})
+	}
+}
+
+func TestStockCancelOfAnActiveTask(t *testing.T) {
+	t.Parallel()
+	for op, want := range map[sumetest.Op]sumeq.State{sumetest.Submit: sumeq.Canceled, sumetest.Status: sumeq.Completed} {
+		t.Run(string(op), func(t *testing.T) {
+			s := newStack(t, sume{StartDelay: 8 * time.Second})
+			s.Sume.Inject(op, fault{Delay: 3 * time.Second})
+			s.Enqueue("a")
+			s.Start()
+			s.Until("the call is in flight", func() bool { return len(s.Sume.Calls(op)) == 1 })
+			require.NoError(t, s.Inspector.CancelProcessing(s.Entry("a").TaskID))
+			require.NotEmpty(t, s.Await("a", want).JobID)
+			require.Len(t, s.Sends(), 1)
+		})
+	}
+}
+
+func TestStockArchiveAllStrandsNothing(t *testing.T) {
+	const n = 10_500
+	s := newRealStack(t, sume{})
+	s.EnqueueMany("a", n, sumeq.Default)
+	_, err := s.Inspector.ArchiveAllPendingTasks(defaultQueue)
+	require.NoError(t, err)
+	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
+	s.Spawn()
+	s.AwaitCount(sumeq.Archived, n)
+	require.Contains(t, s.Run("sumeqctl", "redrive", "--all", "--yes").OK(t), "10500 done")
+	info, err := s.Inspector.GetQueueInfo(defaultQueue)
+	require.NoError(t, err)
+	require.Equal(t, [2]int{n, 0}, [2]int{info.Pending, info.Archived})
+	require.Len(t, s.Redis.Keys(t.Context(), queue.Key(defaultQueue, "t:*")).Val(), n)
+}
+
+func TestAnArchivedRequestOutlivesItsTask(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Sume.Inject(sumetest.Submit, refusal(400, "invalid_request"))
+	s.Enqueue("a")
+	s.Start()
+	task := s.AwaitTask("a", "archived")
+	old := redis.Z{Member: task.ID, Score: float64(time.Now().AddDate(0, 0, -91).Unix())}
+	require.NoError(t, s.Redis.ZAdd(t.Context(), queue.Key(task.Queue, "archived"), old).Err())
+	s.AwaitThat("a", "trimmed", func(e *record.Entry) bool { return e.TaskState() == "" })
+	settle()
+	require.Equal(t, sumeq.Archived, s.Entry("a").State)
+	s.Redrive("a")
+	s.Await("a", sumeq.Completed)
+}
+
+func TestWhatCannotBeDecodedHarmsOnlyItself(t *testing.T) {
+	s := newStack(t, sume{})
+	for _, id := range []string{"bad message", "bad record", "good"} {
+		s.Enqueue(id)
+	}
+	require.NoError(t, s.Redis.HSet(t.Context(), queue.Key(defaultQueue, "t:"+s.Entry("bad message").TaskID), "msg", "\xff\xff").Err())
+	badTask := s.Entry("bad record").TaskID
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:bad record", "doc", "{").Err())
+	junk, err := asynq.NewClientFromRedisClient(s.Redis).Enqueue(asynq.NewTask(queue.TypeSubmit, []byte("\xffjunk")), asynq.Queue(defaultQueue))
+	require.NoError(t, err)
+	s.Start()
+
+	s.Await("good", sumeq.Completed)
+	s.Await("bad message", sumeq.Completed)
+	for _, id := range []string{badTask, junk.ID} {
+		info, err := s.Inspector.GetTaskInfo(defaultQueue, id)
+		require.NoError(t, err)
+		require.Equal(t, asynq.TaskStateArchived, info.State)
+		require.Contains(t, info.LastErr, "cannot be decoded")
+	}
+	require.Equal(t, "{", s.Redis.HGet(t.Context(), "sumeq:r:bad record", "doc").Val())
+	require.Zero(t, s.Status().Slots.Held)
+	list := s.Run("sumeqctl", "list")
+	require.Contains(t, list.Out, "good")
+	require.Contains(t, list.Err, "bad record")
+}
+
+func TestDataOfANewerReleaseWaitsUntouched(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Enqueue("newer")
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "2").Err())
+	before := s.Redis.HGetAll(t.Context(), "sumeq:r:newer").Val()
+	task, err := asynq.NewClientFromRedisClient(s.Redis).Enqueue(
+		asynq.NewTask("sume:new-thing", []byte(`{"v":2,"id":{"new":"shape"}}`)), asynq.Queue(defaultQueue))
+	require.NoError(t, err)
+	s.Enqueue("ours")
+	s.Start()
+	s.Await("ours", sumeq.Completed)
+	settle()
+
+	_, err = s.Client.Cancel(t.Context(), "newer")
+	require.ErrorIs(t, err, record.ErrNewer)
+	require.Equal(t, before, s.Redis.HGetAll(t.Context(), "sumeq:r:newer").Val())
+	info, err := s.Inspector.GetTaskInfo(defaultQueue, task.ID)
+	require.NoError(t, err)
+	require.Contains(t, info.LastErr, "newer worker")
+	require.NotEqual(t, asynq.TaskStateArchived, info.State)
+	require.Zero(t, info.Retried)
+
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "1").Err()) // as if this worker were now the newer one
+	s.Await("newer", sumeq.Completed)
+}
+
+func TestAnotherAsynqApplicationCanShareTheRedis(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	done := make(chan string, 1)
+	other := asynq.NewServerFromRedisClient(s.Redis, asynq.Config{TaskCheckInterval: 50 * time.Millisecond, ShutdownTimeout: time.Millisecond, LogLevel: asynq.FatalLevel})
+	_, err := asynq.NewClientFromRedisClient(s.Redis).Enqueue(asynq.NewTask("email", []byte("hello")))
+	require.NoError(t, err)
+	s.Enqueue("a")
+	s.Await("a", sumeq.Completed)
+	require.NoError(t, other.Start(asynq.HandlerFunc(func(_ context.Context, t *asynq.Task) error { done <- string(t.Payload()); return nil })))
+	defer other.Shutdown()
+	require.Equal(t, "hello", <-done)
+	require.Len(t, s.Status().Replicas, 1)
+	require.NotContains(t, s.Logs(), "email")
+}

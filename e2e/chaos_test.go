@@ -1,0 +1,259 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+// chaos is the audit's schedule, and what its producer and operator have seen.
+type chaos struct {
+	*testkit.Stack
+	program string
+	link    *rig.Link
+	workers [3]*rig.Worker
+	random  *rand.Rand
+	harms   map[string]int
+	// kills paces the producer, so that there is work in flight at every harm.
+	kills atomic.Int64
+
+	acknowledged map[string]bool
+	// canceled holds the requests that had not ended when a cancel was acknowledged.
+	canceled    map[string]bool
+	completedAt map[string]time.Time
+}
+
+// fateOf is how a request ends unless it is canceled.
+func fateOf(id string) sumeq.State {
+	switch crc32.ChecksumIEEE([]byte(id)) % 100 {
+	case 0:
+		return sumeq.Archived
+	case 1, 2:
+		return sumeq.Failed
+	}
+	return sumeq.Completed
+}
+
+func newChaos(t *testing.T, program string) *chaos {
+	t.Helper()
+	faults := rand.New(rand.NewPCG(*auditSeed, 1)) // used under the simulator's lock
+	s := testkit.NewReal(t, sume{
+		Running: 400, Writes: 1_000_000, PollHint: 200 * time.Millisecond, CostDelay: 30 * time.Millisecond,
+		ChecksBeforeKey: *auditSeed%2 == 1, RefusalsLeaveJob: *auditSeed%3 == 0, Replay200: *auditSeed%2 == 0,
+		Plan: func(_, id string) sumetest.Plan {
+			return sumetest.Plan{Time: time.Duration(faults.IntN(400)) * time.Millisecond, Cents: 1 + int64(len(id)), Fail: fateOf(id) == sumeq.Failed}
+		},
+	}, "--appendfsync", "always")
+	s.Sume.Script(func(c sumetest.Call) *fault { return randomFault(faults, c) })
+	c := &chaos{
+		Stack: s, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{},
+		acknowledged: map[string]bool{}, canceled: map[string]bool{}, completedAt: map[string]time.Time{},
+	}
+	for i := range c.workers {
+		c.spawn(i)
+	}
+	return c
+}
+
+func randomFault(random *rand.Rand, c sumetest.Call) *fault {
+	if c.Op == sumetest.Submit && fateOf(c.Prompt) == sumeq.Archived {
+		return new(refusal(400, "invalid_request"))
+	}
+	accept := c.Op == sumetest.Submit && random.IntN(2) == 0
+	switch n := random.IntN(1000); {
+	case n < 15:
+		return &fault{Accept: accept, Drop: true}
+	case n < 25:
+		return &fault{Accept: true, Cut: true}
+	case n < 35:
+		return &fault{Accept: accept, Status: 502, Body: "<html>"}
+	case n < 50:
+		return &fault{Status: 503, Code: "overloaded", RetryAfter: "1.9"}
+	case n < 51 && c.Op == sumetest.Submit:
+		return &fault{Status: 429, Code: "rate_limited", RetryAfter: "0.3"}
+	case n < 250 && c.Op == sumetest.Submit: // so that every kill and freeze meets sends in flight
+		return &fault{Delay: time.Duration(random.IntN(1000)) * time.Millisecond}
+	}
+	return nil
+}
+
+func (c *chaos) spawn(i int) {
+	var w *rig.Worker
+	c.Until("a worker starts", func() bool { // it refuses to while Redis is away
+		w, _ = rig.StartWorker(c.T.TempDir(), c.Env("REDIS_URL=redis://"+c.link.Addr, "SUMEQ_LOG_LEVEL=warn"), c.program)
+		return w != nil
+	})
+	c.T.Cleanup(w.Kill)
+	c.workers[i] = w
+}
+
+func (c *chaos) run() {
+	var producer sync.WaitGroup
+	producer.Go(c.produce)
+	others := []string{"freeze", "restart", "redis restart", "cut link", "lost replies", "slow link", "script flush", "dead key", "empty balance"}
+	for next := 0; c.harms["kill"] < *auditKills; {
+		c.harm("kill")
+		// The short audit meets each of the other harms once, and the long one every ten kills or so.
+		for range max(c.random.IntN(3), (len(others)+*auditKills-1) / *auditKills) {
+			if next%len(others) == 0 {
+				c.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+			}
+			c.harm(others[next%len(others)])
+			next++
+		}
+		c.redrive()
+		c.kills.Add(1)
+	}
+	producer.Wait()
+
+	// The harms are over, but not Sume's faults. Wait for as long as anything still ends.
+	for left, since := int64(-1), time.Now(); time.Since(since) < 2*testkit.Patience; time.Sleep(time.Second) {
+		redriven, status := c.redrive(), c.Status()
+		open := status.States[sumeq.Queued] + status.States[sumeq.Submitted] + c.Redis.ZCard(c.T.Context(), "sumeq:index:costing").Val()
+		if open == 0 && redriven == 0 {
+			return
+		} else if open != left {
+			left, since = open, time.Now()
+		}
+	}
+}
+
+func (c *chaos) harm(name string) {
+	c.harms[name]++
+	pause := func(least, most int) { time.Sleep(time.Duration(least+c.random.IntN(most-least)) * time.Millisecond) }
+	pause(200, 900)
+	i := c.random.IntN(len(c.workers))
+	switch w := c.workers[i]; name {
+	case "kill":
+		w.Kill()
+		c.spawn(i)
+	case "restart":
+		w.Signal(syscall.SIGTERM)
+		require.Zero(c.T, awaitExit(c.Stack, w), w.Log())
+		c.spawn(i)
+	case "freeze": // all but one, for longer than their claims and the work that they held
+		for _, frozen := range append(c.workers[:i:i], c.workers[i+1:]...) {
+			frozen.Signal(syscall.SIGSTOP)
+			defer frozen.Signal(syscall.SIGCONT)
+		}
+		pause(7000, 9000)
+		c.noteCompleted()
+	case "redis restart":
+		require.NoError(c.T, c.Server.Restart())
+	case "cut link":
+		c.link.Down.Store(true)
+		c.link.Cut()
+		pause(500, 5000)
+		c.link.Down.Store(false)
+	case "lost replies":
+		c.link.LoseReplies.Store(true)
+		pause(100, 500)
+		c.link.LoseReplies.Store(false)
+	case "slow link":
+		c.link.Delay.Store(int64(150 * time.Millisecond))
+		pause(1000, 2000)
+		c.link.Delay.Store(0)
+	case "script flush":
+		require.NoError(c.T, c.Redis.ScriptFlush(c.T.Context()).Err())
+	case "dead key":
+		c.Sume.Update(func(c *sume) { c.Key = "sume_live_other" })
+		pause(1500, 3000)
+		c.Sume.Update(func(c *sume) { c.Key = sumetest.DefaultKey })
+	case "empty balance":
+		topUp(c.Stack, 0)
+		pause(1500, 3000)
+		c.Sume.Update(func(c *sume) { c.BalanceCents = nil })
+	}
+}
+
+// noteCompleted remembers when the latest requests completed, which must never change.
+func (c *chaos) noteCompleted() {
+	var ids []string
+	for _, member := range c.Redis.ZRange(c.T.Context(), "sumeq:index:completed", -5000, -1).Val() {
+		ids = append(ids, strings.TrimLeft(member, "0123456789"))
+	}
+	for _, r := range c.Store.LoadMany(c.T.Context(), ids) {
+		require.NoError(c.T, r.Err)
+		if _, seen := c.completedAt[r.Entry.ID]; !seen {
+			c.completedAt[r.Entry.ID] = r.Entry.EndedAt
+		}
+	}
+}
+
+// redrive is the operator, who sends again all that was archived for a passing cause.
+func (c *chaos) redrive() int {
+	var ids []string
+	for e, err := range c.Store.List(c.T.Context(), record.Filter{States: []sumeq.State{sumeq.Archived}}) {
+		if err == nil && e.Error.Code != "invalid_request" {
+			ids = append(ids, e.ID)
+		}
+	}
+	c.Store.UpdateMany(c.T.Context(), ids, func(e *record.Entry) error {
+		if e.State != sumeq.Archived {
+			return record.ErrUnchanged
+		}
+		return e.Redrive()
+	})
+	c.harms["redriven"] += len(ids)
+	return len(ids)
+}
+
+// produce enqueues through the harmed link, repeats itself, and cancels a few.
+func (c *chaos) produce() {
+	ctx, random := c.T.Context(), rand.New(rand.NewPCG(*auditSeed, 3))
+	client, _ := sumeq.Open("redis://" + c.link.Addr)
+	defer client.Close()
+	insist := func(call func() error) {
+		for ctx.Err() == nil && errors.Is(call(), sumeq.ErrUnavailable) {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+	perKill := *auditRequests / *auditKills
+	for n := 0; n < *auditRequests && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		// It keeps at most one round of harms ahead, and never stands still.
+		size := min(1+perKill/60, *auditRequests-n)
+		if ahead := n/perKill - int(c.kills.Load()); ahead > 0 {
+			size = 1
+		} else if ahead < 0 {
+			size = min(4*size, *auditRequests-n)
+		}
+		var batch []sumeq.Request
+		for range size {
+			r := testkit.Request(fmt.Sprint("r", n))
+			r.Priority = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3]
+			batch, n = append(batch, r), n+1
+		}
+		batch = append(batch, testkit.Request(fmt.Sprint("r", random.IntN(n))))
+		insist(func() error {
+			outcomes, err := client.EnqueueMany(ctx, batch)
+			for i, o := range outcomes {
+				if o.Err == nil {
+					c.acknowledged[batch[i].ID] = true
+				}
+			}
+			return err
+		})
+		if id := fmt.Sprint("r", n-1-random.IntN(min(n, 10*size))); random.IntN(2) == 0 && !c.canceled[id] {
+			insist(func() error {
+				rec, err := client.Cancel(ctx, id)
+				c.canceled[id] = rec.Cancel != ""
+				return err
+			})
+		}
+	}
+}

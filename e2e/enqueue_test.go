@@ -1,0 +1,161 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func TestOneProcessEnqueuesAnotherSubmitsAndTheResultIsReadBack(t *testing.T) {
+	s := newRealStack(t, sume{JobTime: 100 * time.Millisecond, CostDelay: 700 * time.Millisecond})
+	s.Spawn()
+	out := s.Run("enqueue", "--kind", "video", "--model", "m", "--prompt", "waves", "--input", `{"duration":4}`, "--label", "team=a;b", "--wait").OK(t)
+	id, printed, _ := strings.Cut(out, "\n")
+	rec := testkit.Decode[sumeq.Record](t, printed)
+	require.Equal(t, id, rec.ID)
+	require.EqualValues(t, 40, *rec.CostUSDCents)
+	require.Equal(t, map[string]string{"team": "a;b"}, rec.Labels)
+	require.Equal(t, `{"duration":4,"model":"m","prompt":"waves"}`, s.Sends()[0].Body)
+	require.Equal(t, rec, testkit.Decode[sumeq.Record](t, s.HTTP("GET", "/v1/requests/"+id, "").Body))
+
+	s.Sume.Inject(sumetest.Submit, refusal(400, "invalid_request"))
+	exit := s.Run("enqueue", "--id", "bad", "--kind", "image", "--prompt", "p", "--wait")
+	require.Equal(t, 5, exit.Code)
+	require.Contains(t, exit.Err, s.Sends()[1].RequestID)
+	require.Equal(t, 2, s.Run("enqueue", "--id", "bad", "--kind", "image", "--prompt", "another").Code)
+	require.Contains(t, s.Run("enqueue", "--kind", "image", "--input", `{"mode":"sync"}`).Err, "input.mode")
+}
+
+func TestAFileIsCheckedWholeAndARepeatBuysNothingTwice(t *testing.T) {
+	s := newStack(t, sume{})
+	file := func(text string, more ...string) testkit.Exit {
+		return s.RunWith(text, nil, "enqueue", append([]string{"--file", "-", "--kind", "image", "--model", "m", "--batch", "b"}, more...)...)
+	}
+	bad := file("prompt,duration,priority\nkite,4,low\nboat,long,low\nfox,4,urgent\n")
+	require.Equal(t, 2, bad.Code)
+	require.Contains(t, bad.Err, "row 3, column duration")
+	require.Contains(t, bad.Err, "row 4, column priority")
+
+	const clean = "prompt,duration\nkite,4\nboat,5\nkite,4\n"
+	dry := file(clean, "--dry-run")
+	require.Len(t, strings.Split(strings.TrimSpace(dry.OK(t)), "\n"), 3)
+	require.Contains(t, dry.Err, "3 new, 0 already known, 0 conflicting")
+	require.Zero(t, s.Status().States[sumeq.Queued])
+
+	require.Contains(t, file(clean, "--limit", "2").OK(t), "2 new, 0 already known")
+	require.Contains(t, file("\ufeffDuration;Prompt\r\n5;boat\r\n4,0;kite\r\n4;kite\r\n").OK(t), "1 new, 2 already known")
+	s.Start()
+	waited := file(clean, "--wait")
+	require.Equal(t, 3, strings.Count(waited.OK(t), `"state":"completed"`))
+	require.Contains(t, waited.Err, "0 new, 3 already known")
+	s.RequireCharges(3)
+
+	file("id,prompt\nx,one\n").OK(t)
+	conflict := file("id,prompt\ny,new\nx,two\n")
+	require.Equal(t, 2, conflict.Code)
+	require.Contains(t, conflict.Err, "row 3, column id")
+	require.Contains(t, conflict.Err, "1 new, 0 already known, 1 conflicting")
+	_, err := s.Client.Get(t.Context(), "y")
+	require.ErrorIs(t, err, sumeq.ErrNotFound)
+}
+
+func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
+	const n = 8000
+	s := newRealStack(t, sume{})
+	text := []byte("prompt\n")
+	for i := range n {
+		text = fmt.Appendf(text, "picture %d\n", i)
+	}
+	path := filepath.Join(t.TempDir(), "rows.csv")
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	link := s.Link()
+	link.Delay.Store(int64(100 * time.Millisecond))
+	args := []string{"--file", path, "--kind", "image", "--model", "m"}
+	first, err := rig.Start(t.TempDir(), s.Env("REDIS_URL=redis://"+link.Addr), testkit.Program(t, "enqueue"), args...)
+	require.NoError(t, err)
+	s.Until("some rows are stored", func() bool { return s.Status().States[sumeq.Queued] > 0 })
+	first.Kill()
+	require.Less(t, s.Status().States[sumeq.Queued], int64(n))
+
+	s.Run("enqueue", args...).OK(t)
+	info, err := s.Inspector.GetQueueInfo(defaultQueue)
+	require.NoError(t, err)
+	require.Equal(t, [2]int64{n, n}, [2]int64{s.Status().States[sumeq.Queued], int64(info.Pending)})
+}
+
+func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
+	s := newStack(t, sume{})
+	for _, setting := range []string{
+		"SUME_API_KEY=", "SUME_API_KEY=two TOPSECRET", "SUME_API_KEY_FILE=/no/such/file", "SUME_API_BASE_URL=http://api.example",
+		"REDIS_URL=redis://:TOPSECRET^@host", "REDIS_URL=mysql://:TOPSECRET@host", "SUMEQ_LISTEN=0.0.0.0:8080", "SUMEQ_LISTEN=:8080", "SUMEQ_LISTEN=8080",
+		"SUMEQ_MAX_ATTEMPTS=0", "SUMEQ_MAX_ATTEMPTS=many", "SUMEQ_RETENTION=30d", "SUMEQ_LOG_LEVEL=loud",
+		"SUMEQ_ROUTES=music=https://evil.example/x", "SUMEQ_ROUTES=music=/v1/../x", "SUMEQ_ALERT_URL=hooks.example/TOPSECRET",
+		"SUMEQ_CALLBACK_ALLOW=https://a.example", "SUMEQ_CALLBACK_ALLOW=https://a.example/path", "SUMEQ_CALLBACK_SECRET=TOPSECRET!",
+	} {
+		exit := s.RunWith("", []string{setting}, "worker")
+		name, _, _ := strings.Cut(setting, "=")
+		require.Equal(t, 2, exit.Code, setting)
+		require.Contains(t, exit.Err, name)
+		require.NotContains(t, exit.Err, "TOPSECRET")
+		require.Contains(t, s.Run("worker", "--help").OK(t), name)
+	}
+	for _, program := range []string{"worker", "enqueue", "sumeqctl"} {
+		require.Contains(t, s.Run(program, "--version").OK(t), program+" ")
+	}
+}
+
+func TestTheDemoRunsItsSamplesAndItsCurlLineWorks(t *testing.T) {
+	s := newStack(t, sume{})
+	// The environment names a Sume and a Redis, and the demo must touch neither.
+	demo, err := rig.StartWorker(t.TempDir(), s.Env("SUME_API_KEY_FILE=/no/such/file"), testkit.Program(t, "worker"), "--demo")
+	require.NoError(t, err)
+	defer demo.Kill()
+	s.Until("the samples have ended", func() bool { return regexp.MustCompile(`demo-throttled +completed +sends: 2`).MatchString(demo.Log()) })
+	require.Regexp(t, `demo-archived +archived .*request_id req_`, demo.Log())
+
+	s.URL = demo.URL
+	require.Contains(t, demo.Log(), s.URL+"/dashboard/")
+	require.Contains(t, s.HTTP("GET", "/dashboard/", "").Body, "sumeq.js")
+	require.Contains(t, s.HTTP("GET", "/dashboard/api/queues", "").Body, "sume-poll")
+	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", regexp.MustCompile(`-d '(.*)'`).FindStringSubmatch(demo.Log())[1]).Status)
+	require.Contains(t, s.HTTP("GET", "/v1/requests/my-first?wait=60s", "").Body, `"state":"completed"`)
+	require.Empty(t, s.Sends())
+	require.Zero(t, s.Redis.DBSize(t.Context()).Val())
+	demo.Signal(syscall.SIGINT)
+	require.Zero(t, awaitExit(s, demo))
+}
+
+func TestTheGoPackageWorksFromAnotherModule(t *testing.T) {
+	s := newRealStack(t, sume{})
+	dir := t.TempDir()
+	root, err := filepath.Abs("..")
+	require.NoError(t, err)
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/consumer")))
+	for _, name := range []string{"go.mod", "go.sum"} { // the same versions, so that nothing is downloaded
+		text, err := os.ReadFile(filepath.Join(root, name))
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), text, 0o600))
+	}
+	run := func(args ...string) string {
+		cmd := rig.Command([]string{"REDIS_URL=" + s.RedisURL, "WORKER=" + testkit.Program(t, "worker")}, "go", args...)
+		cmd.Dir = dir
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, string(out))
+		return string(out)
+	}
+	run("mod", "edit", "-module=example.com/shop", "-require=github.com/sumeq/sumeq@v0.0.0", "-replace=github.com/sumeq/sumeq="+root)
+	require.Contains(t, run("test", "-count=1", "-v", "."), "--- PASS: TestHeroImage")
+	require.NotRegexp(t, `asynq|sumetest|miniredis|prometheus`, run("list", "-deps", "github.com/sumeq/sumeq"))
+}

@@ -1,0 +1,149 @@
+package sheet
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+func read(text string) ([]Row, error) {
+	return Read(strings.NewReader(text), Options{Defaults: request.Request{Kind: "image"}, Ignore: []string{"Notes"}})
+}
+
+func requests(t *testing.T, text string) (list []request.Request) {
+	t.Helper()
+	rows, err := read(text)
+	require.NoError(t, err)
+	for _, row := range rows {
+		list = append(list, row.Request)
+	}
+	return list
+}
+
+const clean = `id,kind,prompt,duration,generate_audio,aspect_ratio,input.guidance,label.team,run_at
+007,video,1984,4,true,16:9,7.5,web,2027-03-01T09:00:00Z
+café,,"a ""red"" kite, high
+above",,,,,,
+`
+
+func TestCellsHaveTheirFieldsTypes(t *testing.T) {
+	require.Equal(t, []request.Request{{
+		ID: "007", Kind: "video", Priority: "default", Labels: map[string]string{"team": "web"}, RunAt: time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC),
+		Input: []byte(`{"aspect_ratio":"16:9","duration":4,"generate_audio":true,"guidance":7.5,"prompt":"1984"}`),
+	}, {
+		ID: "café", Kind: "image", Priority: "default", Input: []byte(`{"prompt":"a \"red\" kite, high\nabove"}`),
+	}}, requests(t, clean))
+
+	for text, want := range map[string]string{
+		"prompt\nsalt, pepper; a 12\" plate\n":                                   `{"prompt":"salt, pepper; a 12\" plate"}`,
+		"input.code,input.n,input.s,input.o\n007,-0.50,\"\"\"12\"\"\",[1]\n":     `{"code":"007","n":-0.5,"o":[1],"s":"12"}`,
+		"image_urls\nhttps://a.example/w_1,h_2/x.png, https://a.example/y.png\n": `{"image_urls":["https://a.example/w_1,h_2/x.png","https://a.example/y.png"]}`,
+		"input\tprompt\n{\"model\":\"m\"}\tp\n":                                  `{"model":"m","prompt":"p"}`,
+	} {
+		require.Equal(t, want, string(requests(t, text)[0].Input))
+	}
+}
+
+func TestEveryWayOfSavingGivesTheSameRequests(t *testing.T) {
+	with := func(oldNew ...string) string { return strings.NewReplacer(oldNew...).Replace(clean) }
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(with(", ", ", ", ",", "\t", "\n", "\r\n"))
+	require.NoError(t, err)
+	const first = `{"id":"007","kind":"video","labels":{"team":"web"},"run_at":"2027-03-01T09:00:00Z",` +
+		`"input":{"prompt":"1984","duration":4,"generate_audio":true,"aspect_ratio":"16:9","guidance":7.5}}`
+	const second = `{"id":"café","input":{"prompt":"a \"red\" kite, high\nabove"}}`
+	for name, text := range map[string]string{
+		"BOM and CRLF":    "\ufeff" + with("\n", "\r\n"),
+		"CR":              with("\n", "\r"),
+		"UTF-16 and tabs": utf16,
+		"European":        "sep=;\n" + with(", ", ", ", ",", ";", "7.5", "7,50", ",4,", ";4,0;"),
+		"header":          with("id,kind", " ID , Kind", "generate_audio", "Generate Audio", "label.team", "Label.Team"),
+		"title and gaps":  "Spring campaign,,,\n\nprompt\n" + with("Z\n", "Z\n,,,\n  \n") + "\n\n",
+		"spreadsheet":     with("true", "TRUE", "16:9", "16:09:00", ",4,", ", 4.00 ,", "video", "Video", "T09:00:00Z", " 10:00 +01:00"),
+		"more columns":    with("run_at", "run_at,notes,", "00Z", "00Z,ask Legal,"),
+		"joined files":    with("café", strings.Split(clean, "\n")[0]+"\ncafé"),
+		"JSON Lines":      "\ufeff" + first + "\r\n\r\n" + second,
+		"JSON array":      "[\n" + first + ",\n" + second + "]\n",
+	} {
+		t.Run(name, func(t *testing.T) { require.Equal(t, requests(t, clean), requests(t, text)) })
+	}
+}
+
+func TestWhatIsAmbiguousOrWrongIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                              "no requests",
+		"prompt\n":                                      "no requests",
+		"a kite\na boat\n":                              "no header",
+		"prompt\ncaf\xe9\n":                             "line 2 is not UTF-8",
+		"p\x00r\x00":                                    "line 1 is not UTF-8",
+		"PK\x03\x04":                                    ".xlsx",
+		"prompt,Colour\na,red\n":                        `row 1, column "Colour": is unknown: rename it input.colour`,
+		"prompt,input.prompt\na,b\n":                    "appears twice",
+		"id,prompt\na,salt, pepper\n":                   "row 2: cell 3",
+		"id,prompt\na,\"open\nb,kite\n":                 "row 2: a quote is not closed",
+		"id,prompt\nTotal,\n":                           "row 2: has nothing for Sume",
+		"id,prompt\n1.23457E+11,a\n":                    "row 2, column id: a spreadsheet has rounded",
+		"id,prompt\na,one\na,two\n":                     "row 3, column id: \"a\" conflicts with row 2",
+		"a,m,kite\nid,model,prompt\nb,m,boat\n":         "row 1: looks like a request",
+		"prompt,run_at\n\"a\nb\",\n\nc,03/04/2027\n":    `row 4, column run_at: "03/04/2027" is ambiguous`,
+		"prompt,run_at\na,2027-03-04 09:00\n":           "--timezone",
+		"prompt,run_at\na,2027-02-30T09:00:00Z\n":       "not a real date",
+		"prompt;input.seed\na;1.234\n":                  "ambiguous",
+		"prompt,input.seed\na,\"1,234\"\n":              "ambiguous",
+		"prompt,duration\na,4s\n":                       "not a number",
+		"prompt,mode\na,sync\n":                         "row 2, column input.mode",
+		"{\"input\":{}}\n\n{\"prompt\":\"a\"}\n":        "row 3, column prompt: is not a known field",
+		"{\"input\":{}}\n{\"input\":{}\n{\"input\":{}}": "row 2: not valid JSON",
+		`[{"input":{}},{"input":{"a":1,"a":2}}]`:        "row 2, column input.a: appears twice",
+		`[{"input":{}},`:                                "not valid JSON",
+		"duration\n" + strings.Repeat("x\n", 999):       "stopped after 50 errors",
+	} {
+		rows, err := read(text)
+		require.ErrorContains(t, err, want, text)
+		require.Empty(t, rows)
+	}
+}
+
+func TestIDsComeFromContentAndNotFromPlace(t *testing.T) {
+	rows := []string{"kite,web", "boat,web", "kite,ads", "kite,web"}
+	teamOf := func() map[string]string {
+		teams := map[string]string{}
+		for _, r := range requests(t, "prompt,label.team\n"+strings.Join(rows, "\n")) {
+			teams[r.ID] = r.Labels["team"]
+		}
+		return teams
+	}
+	before := teamOf()
+	require.Len(t, before, 4)
+	slices.Reverse(rows)
+	require.Equal(t, before, teamOf())
+	// Part of the stored format: with other ids, every file would buy again.
+	require.Equal(t, "row-3ca5becf963e5267a2205bd1-1", requests(t, "prompt\nboat")[0].ID)
+	require.Contains(t, before, "row-3ca5becf963e5267a2205bd1-1")
+}
+
+func TestTimesWithoutAZoneTakeTheGivenOne(t *testing.T) {
+	at, err := ParseTime("2027-03-01 9:30", time.FixedZone("", 3600))
+	require.NoError(t, err)
+	require.Equal(t, time.Date(2027, 3, 1, 8, 30, 0, 0, time.UTC), at)
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(clean)
+	f.Add("Title\nprompt;input.x;labels;image_urls\na;1,5;{\"a\":\"b\"};https://a b\n")
+	f.Add(`[{"id":"a","input":{"prompt":"p"}}]` + "\n" + `{"input":{}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		rows, err := read(text)
+		require.Equal(t, err == nil, len(rows) > 0)
+		for _, row := range rows {
+			again, err := Options{}.Rules.Check(row.Request)
+			require.NoError(t, err)
+			require.Equal(t, row.Key, again.Key)
+		}
+	})
+}
