@@ -35,7 +35,7 @@ type browser struct {
 func openBrowser(s *testkit.Stack) *browser {
 	testkit.NeedProgram(s.T, "chromium")
 	opts := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath("chromium"), chromedp.WindowSize(1400, 900), chromedp.WSURLReadTimeout(testkit.Patience),
+		chromedp.ExecPath("chromium"), chromedp.WindowSize(1600, 950), chromedp.WSURLReadTimeout(testkit.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	})
@@ -134,7 +134,7 @@ func TestBrowser(t *testing.T) {
 			chromedp.Click(chromedp.Search(fmt.Sprintf(`//li[contains(., %q)]`, item))), chromedp.Sleep(500*time.Millisecond))
 	}
 	choose("Archive All")
-	b.see("Refused: archiving all is refused")
+	b.see("Refused: asynq's archive lists only")
 	b.screenshot("refused")
 
 	choose("Delete All")

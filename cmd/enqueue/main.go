@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 	_ "time/tzdata" // for --timezone in an image that has no zone files
 
@@ -60,7 +61,10 @@ type command struct {
 	zone  *time.Location
 }
 
-func main() { cli.Main("enqueue", run) }
+func main() {
+	debug.SetGCPercent(40) // a whole file is held until it has been checked, so keep little garbage beside it
+	cli.Main("enqueue", run)
+}
 
 func run(ctx context.Context, args []string, std cli.IO) error {
 	c := command{std: std}

@@ -108,7 +108,7 @@ func (d *dashboard) targets(w http.ResponseWriter, r *http.Request, c click) ([]
 		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 1<<20), &body)
 		return body.IDs, err
 	case c.verb == "archive":
-		return nil, errors.New("archiving all is refused, because asynq's archive lists only 9,999 tasks. Pause the queue to hold it")
+		return nil, errors.New("asynq's archive lists only 9,999 tasks, so archiving all could strand some; pause the queue to hold it")
 	}
 	const step = 5000
 	key, isList := queue.Key(c.queue, c.tab), c.tab == "pending" || c.tab == "active"

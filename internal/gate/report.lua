@@ -43,11 +43,11 @@ local function learnSlots(s, a)
     s.unseen = s.unseen + (unseen - s.unseen) / math.max(8, math.min(running, 100))
     if active and active < running and a.limited then
       -- Slots stood free although we held all that we allowed ourselves.
-      s.extra, s.calm = math.min(s.extra + 0.3, l.queued_jobs_limit), 0
+      s.extra, s.calm = math.min(s.extra + 0.5, l.queued_jobs_limit), 0
       if queued and queued > running / 2 then s.sitting = now end
     elseif active and active >= running then
       s.calm = s.calm + 1
-      s.extra = math.max(0, s.extra - s.calm / 2000)
+      s.extra = math.max(0, s.extra - s.calm / 3000)
     end
   elseif a.started and not s.running then
     s.window = math.max(s.window or FIRST_WINDOW, math.min((s.window or FIRST_WINDOW) + 1, 2 * a.held))

@@ -18,6 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/gate"
 	"github.com/sumeq/sumeq/internal/metrics"
 	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/tasks"
@@ -25,19 +26,20 @@ import (
 )
 
 // Run serves on listener and works until ctx ends, and then drains. The settings must have passed their Check.
-func Run(ctx context.Context, cfg config.Worker, rdb redis.UniversalClient, listener net.Listener, log zerolog.Logger) error {
+func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net.Listener, log zerolog.Logger) error {
 	defer listener.Close()
 	rules, err1 := cfg.Rules()
 	routes, err2 := cfg.Paths()
 	base, err3 := cfg.BaseURL()
 	key, err4 := cfg.Key()
 	signer, err5 := cfg.Signer()
-	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
+	busy, err6 := redisconn.Pipelined(rdb) // for the scripts that run for each task
+	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return err
 	}
 	sume := sumeclient.New(base, key)
 	defer sume.Close()
-	store := record.NewStore(rdb, rules.Own())
+	store := record.NewStore(busy, rules.Own())
 	defer store.Close()
 	fleet := status.Reader{Redis: rdb, Store: store, Gate: gate.New(rdb, cfg.Gate())}
 	counters, registry := metrics.New(fleet)
@@ -47,7 +49,7 @@ func Run(ctx context.Context, cfg config.Worker, rdb redis.UniversalClient, list
 
 	group, ctx := errgroup.WithContext(ctx)
 	handlers := &tasks.Worker{
-		Redis: rdb, Store: store, Gate: fleet.Gate, Sume: sume, Metrics: counters, Log: log,
+		Redis: busy, Store: store, Gate: fleet.Gate, Sume: sume, Metrics: counters, Log: log,
 		Routes: routes, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention, Drain: cfg.Drain,
 		AlertURL: cfg.AlertURL, CallbackOrigins: rules.CallbackOrigins, CallbackSigner: signer,
 	}
