@@ -17,7 +17,7 @@ func Example() {
 	ctx := context.Background()
 	client, err := sumeq.Open(redisURL)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer client.Close()
 
@@ -27,11 +27,11 @@ func Example() {
 		Input: json.RawMessage(`{"model":"gpt-image-2","prompt":"a red kite"}`),
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	rec, err := client.Wait(ctx, "sku-1042-hero")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(rec.State, len(rec.Artifacts))
 	// Output: completed 1

@@ -84,12 +84,12 @@ func (w *world) command(program string, args ...string) (took time.Duration, pea
 	for {
 		select {
 		case <-p.Exited():
-			if !p.ProcessState.Success() {
+			if !p.Cmd.ProcessState.Success() {
 				panic(p.Log())
 			}
 			return time.Since(began), peakMB
 		case <-time.After(20 * time.Millisecond):
-			peakMB = max(peakMB, residentMB(p.Process.Pid))
+			peakMB = max(peakMB, residentMB(p.Cmd.Process.Pid))
 		}
 	}
 }

@@ -17,6 +17,13 @@ func benchHolds() {
 	}
 	deadKey(plainFleet, unauthorized) // it archives a task at its first 401
 
+	header("From kill -9 during a submit to the next send of that request (5 runs)", "Median", "Longest")
+	var times []time.Duration
+	for run := range 5 {
+		times = append(times, recovery(time.Duration(run)*450*time.Millisecond))
+	}
+	row(fmt.Sprintf("%.1f s", quantile(times, 0.5).Seconds()), fmt.Sprintf("%.1f s", quantile(times, 1).Seconds()))
+
 	header("Redis commands a second at the largest plan, those inside scripts included", "Replicas", "1,000 waiting", "100,000 waiting")
 	for _, n := range fleetSizes() {
 		row(strconv.Itoa(n), commandRate(n, 1000), commandRate(n, 100_000))
@@ -46,6 +53,24 @@ func deadKey(c contender, stopped func(*world) int64) {
 		resumed = fmt.Sprintf("%.1f s", time.Since(fixed).Seconds())
 	}
 	row(c.name, strconv.FormatInt(lost, 10), resumed)
+}
+
+// recovery kills the replica that also leads the sweep, which is the slowest case.
+func recovery(after time.Duration) time.Duration {
+	w := newWorld(sumetest.Config{}, 0)
+	defer w.close()
+	sends := func(n int) {
+		if !rig.Until(3*time.Minute, func() bool { return len(w.sume.Calls(sumetest.Submit)) == n }) {
+			panic("the request was not sent")
+		}
+	}
+	w.sume.Inject(sumetest.Submit, sumetest.Fault{Delay: time.Hour})
+	sumeqFleet(1).start(ctx, w, scenario{}, samples("r-", 1, sumeq.Low))
+	sends(1)
+	w.startSumeq(1)
+	time.Sleep(after)
+	w.workers[0].Kill()
+	return timed(func() { sends(2) })
 }
 
 func commandRate(replicas, waiting int) string {

@@ -24,7 +24,7 @@ func idle(c contender) {
 	w := newWorld(sumetest.Config{}, 0)
 	defer w.close()
 	enqueue := c.start(ctx, w, scenario{}, samples("first-", 1, sumeq.Low))
-	pid := w.workers[0].Process.Process.Pid
+	pid := w.workers[0].Cmd.Process.Pid
 	time.Sleep(2 * time.Second)
 	const span = 15
 	before := cpuSeconds(pid)

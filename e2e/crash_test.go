@@ -27,7 +27,7 @@ func awaitExit(s *testkit.Stack, w *rig.Worker) int {
 	case <-time.After(testkit.Patience):
 		s.T.Fatal("the worker did not exit")
 	}
-	return w.ProcessState.ExitCode()
+	return w.Cmd.ProcessState.ExitCode()
 }
 
 func TestTheSweepTakesOverFromAKilledWorker(t *testing.T) {

@@ -46,7 +46,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 		}
 	}
 	if redisErr != nil {
-		fmt.Fprintf(c.std.Err, "dry run: %d rows are valid; Redis did not answer, so it is not known which are new\n", len(rows))
+		fmt.Fprintf(c.std.Err, "dry run: %d rows are valid; which are new is not known: %v\n", len(rows), redisErr)
 		return nil
 	}
 

@@ -130,11 +130,12 @@ func (c *command) input() ([]byte, error) {
 			continue
 		}
 		value, err := jsontext.AppendQuote(nil, text)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, fmt.Errorf("--%s: must be UTF-8", name)
-		} else if input[name] != nil {
+		case input[name] != nil:
 			return nil, fmt.Errorf("--%s: --input has a %[1]s too", name)
-		} else if input == nil {
+		case input == nil:
 			input = map[string]jsontext.Value{}
 		}
 		input[name] = value

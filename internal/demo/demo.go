@@ -91,8 +91,8 @@ func runSamples(ctx context.Context, store *record.Store, out io.Writer) error {
 	)
 	for _, o := range outcomes {
 		e, err := store.Wait(ctx, o.Record.ID)
-		if ctx.Err() != nil {
-			return nil
+		if errors.Is(err, context.Canceled) {
+			break
 		} else if err = errors.Join(o.Err, err); err != nil {
 			return err
 		}

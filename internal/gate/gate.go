@@ -22,15 +22,15 @@ var sources embed.FS
 
 // script joins a script with the functions that it shares with the others.
 func script(name string) *redis.Script {
-	source := queue.Lua
+	source := []byte(queue.Lua)
 	for _, file := range []string{"limits.lua", "holds.lua", name} {
 		text, err := sources.ReadFile(file)
 		if err != nil {
 			panic(err)
 		}
-		source += string(text)
+		source = append(source, text...)
 	}
-	return redis.NewScript(source)
+	return redis.NewScript(string(source))
 }
 
 var admitScript = script("admit.lua")

@@ -20,7 +20,7 @@ var commitLua string
 
 var commitScript = redis.NewScript(queue.Lua + commitLua)
 
-// ErrUnchanged, returned by a Change, leaves the record as it is and is no failure.
+// ErrUnchanged is how a Change leaves the record as it is. It is no failure.
 var ErrUnchanged = errors.New("unchanged")
 
 // A Change edits an entry. It may run more than once, each time on a fresh copy.

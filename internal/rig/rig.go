@@ -53,7 +53,7 @@ func Build(dir string) error {
 
 // A Process is a child whose output goes to a file.
 type Process struct {
-	*exec.Cmd
+	Cmd *exec.Cmd
 	LogPath string
 	exited  chan struct{}
 }
@@ -75,7 +75,7 @@ func Start(dir string, env []string, program string, args ...string) (*Process, 
 	}
 	defer log.Close()
 	p := &Process{Cmd: Command(env, program, args...), LogPath: log.Name(), exited: make(chan struct{})}
-	p.Stdout, p.Stderr = log, log
+	p.Cmd.Stdout, p.Cmd.Stderr = log, log
 	if err := p.Cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func Start(dir string, env []string, program string, args ...string) (*Process, 
 }
 
 // Signal sends a signal. A process that has exited ignores it.
-func (p *Process) Signal(s syscall.Signal) { _ = p.Process.Signal(s) }
+func (p *Process) Signal(s syscall.Signal) { _ = p.Cmd.Process.Signal(s) }
 
 // Exited is closed when the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }

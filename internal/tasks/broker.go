@@ -3,6 +3,7 @@ package tasks
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -35,7 +36,7 @@ func (b broker) Eval(ctx context.Context, script string, keys []string, args ...
 }
 
 func (b broker) after(keys []string, cmd *redis.Cmd) *redis.Cmd {
-	if len(keys) < 3 || !(strings.HasSuffix(keys[1], ":lease") || strings.HasSuffix(keys[2], ":lease")) {
+	if len(keys) < 3 || !slices.ContainsFunc(keys, func(key string) bool { return strings.HasSuffix(key, ":lease") }) {
 		return cmd
 	}
 	// An acknowledgement: its lane has room again, and its next step may be due.

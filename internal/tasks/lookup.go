@@ -29,7 +29,7 @@ func (w *Worker) lookup(ctx context.Context, e *record.Entry) outcome {
 	// The list has no filter by key, so all the lookups that wait share one pass over it.
 	f := w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
 	// A dead job is the verdict on this request, unless a person has asked for another.
-	if q.job.ID != "" && !(q.job.Dead() && (e.KeySpent || f != nil)) {
+	if q.job.ID != "" && (!q.job.Dead() || (!e.KeySpent && f == nil)) {
 		return outcome{bought: q.job.ID, change: func(e *record.Entry) { e.Accept(q.job.ID) }}
 	}
 	return outcome{change: func(e *record.Entry) {

@@ -55,10 +55,11 @@ func (w *Worker) conclude(ctx context.Context, c *claim, e *record.Entry, r sume
 		var final bool
 		e.CostUSDCents, final = job.Cost()
 		e.Error, e.ReadErrors, e.NotFound = nil, 0, 0
-		if job.Status == sumeclient.Completed {
+		switch job.Status {
+		case sumeclient.Completed:
 			e.Artifacts, e.Costing = job.Result.Artifacts, !final
 			e.After(retrypolicy.PollWait(r.PollAfter))
-		} else if job.Status == sumeclient.Failed {
+		case sumeclient.Failed:
 			f := failure(cmp.Or(job.Error, &sumeclient.Refusal{Message: "Sume gave no reason", RequestID: r.RequestID()}), retrypolicy.Fix)
 			f.Code = cmp.Or(f.Code, retrypolicy.CodeJobFailed)
 			e.Note(f)
