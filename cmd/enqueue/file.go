@@ -35,7 +35,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	}
 	rows, err := c.readFile(sheet.Options{Rules: rules, Defaults: defaults, Ignore: c.Ignore, Zone: c.zone})
 	if err != nil {
-		return cli.WithCode(cli.ExitUsage, fmt.Errorf("%w\nnothing was enqueued", err))
+		return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\n%w", err))
 	}
 	if c.Limit != nil {
 		rows = rows[:min(len(rows), *c.Limit)]

@@ -53,7 +53,7 @@ func Build(dir string) error {
 
 // A Process is a child whose output goes to a file.
 type Process struct {
-	Cmd *exec.Cmd
+	Cmd     *exec.Cmd
 	LogPath string
 	exited  chan struct{}
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/width"
 )
 
 // A cell is text that is not empty, and the separator of its file.
@@ -34,25 +36,33 @@ func asBool(c cell) (jsontext.Value, error) {
 }
 
 var (
-	decimal    = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:([.,])(\d+))?$`)
-	scientific = regexp.MustCompile(`^-?\d([.,]\d+)?E\+\d\d$`)
+	decimal  = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:([.,])(\d+))?$`)
+	exponent = regexp.MustCompile(`^-?\d([.,]\d+)?[eE][+-]\d\d?$`)
+	// Spreadsheets write a number of twelve digits or more in this form, and lose the last ones.
+	rounded = regexp.MustCompile(`^-?\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$`)
+	grouped = regexp.MustCompile(`^-?[1-9]\d{0,2}([., ']\d{3})+([.,]\d+)?$`)
 )
 
 func asNumber(c cell) (jsontext.Value, error) {
+	c.text = width.Fold.String(c.text) // East Asian keyboards type ４
+	if exponent.MatchString(c.text) {
+		n, _ := strconv.ParseFloat(strings.Replace(c.text, ",", ".", 1), 64)
+		return strconv.AppendFloat(nil, n, 'f', -1, 64), notRounded(c.text)
+	}
 	m := decimal.FindStringSubmatch(c.text)
+	// Only in a file with no semicolons is 1.234 sure to be a decimal.
+	if grouped.MatchString(c.text) && (m == nil || m[3] == "," || c.separator == ';') {
+		return nil, fmt.Errorf("%.40q is ambiguous: write thousands with no separator, and add a 0 to a decimal with three places", c.text)
+	}
 	if m == nil || m[2]+m[4] == "" {
-		return nil, cmp.Or(notRounded(c.text), fmt.Errorf("%.40q is not a number: write it as 4 or 4.5, with no unit", c.text))
+		return nil, fmt.Errorf("%.40q is not a number: write it as 4 or 4.5, with no unit", c.text)
 	}
-	sign, whole, mark, fraction := m[1], strings.TrimLeft(m[2], "0"), m[3], m[4]
-	// Files with semicolons come from places where a dot groups thousands.
-	if len(fraction) == 3 && whole != "" && len(whole) <= 3 && (mark == "," || c.separator == ';') {
-		return nil, fmt.Errorf("%q is ambiguous: write %s%s for thousands, or %s.%s0 for a decimal", c.text, whole, fraction, whole, fraction)
-	}
-	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+strings.TrimRight(fraction, "0"), ".")), nil
+	sign, whole, fraction := m[1], strings.TrimLeft(m[2], "0"), strings.TrimRight(m[4], "0")
+	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+fraction, ".")), nil
 }
 
 func notRounded(text string) error {
-	if scientific.MatchString(text) {
+	if rounded.MatchString(text) {
 		return fmt.Errorf("a spreadsheet has rounded this to %q: format the column as text and enter it again", text)
 	}
 	return nil
@@ -97,10 +107,10 @@ var leadingZero = regexp.MustCompile(`^(0\d|\+)`)
 
 // asWritten types a field that sumeq does not know by its looks. Quotes keep it text.
 func asWritten(c cell) (jsontext.Value, error) {
-	switch {
+	switch n := width.Fold.String(c.text); {
 	case strings.EqualFold(c.text, "true") || strings.EqualFold(c.text, "false"):
 		return asBool(c)
-	case scientific.MatchString(c.text), decimal.MatchString(c.text) && c.text != "-" && !leadingZero.MatchString(c.text):
+	case exponent.MatchString(n), grouped.MatchString(n), decimal.MatchString(n) && n != "-" && !leadingZero.MatchString(n):
 		return asNumber(c)
 	case strings.ContainsAny(c.text[:1], `{["`) && jsontext.Value(c.text).IsValid():
 		return asJSON(c)

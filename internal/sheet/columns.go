@@ -119,8 +119,12 @@ func (r *reader) addCells(row tableRow, columns []column, separator rune) {
 	r.add(row.number, d.Request)
 }
 
+var formulaError = regexp.MustCompile(`^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|ERROR!)$`)
+
 func (r *reader) set(d *draft, name string, c cell) (err error) {
 	switch prefix, field, _ := strings.Cut(name, "."); {
+	case formulaError.MatchString(c.text):
+		err = fmt.Errorf("holds the spreadsheet error %s: mend its formula", c.text)
 	case name == "id":
 		d.ID, err = c.text, notRounded(c.text)
 	case name == "kind":

@@ -2,9 +2,12 @@ package sheet
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/request"
 )
@@ -15,14 +18,15 @@ import (
 func (r *reader) nameRows() {
 	alike := map[string][]int{}
 	for _, i := range r.unnamed {
-		alike[r.rows[i].Key] = append(alike[r.rows[i].Key], i)
+		name := contentName(r.rows[i].Request)
+		alike[name] = append(alike[name], i)
 	}
-	for key, group := range alike {
+	for name, group := range alike {
 		// Rows that differ only in what is not bought keep their numbers when the file is sorted.
 		slices.SortStableFunc(group, func(a, b int) int { return compareExtras(r.rows[a].Request, r.rows[b].Request) })
 		for n, i := range group {
 			row := &r.rows[i]
-			row.Checked = row.WithID(fmt.Sprintf("row-%s-%d", strings.ReplaceAll(key, "-", "")[:24], n+1))
+			row.Checked = row.WithID(fmt.Sprintf("row-%s-%d", name, n+1))
 		}
 	}
 
@@ -35,6 +39,14 @@ func (r *reader) nameRows() {
 			r.fail(row.Number, &request.InvalidError{Field: "id", Reason: reason})
 		}
 	}
+}
+
+// contentName also ignores how numbers and accents are spelled. A JSON file that
+// is written again with 4.0 for 4 then conflicts with itself, and buys nothing.
+func contentName(r request.Request) string {
+	input, _ := jsontext.AppendFormat(nil, tidy(string(r.Input)), jsontext.CanonicalizeRawFloats(true)) // an error leaves it as it is
+	sum := sha256.Sum256(append([]byte(r.Kind+"\x00"), input...))
+	return hex.EncodeToString(sum[:12])
 }
 
 func compareExtras(a, b request.Request) int {

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/request"
@@ -160,7 +161,10 @@ func withDefaults[M ~map[string]V, V any](own, defaults M) M {
 	return own
 }
 
-// trim drops the spaces around a cell, and the invisible ones that pasting brings.
-func trim(cell string) string {
-	return strings.TrimSpace(strings.Trim(cell, " \t\u00a0\u200b\ufeff"))
+// tidy gives one spelling to text that looks the same: composed accents, plain
+// spaces, and nothing invisible at its ends.
+func tidy(text string) string {
+	return strings.TrimSpace(strings.Trim(noBreakSpaces.Replace(norm.NFC.String(text)), " \t\u200b\ufeff"))
 }
+
+var noBreakSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ")

@@ -65,6 +65,8 @@ func TestEveryWayOfSavingGivesTheSameRequests(t *testing.T) {
 		"header":          with("id,kind", " ID , Kind", "generate_audio", "Generate Audio", "label.team", "Label.Team"),
 		"title and gaps":  "Spring campaign,,,\n\nprompt\n" + with("Z\n", "Z\n,,,\n  \n") + "\n\n",
 		"spreadsheet":     with("true", "TRUE", "16:9", "16:09:00", ",4,", ", 4.00 ,", "video", "Video", "T09:00:00Z", " 10:00 +01:00"),
+		"full-width":      with("7.5", "７．５", ",4,", ",４,"),
+		"pasted":          "```csv\n" + with("café", "cafe\u0301", "kite, high", "kite,\u00a0high", "7.5", "7.5E+00") + "```\n",
 		"more columns":    with("run_at", "run_at,notes,", "00Z", "00Z,ask Legal,"),
 		"joined files":    with("café", strings.Split(clean, "\n")[0]+"\ncafé"),
 		"JSON Lines":      "\ufeff" + first + "\r\n\r\n" + second,
@@ -86,7 +88,10 @@ func TestWhatIsAmbiguousOrWrongIsNamed(t *testing.T) {
 		"prompt,input.prompt\na,b\n":                    "appears twice",
 		"id,prompt\na,salt, pepper\n":                   "row 2: cell 3",
 		"id,prompt\na,\"open\nb,kite\n":                 "row 2: a quote is not closed",
-		"id,prompt\nTotal,\n":                           "row 2: has nothing for Sume",
+		"prompt,duration\na,4\nTotal,4\n":               "row 3: starts with \"Total\"",
+		"prompt\n#REF!\n":                               "spreadsheet error",
+		"prompt,input.seed\na,12 345\n":                 "ambiguous",
+		"id,prompt\nSee above,\n":                       "row 2: has nothing for Sume",
 		"id,prompt\n1.23457E+11,a\n":                    "row 2, column id: a spreadsheet has rounded",
 		"id,prompt\na,one\na,two\n":                     "row 3, column id: \"a\" conflicts with row 2",
 		"a,m,kite\nid,model,prompt\nb,m,boat\n":         "row 1: looks like a request",
@@ -123,8 +128,9 @@ func TestIDsComeFromContentAndNotFromPlace(t *testing.T) {
 	slices.Reverse(rows)
 	require.Equal(t, before, teamOf())
 	// Part of the stored format: with other ids, every file would buy again.
-	require.Equal(t, "row-3ca5becf963e5267a2205bd1-1", requests(t, "prompt\nboat")[0].ID)
-	require.Contains(t, before, "row-3ca5becf963e5267a2205bd1-1")
+	require.Equal(t, "row-eebb4a01aee1086627b540d5-1", requests(t, "prompt\nboat")[0].ID)
+	require.Equal(t, requests(t, `{"input":{"n":4}}`)[0].ID, requests(t, `{"input":{"n":4.0}}`)[0].ID)
+	require.Contains(t, before, "row-eebb4a01aee1086627b540d5-1")
 }
 
 func TestTimesWithoutAZoneTakeTheGivenOne(t *testing.T) {

@@ -2,11 +2,13 @@ package sheet
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -16,6 +18,8 @@ const oneColumn = '\x1f'
 
 // headerWithin is how many rows of titles and notes may stand above the header.
 const headerWithin = 20
+
+var totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt):?$`)
 
 // A tableRow is the trimmed cells of a row that is not empty, or why it cannot be split.
 type tableRow struct {
@@ -62,6 +66,9 @@ func (r *reader) readTable(data []byte) {
 		case row.number <= header.number || slices.Equal(row.cells, header.cells): // joined files repeat it
 		case row.err != nil:
 			r.fail(row.number, row.err)
+		case row.cells[0] == "```": // the end of a block that was pasted from a chat
+		case totalLabel.MatchString(cmp.Or(row.cells...)):
+			r.fail(row.number, fmt.Errorf("starts with %q, so it looks like a total and not a request: delete or reword it", cmp.Or(row.cells...)))
 		default:
 			r.addCells(row, columns, separator)
 		}
@@ -94,7 +101,7 @@ func rows(data []byte, separator rune) iter.Seq[tableRow] {
 			row.number -= breaksInCells
 			for i, cell := range row.cells {
 				breaksInCells += strings.Count(cell, "\n")
-				row.cells[i] = trim(cell)
+				row.cells[i] = tidy(cell)
 			}
 			if (row.err != nil || filled(row.cells) > 0) && !yield(row) {
 				return
