@@ -109,7 +109,7 @@ func TestABadRequestIsRefusedByFieldWithNothingStored(t *testing.T) {
 	input := func(text string) string { return `{"id":"a","kind":"image","input":` + text + `}` }
 	for text, field := range map[string]string{
 		``: "request", `[]`: "request", body("a") + `x`: "request",
-		`{"kind":"image","input":{}}`: "id", `{"id":7}`: "id", body(" "): "id", body("a\n"): "id", body(strings.Repeat("é", 101)): "id",
+		`{"kind":"image","input":{}}`: "id", `{"id":7}`: "id", body(" "): "id", body(".."): "id", body("a\n"): "id", body(strings.Repeat("é", 101)): "id",
 		`{"id":"a","input":{}}`: "kind", `{"id":"a","kind":"/v1/me","input":{}}`: "kind",
 		`{"id":"a","kind":"image"}`: "input", input(`null`): "input", input(`"text"`): "input", input(`[]`): "input",
 		input(`{"a":{"b":1,"b":2}}`): "input.a.b", input(`{"mode":"sync"}`): "input.mode", input(`{"mode":"subscribe"}`): "input.mode",

@@ -71,6 +71,30 @@ func TestAFileIsCheckedWholeAndARepeatBuysNothingTwice(t *testing.T) {
 	require.ErrorIs(t, err, sumeq.ErrNotFound)
 }
 
+func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
+	s := newStack(t, sume{})
+	file := func(text string) testkit.Exit {
+		return s.RunWith(text, nil, "enqueue", "--file", "-", "--kind", "image")
+	}
+	file("id,prompt\n007,cat\n").OK(t)
+	require.Contains(t, file("id,prompt\n7,cat\n").Err, `"7" is known as "007"`)
+	file("id,prompt\n7,dog\n").OK(t)
+	for _, args := range [][]string{{"--id", ""}, {"--file", ""}, {"--limit", "0"}, {"--id", "a", "--id", "b"}, {"--id", "7", "--dry-run"}} {
+		require.Equal(t, 2, s.Run("enqueue", append(args, "--kind", "image", "--prompt", "p")...).Code, args)
+	}
+	require.Equal(t, 2, s.Run("sumeqctl", "cancel", "--batch", "", "--state", "queued", "--yes").Code)
+	require.Contains(t, s.Run("sumeqctl", "cancel", "7", "--batch", "other", "--yes").Err, "does not match")
+	require.EqualValues(t, 2, s.Status().States[sumeq.Queued])
+
+	s.Cancel("7")
+	require.Contains(t, file("id,prompt\n7,dog\n").Err, "1 known row(s) ended with no result")
+
+	file("prompt,label.sku\nsame,B\n").OK(t)
+	require.Contains(t, file("prompt,label.sku\nsame,B\nsame,A\n").OK(t), "1 new, 1 already known")
+	require.Len(t, listed(s, "--label", "sku=A"), 1)
+	require.Len(t, listed(s, "--label", "sku=B"), 1)
+}
+
 func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
 	const n = 8000
 	s := newRealStack(t, sume{})
@@ -99,7 +123,7 @@ func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 	s := newStack(t, sume{})
 	for _, setting := range []string{
 		"SUME_API_KEY=", "SUME_API_KEY=two TOPSECRET", "SUME_API_KEY_FILE=/no/such/file", "SUME_API_BASE_URL=http://api.example",
-		"REDIS_URL=redis://:TOPSECRET^@host", "REDIS_URL=mysql://:TOPSECRET@host", "SUMEQ_LISTEN=0.0.0.0:8080", "SUMEQ_LISTEN=:8080", "SUMEQ_LISTEN=8080",
+		"REDIS_URL=redis://:TOPSECRET^@host", "REDIS_URL=redis://:12/TOPSECRET@host", "REDIS_URL=mysql://:TOPSECRET@host", "SUMEQ_LISTEN=0.0.0.0:8080", "SUMEQ_LISTEN=:8080", "SUMEQ_LISTEN=8080",
 		"SUMEQ_MAX_ATTEMPTS=0", "SUMEQ_MAX_ATTEMPTS=many", "SUMEQ_RETENTION=30d", "SUMEQ_LOG_LEVEL=loud",
 		"SUMEQ_ROUTES=music=https://evil.example/x", "SUMEQ_ROUTES=music=/v1/../x", "SUMEQ_ALERT_URL=hooks.example/TOPSECRET",
 		"SUMEQ_CALLBACK_ALLOW=https://a.example", "SUMEQ_CALLBACK_ALLOW=https://a.example/path", "SUMEQ_CALLBACK_SECRET=TOPSECRET!",

@@ -41,6 +41,12 @@ func TestWithRedisAwayNothingIsAcknowledgedNothingIsSentAndNothingSpins(t *testi
 	require.Equal(t, testkit.Exit{Err: exit.Err, Code: 3}, exit)
 	require.Contains(t, exit.Err, "Redis")
 
+	away, err := sumeq.Open("redis://" + link.Addr)
+	require.NoError(t, err)
+	defer away.Close()
+	_, err = away.Enqueue(t.Context(), sumeq.Request{ID: "a", Kind: "a-kind-that-only-the-workers-know", Input: raw("{}")})
+	require.ErrorIs(t, err, sumeq.ErrUnavailable)
+
 	s.Enqueue("b")
 	dials := link.Dials.Load()
 	settle()
@@ -218,6 +224,16 @@ func TestTheWorkerRefusesARedisThatWouldLoseWork(t *testing.T) {
 	require.NotZero(t, s.RunWith("", []string{waiver}, "worker").Code)
 	require.NoError(t, s.Redis.ConfigSet(t.Context(), "maxmemory-policy", "noeviction").Err())
 	s.Spawn(waiver)
+}
+
+func TestCloseEndsAWait(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Enqueue("a")
+	ended := make(chan error, 1)
+	go func() { _, err := s.Client.Wait(t.Context(), "a"); ended <- err }()
+	s.Until("it waits", func() bool { return s.Redis.PubSubNumSub(t.Context(), "sumeq:ended").Val()["sumeq:ended"] == 1 })
+	require.NoError(t, s.Client.Close())
+	require.ErrorIs(t, <-ended, sumeq.ErrUnavailable)
 }
 
 func TestAWaiterOutlastsARedisRestart(t *testing.T) {

@@ -17,23 +17,14 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-const (
-	rowsPerStep       = 2000
-	maxConflictsNamed = 50
-)
-
-type summary struct{ created, known, conflicting int }
-
-func (s summary) String() string {
-	return fmt.Sprintf("%d new, %d already known, %d conflicting", s.created, s.known, s.conflicting)
-}
+const rowsPerStep = 2000
 
 func (c *command) enqueueFile(ctx context.Context, defaults request.Request) error {
 	rules, redisErr := c.store.Rules(ctx)
 	if redisErr != nil && !c.DryRun {
 		return redisErr
 	}
-	rows, err := c.readFile(sheet.Options{Rules: rules, Defaults: defaults, Ignore: c.Ignore, Zone: c.zone})
+	rows, err := c.readFile(ctx, sheet.Options{Rules: rules, Defaults: defaults, Ignore: c.Ignore, Zone: c.zone})
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\n%w", err))
 	}
@@ -41,24 +32,11 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 		rows = rows[:min(len(rows), *c.Limit)]
 	}
 	if c.DryRun {
-		if err := printRequests(c.std.Out, rows); err != nil {
-			return err
-		}
+		return c.dryRun(ctx, rows, redisErr)
 	}
-	if redisErr != nil {
-		fmt.Fprintf(c.std.Err, "dry run: %d rows are valid; which are new is not known: %v\n", len(rows), redisErr)
-		return nil
-	}
-
 	fresh, sum, err := c.compare(ctx, rows)
-	switch {
-	case errors.Is(err, request.ErrConflict):
-		return fmt.Errorf("%w\n%s: nothing was enqueued; give the changed rows new ids", err, sum)
-	case err != nil:
+	if err != nil {
 		return err
-	case c.DryRun:
-		fmt.Fprintf(c.std.Err, "dry run: %s\n", sum)
-		return nil
 	}
 	if err := c.storeRows(ctx, fresh, &sum); err != nil {
 		return fmt.Errorf("%w\nstopped after %s; run the same command again to finish", err, sum)
@@ -71,16 +49,42 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	return c.waitFor(ctx, ids(rows))
 }
 
-func (c *command) readFile(opts sheet.Options) ([]sheet.Row, error) {
-	if c.File == "-" {
-		return sheet.Read(c.std.In, opts)
+// dryRun prints the requests and, if Redis answers, how many of them are new.
+func (c *command) dryRun(ctx context.Context, rows []sheet.Row, redisErr error) error {
+	if redisErr != nil {
+		fmt.Fprintf(c.std.Err, "dry run: %d valid; which are new is not known: %v\n", len(rows), redisErr)
+		return printRequests(c.std.Out, rows)
 	}
-	file, err := os.Open(c.File)
-	if err != nil {
-		return nil, err
+	_, sum, err := c.compare(ctx, rows)
+	if err == nil {
+		fmt.Fprintf(c.std.Err, "dry run: %s\n", sum)
 	}
-	defer file.Close()
-	return sheet.Read(file, opts)
+	return errors.Join(printRequests(c.std.Out, rows), err)
+}
+
+func (c *command) readFile(ctx context.Context, opts sheet.Options) ([]sheet.Row, error) {
+	in := c.std.In
+	if c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		in = file
+	}
+	var rows []sheet.Row
+	done := make(chan error, 1)
+	go func() { // a read from a terminal cannot be interrupted
+		var err error
+		rows, err = sheet.Read(in, opts)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return rows, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func printRequests(out io.Writer, rows []sheet.Row) error {
@@ -91,31 +95,6 @@ func printRequests(out io.Writer, rows []sheet.Row) error {
 		}
 	}
 	return buffered.Flush()
-}
-
-// compare returns the rows that Redis does not have yet, and names those that it has in another form.
-func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet.Row, sum summary, err error) {
-	seen := make(map[string]bool, len(rows))
-	var conflicts []error
-	for page := range slices.Chunk(rows, rowsPerStep) {
-		for i, r := range c.store.LoadMany(ctx, ids(page)) {
-			row := &page[i]
-			switch absent := errors.Is(r.Err, request.ErrNotFound); {
-			case absent && !seen[row.ID]:
-				fresh, seen[row.ID] = append(fresh, row), true
-				sum.created++
-			case r.Err != nil && !absent:
-				return nil, sum, r.Err
-			case absent || r.Entry.Matches(row.Key):
-				sum.known++
-			default:
-				if sum.conflicting++; sum.conflicting <= maxConflictsNamed {
-					conflicts = append(conflicts, fmt.Errorf("row %d, column id: %q is %w", row.Number, row.ID, request.ErrConflict))
-				}
-			}
-		}
-	}
-	return fresh, sum, errors.Join(conflicts...)
 }
 
 func (c *command) storeRows(ctx context.Context, rows []*sheet.Row, sum *summary) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
@@ -44,7 +45,7 @@ type flags struct {
 
 	File     string   `placeholder:"PATH" help:"JSON Lines, a JSON array, CSV or TSV; - is standard input." group:"File" xor:"id"`
 	Limit    *int     `placeholder:"N" help:"Check the whole file, but enqueue only its first N rows." group:"File"`
-	Ignore   []string `placeholder:"COLUMN" help:"Columns to skip." group:"File"`
+	Ignore   []string `placeholder:"COLUMN" sep:"none" help:"A column to skip. Repeat it for more." group:"File"`
 	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
 
 	DryRun       bool `help:"Check and print the requests, and store nothing."`
@@ -57,6 +58,7 @@ type flags struct {
 type command struct {
 	flags
 	std   cli.IO
+	rdb   *redis.Client
 	store *record.Store
 	zone  *time.Location
 }
@@ -80,7 +82,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
 	defer rdb.Close()
-	c.store = record.NewStore(rdb, rules)
+	c.rdb, c.store = rdb, record.NewStore(rdb, rules)
 	defer c.store.Close()
 	if c.File != "" {
 		return c.enqueueFile(ctx, req)
@@ -90,8 +92,8 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 
 // request builds the request, or a file's defaults, from the flags.
 func (c *command) request() (r request.Request, err error) {
-	if c.Limit != nil && *c.Limit < 0 {
-		return r, errors.New("--limit: must not be negative")
+	if c.Limit != nil && (*c.Limit < 0 || c.File == "") {
+		return r, errors.New("--limit: takes a number of rows, and needs --file")
 	}
 	if c.Timezone != "" {
 		if c.zone, err = time.LoadLocation(c.Timezone); err != nil {

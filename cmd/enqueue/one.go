@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -14,13 +15,15 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 	if req.ID == "" {
 		req.ID = uuid.NewString()
 	}
-	rules, _ := c.store.Rules(ctx) // without Redis the local ones serve, and the enqueue says that it is away
+	rules, redisErr := c.store.Rules(ctx)
 	checked, err := rules.Check(req)
-	if err != nil {
+	switch {
+	case redisErr != nil && !c.DryRun:
+		return redisErr
+	case err != nil:
 		return fmt.Errorf("%w (see enqueue --help)", err)
-	}
-	if c.DryRun {
-		return cli.PrintJSON(c.std.Out, checked.Request)
+	case c.DryRun:
+		return c.dryRun(ctx, []sheet.Row{{Checked: checked, Number: 1}}, redisErr)
 	}
 	if c.ID == "" {
 		// Before the write, so that a request whose acknowledgement is lost can still be found.

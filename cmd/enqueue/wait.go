@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/request"
 )
@@ -16,6 +17,9 @@ const costGrace = 5 * time.Second
 
 // waitFor prints each request's record, in order, once it has ended.
 func (c *command) waitFor(ctx context.Context, ids []string) error {
+	if c.rdb.PubSubNumSub(ctx, queue.WakeChannel).Val()[queue.WakeChannel] == 0 {
+		fmt.Fprintln(c.std.Err, "no worker is running yet; waiting for one")
+	}
 	bar := c.progress("waiting", len(ids))
 	defer bar.Close()
 	unfinished := 0
@@ -32,6 +36,7 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 			if e.State != request.Completed {
 				unfinished, last = unfinished+1, e
 			}
+			_ = bar.Clear()
 			if err := cli.PrintJSON(c.std.Out, e.Record); err != nil {
 				return err
 			}

@@ -78,17 +78,40 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) error {
 		return err
 	}
 	filter := sel.filter()
-	if len(sel.IDs) > 0 {
-		sel.State = nil // a request that was named is refused aloud, not passed over
+	unfit := func(e *record.Entry) error {
+		switch inState := slices.Contains(filter.States, e.State); {
+		case !inState && slices.Contains(a.allowed, e.State) && len(f.State) == 0:
+			return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
+		case !inState:
+			return fmt.Errorf("it is %s", e.State)
+		case !filter.Match(e):
+			return errors.New("it does not match the filter")
+		}
+		return nil
 	}
+	if len(sel.IDs) > 0 {
+		sel = selection{IDs: sel.IDs} // a request that was named is refused aloud, not passed over
+	}
+	var report changeReport
+	var refusals []error
+	refuse := func(err error) {
+		if report.Refused++; report.Refused <= previewRows {
+			refusals = append(refusals, err)
+		}
+	}
+
 	var ids []string
 	endings := map[string]int{}
 	preview := newRequestTable(s.Err)
 	unread := s.each(ctx, sel, func(e *record.Entry) error {
-		if _, twice := endings[e.ID]; !twice {
-			if ids, endings[e.ID] = append(ids, e.ID), e.Endings; len(ids) <= previewRows {
-				preview.add(e)
-			}
+		if _, twice := endings[e.ID]; twice {
+			return nil
+		}
+		report.Selected, endings[e.ID] = report.Selected+1, e.Endings
+		if err := unfit(e); err != nil {
+			refuse(fmt.Errorf("request %q: %w", e.ID, err))
+		} else if ids = append(ids, e.ID); len(ids) <= previewRows {
+			preview.add(e)
 		}
 		return nil
 	})
@@ -101,16 +124,12 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) error {
 		}
 	}
 
-	report, refusals := changeReport{Selected: len(ids)}, []error{unread}
 	for page := range slices.Chunk(ids, 200) {
 		for _, r := range s.store.UpdateMany(ctx, page, func(e *record.Entry) error {
-			switch {
-			case !slices.Contains(filter.States, e.State) && slices.Contains(a.allowed, e.State) && len(f.State) == 0:
-				return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
-			case !slices.Contains(filter.States, e.State):
-				return fmt.Errorf("it is %s", e.State)
-			case a.verb == "redrive" && e.Endings != endings[e.ID]:
+			if a.verb == "redrive" && e.Endings != endings[e.ID] {
 				return errors.New("someone else has redriven it meanwhile")
+			} else if err := unfit(e); err != nil {
+				return err
 			}
 			return a.apply(e)
 		}) {
@@ -118,8 +137,8 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) error {
 				return fmt.Errorf("stopped after %d; run the command again to finish: %w", report.Changed, r.Err)
 			} else if r.Err == nil {
 				report.Changed++
-			} else if report.Refused++; report.Refused <= previewRows {
-				refusals = append(refusals, r.Err)
+			} else {
+				refuse(r.Err)
 			}
 		}
 	}
@@ -128,7 +147,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) error {
 	} else {
 		fmt.Fprintf(s.Out, "%s: %d done, %d refused\n", a.verb, report.Changed, report.Refused)
 	}
-	return cli.WithCode(cli.ExitFailed, errors.Join(refusals...))
+	return cli.WithCode(cli.ExitFailed, errors.Join(append(refusals, unread)...))
 }
 
 func (s *session) confirm(ctx context.Context, a action, n int) error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -84,6 +85,9 @@ func Main(name string, run Program) {
 	context.AfterFunc(ctx, stop)
 	logging.CaptureRedis(zerolog.Nop()) // a command reports Redis's errors itself
 	err := run(ctx, os.Args[1:], IO{os.Stdin, os.Stdout, os.Stderr})
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted; what was stored goes on, and the same command finishes the rest")
+	}
 	if Code(err) != 0 {
 		for line := range strings.Lines(err.Error()) {
 			fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.TrimSuffix(line, "\n"))
@@ -105,10 +109,29 @@ func Parse[T any](flags *T, name, description string, args []string, std IO) (*k
 	parsed, err := parser.Parse(args)
 	if done {
 		return nil, ErrDone
-	} else if err != nil {
+	}
+	if err == nil {
+		err = checkFlags(parsed)
+	}
+	if err != nil {
 		return nil, WithCode(ExitUsage, fmt.Errorf("%w (see %s --help)", err, name))
 	}
 	return parsed, nil
+}
+
+// checkFlags refuses an empty value, as from an unset shell variable, and a repeated
+// one. Passed over, either would widen a selection or give a request a random id.
+func checkFlags(parsed *kong.Context) error {
+	seen := map[string]bool{}
+	for _, step := range parsed.Path {
+		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String {
+			if flag.Target.String() == "" || seen[flag.Name] {
+				return fmt.Errorf("--%s: needs one value that is not empty", flag.Name)
+			}
+			seen[flag.Name] = true
+		}
+	}
+	return nil
 }
 
 // ignoreEmptyEnv lets a variable that is set to nothing, as in a .env file, mean the default.

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+
+	"github.com/sumeq/sumeq/internal/redact"
 )
 
 // Key returns a function that gives the API key in force. A key file is read at
@@ -33,7 +35,7 @@ func (w Worker) Key() (func() string, error) {
 func readKey(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return "", err
+		return "", errors.New(redact.Message(err.Error())) // the path may be a key in the wrong setting
 	}
 	key := strings.Trim(string(data), "\ufeff \t\r\n")
 	return key, checkKey(key)

@@ -41,10 +41,10 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 	r.Priority = cmp.Or(r.Priority, request.Default)
 	c := Checked{Request: r}
 	err := cmp.Or(
-		required("id", r.ID), checkText("id", r.ID),
+		required("id", r.ID), checkName("id", r.ID),
 		required("kind", r.Kind), rules.checkKind(r.Kind),
 		c.canonicalize(),
-		checkPriority(r.Priority), checkText("batch", r.Batch), checkLabels(r.Labels),
+		checkPriority(r.Priority), checkName("batch", r.Batch), checkLabels(r.Labels),
 		checkTimes(r.RunAt, r.ExpiresAt), rules.checkCallback(r.CallbackURL),
 	)
 	if err != nil {
@@ -113,6 +113,14 @@ func required(field, value string) error {
 		return invalid(field, "is required")
 	}
 	return nil
+}
+
+// checkName is for text that must also stand in a URL's path.
+func checkName(field, value string) error {
+	if value == "." || value == ".." || value == "/" {
+		return invalid(field, "%q cannot be part of a URL's path", value)
+	}
+	return checkText(field, value)
 }
 
 func checkText(field, value string) error {

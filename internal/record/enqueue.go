@@ -20,6 +20,7 @@ const (
 // Enqueue checks and stores requests. Each is stored whole or not at all, and a repeat is harmless.
 func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []request.Outcome {
 	rules, storeErr := s.Rules(ctx)
+	rulesErr := storeErr
 	outcomes := make([]request.Outcome, len(requests))
 	var calls []call
 	var indexes []int
@@ -45,7 +46,7 @@ func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []requ
 	for i, r := range requests {
 		c, err := rules.Check(r)
 		if err != nil {
-			outcomes[i].Err = err
+			outcomes[i].Err = cmp.Or(rulesErr, err) // rules that could not be read must not call it invalid
 			continue
 		}
 		calls, indexes = append(calls, commit(&Entry{}, newEntry(c), c.Input)), append(indexes, i)

@@ -34,7 +34,7 @@ func (rules Rules) checkKind(kind string) error {
 		return nil
 	}
 	known := strings.Join(append([]string{"image", "video"}, rules.Kinds...), ", ")
-	return invalid("kind", "%.40q is not one of %s; SUMEQ_ROUTES adds kinds", kind, known)
+	return invalid("kind", "%.40q is not one of %s; SUMEQ_ROUTES on the workers adds kinds", kind, known)
 }
 
 func (rules Rules) checkCallback(rawURL string) error {

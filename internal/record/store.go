@@ -60,6 +60,19 @@ func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
 	return s.run(ctx, calls)
 }
 
+// AnyExists reports whether one of the ids has a record.
+func (s *Store) AnyExists(ctx context.Context, ids []string) (bool, error) {
+	if len(ids) == 0 {
+		return false, nil
+	}
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = recordKey(id)
+	}
+	n, err := s.rdb.Exists(ctx, keys...).Result()
+	return n > 0, Unavailable(err)
+}
+
 // Update changes a request's entry with a compare-and-set, and returns it as it then stands.
 func (s *Store) Update(ctx context.Context, id string, change Change) (*Entry, error) {
 	r := s.UpdateMany(ctx, []string{id}, change)[0]

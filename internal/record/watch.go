@@ -38,7 +38,10 @@ func (s *Store) Wait(ctx context.Context, id string) (*Entry, error) {
 			return nil, err
 		}
 		select {
-		case <-changed:
+		case _, open := <-changed:
+			if !open {
+				return last, Unavailable(redis.ErrClosed)
+			}
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return last, ctx.Err()
@@ -95,12 +98,17 @@ func (w *watchers) wake(id string) {
 	}
 }
 
-// Close ends the subscription that Wait opened. The Redis client stays open.
+// Close ends every Wait, and the subscription that they share. The Redis client stays open.
 func (s *Store) Close() {
 	s.watchers.Lock()
 	defer s.watchers.Unlock()
 	if s.watchers.sub != nil {
 		_ = s.watchers.sub.Close()
-		s.watchers.sub = nil
 	}
+	for _, waiters := range s.watchers.byID {
+		for changed := range waiters {
+			close(changed)
+		}
+	}
+	s.watchers.sub, s.watchers.byID = nil, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,9 +19,17 @@ const DefaultURL = "redis://127.0.0.1:6379"
 // Open returns a client for a redis:// or rediss:// URL. With a master_name in
 // its query, the URL names Sentinels. It does not connect yet.
 func Open(rawURL string) (*redis.Client, error) {
+	rdb, err := open(rawURL)
+	if err != nil && (strings.Contains(rawURL, "@") || strings.Contains(rawURL, "password")) { // its text may show the password
+		return nil, errors.New("is not a URL such as redis://USER:PASSWORD@HOST:6379/0; percent-encode any special characters in the password")
+	}
+	return rdb, err
+}
+
+func open(rawURL string) (*redis.Client, error) {
 	u, err := url.Parse(rawURL)
-	if err != nil { // its text would show the password
-		return nil, errors.New("is not a URL such as " + DefaultURL + "; percent-encode any special characters in a password")
+	if err != nil {
+		return nil, err
 	}
 	const dialTimeout = 2 * time.Second
 	if u.Query().Has("master_name") {

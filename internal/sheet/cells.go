@@ -38,8 +38,8 @@ func asBool(c cell) (jsontext.Value, error) {
 var (
 	decimal  = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:([.,])(\d+))?$`)
 	exponent = regexp.MustCompile(`^-?\d([.,]\d+)?[eE][+-]\d\d?$`)
-	// Spreadsheets write a number of twelve digits or more in this form, and lose the last ones.
-	rounded = regexp.MustCompile(`^-?\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$`)
+	// Spreadsheets write twelve digits or more with an exponent, and turn those past the fifteenth into zeros.
+	rounded = regexp.MustCompile(`^-?(\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)|[1-9]\d{14}0{3,})$`)
 	grouped = regexp.MustCompile(`^-?[1-9]\d{0,2}([., ']\d{3})+([.,]\d+)?$`)
 )
 
@@ -58,7 +58,7 @@ func asNumber(c cell) (jsontext.Value, error) {
 		return nil, fmt.Errorf("%.40q is not a number: write it as 4 or 4.5, with no unit", c.text)
 	}
 	sign, whole, fraction := m[1], strings.TrimLeft(m[2], "0"), strings.TrimRight(m[4], "0")
-	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+fraction, ".")), nil
+	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+fraction, ".")), notRounded(c.text)
 }
 
 func notRounded(text string) error {
@@ -95,8 +95,8 @@ var clockTime = regexp.MustCompile(`^0?(\d+):0?(\d+)(?::00)?(?i: ?([AP])M)?$`)
 
 // asRatio undoes what a spreadsheet does to 16:9, which it takes for nine minutes past four.
 func asRatio(c cell) (jsontext.Value, error) {
-	if m := clockTime.FindStringSubmatch(c.text); m != nil && m[3] != "" {
-		return nil, fmt.Errorf("a spreadsheet has turned this into the time %q: format the column as text and enter it again", c.text)
+	if m := clockTime.FindStringSubmatch(c.text); (m != nil && m[3] != "") || decimal.MatchString(c.text) {
+		return nil, fmt.Errorf("a spreadsheet has turned this into the time or number %q: format the column as text and enter it again", c.text)
 	} else if m != nil {
 		c.text = m[1] + ":" + m[2]
 	}

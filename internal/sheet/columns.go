@@ -35,11 +35,15 @@ var inputColumns = func() map[string]converter {
 	return columns
 }()
 
-var spacedDot = regexp.MustCompile(`\s*\.\s*`)
+var (
+	spacedDot = regexp.MustCompile(`\s*\.\s*`)
+	camelCase = regexp.MustCompile(`^[a-z].*[A-Z]`)
+)
 
 // columnName turns a header into a field of the request, input.NAME or label.NAME. It reports false for any other.
 func columnName(header string) (string, bool) {
-	name := strings.Join(strings.Fields(spacedDot.ReplaceAllString(strings.ToLower(header), ".")), "_")
+	written := strings.Join(strings.Fields(spacedDot.ReplaceAllString(header, ".")), "_")
+	name := strings.ToLower(written)
 	plain := strings.ReplaceAll(name, "-", "_")
 	prefix, rest, _ := strings.Cut(name, ".")
 	switch {
@@ -47,6 +51,10 @@ func columnName(header string) (string, bool) {
 		return plain, true
 	case inputColumns[plain] != nil:
 		return "input." + plain, true
+	}
+	// Capitals from a heading style are dropped, but those of camelCase are meant.
+	if _, field, _ := strings.Cut(written, "."); camelCase.MatchString(field) {
+		name = prefix + "." + field
 	}
 	return name, rest != "" && (prefix == "input" || prefix == "label")
 }
@@ -66,18 +74,23 @@ func knownColumns(cells []string) (n int) {
 // A column has no name when it is ignored or has no header.
 type column struct{ name, header string }
 
+func (r *reader) ignored(name string) bool {
+	return slices.ContainsFunc(r.Ignore, func(s string) bool { n, _ := columnName(s); return n == name })
+}
+
 func (r *reader) columns(header tableRow) []column {
 	columns := make([]column, len(header.cells))
 	seen := map[string]bool{}
 	for i, cell := range header.cells {
 		name, known := columnName(cell)
-		ignored := slices.ContainsFunc(r.Ignore, func(s string) bool { n, _ := columnName(s); return n == name })
 		columns[i].header = cell
 		switch {
-		case cell == "" || ignored || r.givenUp():
+		case cell == "" || r.ignored(name) || r.givenUp():
 		case !known:
 			r.fail(header.number, &request.InvalidError{Field: fmt.Sprintf("%.60q", cell), Reason: fmt.Sprintf(
 				"is unknown: rename it input.%.60[1]s to send it to Sume or label.%.60[1]s to keep it on the record, or skip it with --ignore %.60[2]q", name, cell)})
+		case strings.HasPrefix(name, "input.") && strings.Count(name, ".") > 1:
+			r.fail(header.number, &request.InvalidError{Field: cell, Reason: "is nested: name the column after its first part, and put a JSON object in each cell"})
 		case seen[name]:
 			r.fail(header.number, &request.InvalidError{Field: cell, Reason: "appears twice"})
 		default:
@@ -98,9 +111,9 @@ func (r *reader) addCells(row tableRow, columns []column, separator rune) {
 	errorsBefore := len(r.errs)
 	for i, text := range row.cells {
 		switch {
-		case text == "":
+		case text == "" || (i < len(columns) && columns[i].header == "" && r.ignored("")):
 		case i >= len(columns) || columns[i].header == "":
-			r.fail(row.number, fmt.Errorf("cell %d (%.30q) has no header: name its column, or put quotes around a cell that holds %q", i+1, text, separator))
+			r.fail(row.number, fmt.Errorf("cell %d (%.30q) has no header: name its column, skip it with --ignore '', or put quotes around a cell that holds %q", i+1, text, separator))
 			return
 		case columns[i].name != "":
 			if err := r.set(&d, columns[i].name, cell{text: text, separator: separator}); err != nil {
@@ -111,13 +124,28 @@ func (r *reader) addCells(row tableRow, columns []column, separator rune) {
 	if len(r.errs) > errorsBefore {
 		return
 	}
-	if len(d.input) == 0 { // a total or a note, which the defaults must not turn into a purchase
+	// A sum, a note or a column filled down too far must not become a purchase.
+	if len(d.input) == 0 || (!d.input.hasSubject() && !r.defaultInput.hasSubject()) {
 		r.fail(row.number, errors.New("has nothing for Sume, such as a prompt: fill it in or delete it"))
 		return
 	}
 	d.Input, _ = json.Marshal(d.input) // each value is valid JSON
 	r.add(row.number, d.Request)
 }
+
+// hasSubject reports whether an input says what to make, and not only how.
+func (f fields) hasSubject() bool {
+	for name, value := range f {
+		if name == "prompt" || name == "task" || strings.Contains(name, "_url") && name != "webhook_url" ||
+			name == "frame_images" || name == "input_references" || (inputColumns[name] == nil && strings.ContainsAny(string(value[:1]), `"[{`)) {
+			return true
+		}
+	}
+	return false
+}
+
+// keptAsText is how exporters protect an id such as 007 from a spreadsheet.
+var keptAsText = regexp.MustCompile(`^="(.+)"$`)
 
 var formulaError = regexp.MustCompile(`^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|ERROR!)$`)
 
@@ -126,7 +154,7 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 	case formulaError.MatchString(c.text):
 		err = fmt.Errorf("holds the spreadsheet error %s: mend its formula", c.text)
 	case name == "id":
-		d.ID, err = c.text, notRounded(c.text)
+		d.ID, err = keptAsText.ReplaceAllString(c.text, "$1"), notRounded(c.text)
 	case name == "kind":
 		if d.Kind = c.text; !slices.Contains(r.Rules.Kinds, c.text) {
 			d.Kind = strings.ToLower(c.text)

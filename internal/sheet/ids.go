@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/request"
@@ -27,6 +28,9 @@ func (r *reader) nameRows() {
 		for n, i := range group {
 			row := &r.rows[i]
 			row.Checked = row.WithID(fmt.Sprintf("row-%s-%d", name, n+1))
+			if len(group) > 1 {
+				row.Alike = name
+			}
 		}
 	}
 
@@ -41,10 +45,19 @@ func (r *reader) nameRows() {
 	}
 }
 
-// contentName also ignores how numbers and accents are spelled. A JSON file that
-// is written again with 4.0 for 4 then conflicts with itself, and buys nothing.
+// contentName also ignores nulls, and how numbers and text are spelled. A JSON file
+// that is written again with 4.0 for 4 then conflicts with itself, and buys nothing.
 func contentName(r request.Request) string {
-	input, _ := jsontext.AppendFormat(nil, tidy(string(r.Input)), jsontext.CanonicalizeRawFloats(true)) // an error leaves it as it is
+	var members fields
+	_ = json.Unmarshal(r.Input, &members) // it has been checked
+	for name, value := range members {
+		if text, err := jsontext.AppendUnquote(nil, value); err == nil {
+			members[name], _ = jsontext.AppendQuote(nil, tidy(string(text)))
+		} else if value.Kind() == 'n' {
+			delete(members, name)
+		}
+	}
+	input, _ := json.Marshal(members, json.Deterministic(true), jsontext.CanonicalizeRawFloats(true))
 	sum := sha256.Sum256(append([]byte(r.Kind+"\x00"), input...))
 	return hex.EncodeToString(sum[:12])
 }

@@ -45,6 +45,8 @@ type Row struct {
 	record.Checked
 	// Number is the row as a spreadsheet counts it, the line of JSON Lines, or the place in a JSON array.
 	Number int
+	// Alike is shared by rows that have no id of their own and the same kind and input.
+	Alike string
 }
 
 var startsLikeJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[{\]])`)
@@ -146,7 +148,7 @@ func (r *reader) add(number int, req request.Request) {
 	if unnamed {
 		r.unnamed = append(r.unnamed, len(r.rows))
 	}
-	r.rows = append(r.rows, Row{checked, number})
+	r.rows = append(r.rows, Row{Checked: checked, Number: number})
 }
 
 func withDefaults[M ~map[string]V, V any](own, defaults M) M {

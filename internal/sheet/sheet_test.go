@@ -44,6 +44,8 @@ func TestCellsHaveTheirFieldsTypes(t *testing.T) {
 		"prompt\nsalt, pepper; a 12\" plate\n":                                   `{"prompt":"salt, pepper; a 12\" plate"}`,
 		"input.code,input.n,input.s,input.o\n007,-0.50,\"\"\"12\"\"\",[1]\n":     `{"code":"007","n":-0.5,"o":[1],"s":"12"}`,
 		"image_urls\nhttps://a.example/w_1,h_2/x.png, https://a.example/y.png\n": `{"image_urls":["https://a.example/w_1,h_2/x.png","https://a.example/y.png"]}`,
+		"| prompt | input.cfgScale |\n|---|:-:|\n| a | 7 |\n":                    `{"cfgScale":7,"prompt":"a"}`,
+		"Task\nprompt,notes\na,b\n":                                              `{"prompt":"a"}`,
 		"input\tprompt\n{\"model\":\"m\"}\tp\n":                                  `{"model":"m","prompt":"p"}`,
 	} {
 		require.Equal(t, want, string(requests(t, text)[0].Input))
@@ -66,6 +68,8 @@ func TestEveryWayOfSavingGivesTheSameRequests(t *testing.T) {
 		"title and gaps":  "Spring campaign,,,\n\nprompt\n" + with("Z\n", "Z\n,,,\n  \n") + "\n\n",
 		"spreadsheet":     with("true", "TRUE", "16:9", "16:09:00", ",4,", ", 4.00 ,", "video", "Video", "T09:00:00Z", " 10:00 +01:00"),
 		"full-width":      with("7.5", "７．５", ",4,", ",４,"),
+		"header again":    with("café", strings.ToUpper(strings.Split(clean, "\n")[0])+",\ncafé") + "\x1a",
+		"protected id":    with("007", `="007"`),
 		"pasted":          "```csv\n" + with("café", "cafe\u0301", "kite, high", "kite,\u00a0high", "7.5", "7.5E+00") + "```\n",
 		"more columns":    with("run_at", "run_at,notes,", "00Z", "00Z,ask Legal,"),
 		"joined files":    with("café", strings.Split(clean, "\n")[0]+"\ncafé"),
@@ -89,6 +93,12 @@ func TestWhatIsAmbiguousOrWrongIsNamed(t *testing.T) {
 		"id,prompt\na,salt, pepper\n":                   "row 2: cell 3",
 		"id,prompt\na,\"open\nb,kite\n":                 "row 2: a quote is not closed",
 		"prompt,duration\na,4\nTotal,4\n":               "row 3: starts with \"Total\"",
+		"prompt,duration\na,4\n,4\n":                    "row 3: has nothing for Sume",
+		"id,prompt,model\na,b,c\nprompt,model\n":        "row 3: looks like a header",
+		"Prompt\nprompt,colour\na,b\n":                  "row 2, column \"colour\"",
+		"prompt,input.a.b\na,1\n":                       "is nested",
+		"prompt,input.seed\na,1234567890123450000\n":    "has rounded",
+		"prompt,aspect_ratio\na,0.6729\n":               "format the column as text",
 		"prompt\n#REF!\n":                               "spreadsheet error",
 		"prompt,input.seed\na,12 345\n":                 "ambiguous",
 		"id,prompt\nSee above,\n":                       "row 2: has nothing for Sume",
@@ -129,7 +139,7 @@ func TestIDsComeFromContentAndNotFromPlace(t *testing.T) {
 	require.Equal(t, before, teamOf())
 	// Part of the stored format: with other ids, every file would buy again.
 	require.Equal(t, "row-eebb4a01aee1086627b540d5-1", requests(t, "prompt\nboat")[0].ID)
-	require.Equal(t, requests(t, `{"input":{"n":4}}`)[0].ID, requests(t, `{"input":{"n":4.0}}`)[0].ID)
+	require.Equal(t, requests(t, `{"input":{"n":4,"prompt":"a"}}`)[0].ID, requests(t, `{"input":{"n":4.0,"prompt":"a ","duration":null}}`)[0].ID)
 	require.Contains(t, before, "row-eebb4a01aee1086627b540d5-1")
 }
 

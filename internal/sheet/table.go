@@ -19,7 +19,11 @@ const oneColumn = '\x1f'
 // headerWithin is how many rows of titles and notes may stand above the header.
 const headerWithin = 20
 
-var totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt):?$`)
+var (
+	totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt):?$`)
+	// Markdown's rules and fences, and the end-of-file mark of DOS.
+	decoration = regexp.MustCompile("^([-:]{3,}|```|\x1a)$")
+)
 
 // A tableRow is the trimmed cells of a row that is not empty, or why it cannot be split.
 type tableRow struct {
@@ -39,7 +43,7 @@ func (r *reader) readTable(data []byte) {
 	for _, sep := range []rune{oneColumn, ',', ';', '\t', '|'} {
 		seen := 0
 		for row := range rows(data, sep) {
-			if score := knownColumns(row.cells); score > best {
+			if score := r.headerScore(row.cells); score > best {
 				header, separator, best = row, sep, score
 			}
 			if seen++; seen == headerWithin {
@@ -63,16 +67,37 @@ func (r *reader) readTable(data []byte) {
 			return
 		case row.number < header.number && len(columns) > 2 && filled(row.cells) >= filled(header.cells):
 			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d", header.number))
-		case row.number <= header.number || slices.Equal(row.cells, header.cells): // joined files repeat it
+		case row.number <= header.number || sameHeader(row.cells, header.cells): // joined files repeat it
 		case row.err != nil:
 			r.fail(row.number, row.err)
-		case row.cells[0] == "```": // the end of a block that was pasted from a chat
+		case decoration.MatchString(strings.Join(row.cells, "")):
+		case filled(row.cells) > 1 && knownColumns(row.cells) == filled(row.cells):
+			r.fail(row.number, fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", header.number))
 		case totalLabel.MatchString(cmp.Or(row.cells...)):
 			r.fail(row.number, fmt.Errorf("starts with %q, so it looks like a total and not a request: delete or reword it", cmp.Or(row.cells...)))
 		default:
 			r.addCells(row, columns, separator)
 		}
 	}
+}
+
+// headerScore counts a row's known and ignored columns. A title may be a column's
+// name too, so of two equal rows one that has a prompt among several cells wins.
+func (r *reader) headerScore(cells []string) int {
+	score := 2 * knownColumns(cells)
+	if score == 0 {
+		return 0
+	}
+	for _, cell := range cells {
+		if name, known := columnName(cell); (name == "input.prompt" && filled(cells) > 1) || (!known && cell != "" && r.ignored(name)) {
+			score++
+		}
+	}
+	return score
+}
+
+func sameHeader(a, b []string) bool {
+	return filled(a) == filled(b) && slices.EqualFunc(a[:min(len(a), len(b))], b[:min(len(a), len(b))], strings.EqualFold)
 }
 
 func rows(data []byte, separator rune) iter.Seq[tableRow] {

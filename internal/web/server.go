@@ -76,7 +76,7 @@ func (s *Server) Handler() http.Handler {
 type unrouted struct{ http.ResponseWriter }
 
 func (u unrouted) WriteHeader(code int) {
-	writeProblem(u.ResponseWriter, newProblem(code, "no such route; write a / in an id as %2F, and see /openapi.yaml"))
+	writeProblem(u.ResponseWriter, newProblem(code, "no route has this method and path; write a / in an id as %2F, and see /openapi.yaml"))
 }
 
 func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
