@@ -8,9 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
@@ -48,6 +50,38 @@ func TestTheSweepTakesOverFromAKilledWorker(t *testing.T) {
 			require.Zero(t, s.Status().Slots.Held)
 		})
 	}
+}
+
+func TestASendWhoseTaskAsynqHasMovedGivesItsSlotBack(t *testing.T) {
+	s := newRealStack(t, sume{})
+	s.Sume.Inject(sumetest.Submit, fault{Delay: forever})
+	victim := s.Spawn()
+	s.Enqueue("a")
+	s.AwaitSends(1)
+	victim.Kill()
+	// After a minute with no worker, asynq's recoverer finds the task before the sweep does.
+	lease := redis.Z{Member: s.Entry("a").TaskID, Score: float64(time.Now().Add(-time.Hour).Unix())}
+	require.NoError(t, s.Redis.ZAdd(t.Context(), queue.Key(defaultQueue, "lease"), lease).Err())
+	s.Start(oneAtATime)
+	s.Await("a", sumeq.Completed)
+	s.RequireCharges(1)
+}
+
+func TestAWaitIsKeptThroughALongAbsenceOfRedis(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Sume.Inject(sumetest.Submit, fault{Delay: time.Second, Status: 503, Code: "overloaded", RetryAfter: "500"})
+	link := s.Link()
+	startFleet(s, through(link))
+	s.Enqueue("a")
+	s.AwaitSends(1)
+	link.Down.Store(true)
+	link.Cut()
+	time.Sleep(6 * time.Second) // longer than a claim
+	link.Down.Store(false)
+	s.AwaitThat("a", "refused", hasError)
+	settle()
+	settle()
+	require.Len(t, s.Sends(), 1)
 }
 
 func TestTheSweepLeavesASlowCallToItsLiveWorker(t *testing.T) {

@@ -59,6 +59,14 @@ func TestAFleetKeepsToTheWriteBudget(t *testing.T) {
 	}
 }
 
+func TestOneOddResetHeaderDoesNotStretchTheWindow(t *testing.T) {
+	s := newStack(t, sume{Window: 100_000 * time.Second})
+	s.Enqueue("a")
+	s.Start()
+	s.Await("a", sumeq.Completed)
+	require.InDelta(t, 60, s.Status().Writes.WindowSeconds, 0)
+}
+
 func TestPollsKeepToTheReadBudget(t *testing.T) {
 	s := newStack(t, sume{Reads: 50, Window: 2 * time.Second, SlidingWindow: true, JobTime: 6 * time.Second, PollHint: 10 * time.Millisecond})
 	s.Enqueue("first")

@@ -153,6 +153,55 @@ func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
 	requirePages(s, pager, "started", "ended")
 }
 
+func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		fault    fault
+		archived int64
+	}{
+		"a lasting 429":    {fault{Status: 429, Code: "rate_limited", RetryAfter: "0.2"}, 0},
+		"a new 429":        {fault{Status: 429, Code: "brand_new", RetryAfter: "0.2"}, 30},
+		"a proxy's 404":    {fault{Status: 404, Body: "<html>"}, 30},
+		"a lasting outage": {fault{Status: 503, Code: "overloaded", RetryAfter: "1"}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{})
+			s.Sume.Script(func(sumetest.Call) *fault { return &c.fault })
+			s.Enqueue("urgent", func(r *sumeq.Request) { r.Priority = sumeq.High })
+			s.EnqueueMany("a", 200, sumeq.Default)
+			s.Start(func(c *config.Worker) { c.MaxAttempts = 5 })
+			require.Equal(t, gate.Outage, awaitHolds(s, 1)[0].Reason)
+			settle()
+			urgent := s.Entry("urgent").Attempts
+			s.AwaitSends(len(s.Sends()) + 1)
+			require.Equal(t, urgent, s.Entry("urgent").Attempts, "trials come from the longest line")
+			require.LessOrEqual(t, s.Status().States[sumeq.Archived], c.archived)
+		})
+	}
+}
+
+func TestALowBalancePagesOnceUntilItStopsEverything(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(12)), Plan: func(_, prompt string) sumetest.Plan {
+		if strings.HasPrefix(prompt, "costly") {
+			return sumetest.Plan{Cents: 500}
+		}
+		return sumetest.Plan{Cents: 4}
+	}})
+	pager := newReceiver(t, nil)
+	s.Start(func(c *config.Worker) { c.AlertURL = pager.URL })
+	for _, n := range []string{"1", "2"} {
+		s.Enqueue("costly" + n)
+		s.Await("costly"+n, sumeq.Archived)
+		s.Enqueue("cheap" + n)
+		s.Await("cheap"+n, sumeq.Completed)
+	}
+	requirePages(s, pager, "started")
+
+	topUp(s, 0)
+	s.Enqueue("other", asVideo)
+	require.Contains(t, pager.await(s, 2)[1].body, "holding all sends")
+}
+
 func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)

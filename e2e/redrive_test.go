@@ -79,6 +79,18 @@ func TestAnOldUnknownOutcomeIsLookedUpBeforeItIsResent(t *testing.T) {
 	s.RequireCharges(151)
 }
 
+func TestAFailedJobThatARefusalLeftBehindIsNoVerdict(t *testing.T) {
+	s := newStack(t, sume{Running: 1, Queued: 1, OtherJobs: 2, JobTime: forever, RefusalsLeaveJob: true})
+	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "0"})
+	s.Enqueue("a")
+	s.Start()
+	s.AwaitThat("a", "refused for a full queue", func(e *record.Entry) bool { return e.FullAttempts == 1 })
+	s.Sume.Update(func(c *sume) { c.Running, c.JobTime = 10, 0 })
+	s.Edit("a", func(e *record.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
+	s.Await("a", sumeq.Completed)
+	require.NotEmpty(t, s.Sume.Calls(sumetest.List))
+}
+
 func TestAKeyIsNotChangedWhileTheJobListCannotBeRead(t *testing.T) {
 	s := newStack(t, sume{BalanceCents: new(int64(0))})
 	key := s.Enqueue("a").IdempotencyKey

@@ -53,6 +53,8 @@ type Hold struct {
 	Cause
 	Name  string `json:"name"`
 	Since int64  `json:"since"`
+	// Eased is when a trial of a narrow hold got through. The hold then stops nothing, and ends unless it is met again.
+	Eased int64 `json:"eased,omitzero"`
 	// NeedUSD and HaveUSD come from a 402.
 	NeedUSD float64 `json:"need_usd"`
 	HaveUSD float64 `json:"have_usd"`

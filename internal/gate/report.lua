@@ -18,12 +18,19 @@ local function learnBudget(b, a)
   -- A refused key is answered from the budget for callers with no key.
   local told = a.status ~= 401 and (rate.limit or 0) > 0 and rate.remaining and rate.reset
   if told and a.at >= (s.told or 0) then
-    s.told, s.limit, s.remaining, s.reset = a.at, rate.limit, rate.remaining, now + math.min(rate.reset, 600) * 1000
     -- No reset is longer than the window, and the first of each window is as long.
-    s.window = math.max(s.window or 1000, s.reset - now)
+    -- Sume's is a minute, so a longer one is a fluke that must not slow us for good.
+    s.window = math.max(s.window or 1000, math.min(rate.reset, 60) * 1000)
+    s.told, s.limit, s.remaining = a.at, rate.limit, rate.remaining
+    s.reset = now + (rate.reset <= 600 and rate.reset * 1000 or s.window)
     s.foreign = math.max(0, rate.limit - rate.remaining - math.max(a.used, b.used))
   end
+  if a.accepted then s.throttles = nil end
   if a.effect == 'throttle' then
+    -- Calls that were in flight together are one throttle. One that follows a full wait is trouble.
+    if a.at >= (s.paused or 0) then
+      a.trouble, s.throttles = a.id and s.throttles ~= nil, (s.throttles or 0) + 1
+    end
     s.paused, s.gap, s.last = math.max(s.paused or 0, now + a.wait), PROBE_GAP, 0
     -- The hint is the whole of the wait.
     s.reset, s.paced = nil, nil
@@ -79,19 +86,21 @@ local function openHold(h, a)
   local old = redis.call('HGET', HOLDS, h.name)
   if old then
     old = cjson.decode(old)
+    if old.eased and a.at >= old.eased then old.eased, old.interval, old.trial_at = nil, h.interval, now + h.interval end
     old.need_usd, old.have_usd = h.need_usd, h.have_usd
     return saveHold(old)
   end
   -- The answer is older than the fix.
   if a.at <= (budget('writes').s.lifted or 0) then return end
   h.since, h.trial_at = now, now + h.interval
-  if not incidentOpen(h.reason) then pageOnce('started', h) end
+  if not incidentOpen(h) then pageOnce('started', h, h.reason == 'outage' and 60000 or 0) end
   saveHold(h)
 end
 
 local holds, failing
 local function learnHolds(a)
-  if a.effect == 'trouble' then
+  local trouble = a.trouble or a.effect == 'trouble'
+  if trouble then
     redis.call('SADD', FAILING, a.id)
     redis.call('PEXPIRE', FAILING, 3600000)
     failing = redis.call('SCARD', FAILING)
@@ -99,16 +108,21 @@ local function learnHolds(a)
     redis.call('DEL', FAILING)
     failing = 0
   end
-  if a.hold_now or (a.effect == 'trouble' and failing >= 10) then
+  if a.hold_now or (trouble and failing >= 10) then
     holds = nil
     return openHold(a.hold, a)
   end
-  if a.budget ~= 'writes' or not a.scope or a.effect == 'trouble' then return end
+  if a.budget ~= 'writes' or not a.scope or trouble then return end
   holds = holds or loadHolds()
   for _, h in ipairs(holds) do
     if a.at > h.since and covers(h, a.scope) then -- it was this hold's trial
       holds = nil
-      if a.accepted then
+      if a.accepted and h.scope ~= '' then
+        -- Perhaps only this request was cheap enough, so the incident stays open a while.
+        h.eased = now
+        saveHold(h)
+        resume(budget('writes'))
+      elseif a.accepted then
         lift(h, budget('writes'))
       else -- it showed nothing, so the next one need not wait
         h.trial_at, h.interval = now, h.interval / h.growth
@@ -124,7 +138,7 @@ for _, text in ipairs(ARGV) do
   if a.verdict then
     learnFromVerdict(slotState(), a.verdict)
   elseif a.page then
-    pageOnce('alert', a.hold)
+    pageOnce('alert', a.hold, 3600000)
   else
     local b = budget(a.budget)
     if a.unused then redis.call('ZREM', b.log, a.call) end

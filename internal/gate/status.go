@@ -57,7 +57,9 @@ func (g *Gate) Status(ctx context.Context) (Status, error) {
 	}
 	holds, err := g.Holds(ctx)
 	for _, h := range holds {
-		s.Holds = append(s.Holds, HoldStatus{Cause: h.Cause, Since: time.UnixMilli(h.Since).UTC()})
+		if h.Eased == 0 {
+			s.Holds = append(s.Holds, HoldStatus{Cause: h.Cause, Since: time.UnixMilli(h.Since).UTC()})
+		}
 	}
 	return s, err
 }

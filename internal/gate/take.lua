@@ -74,7 +74,7 @@ local function activate(q, id)
 end
 
 -- Returns the next task of q that has work to do, with its record if it has one.
--- Due tasks go ahead of the backlog, unless `fresh` is set.
+-- Due tasks go ahead of the backlog, unless `fresh` leaves them out.
 local function pop(q, fresh)
   local l = line(q)
   while not l.paused do
@@ -85,7 +85,6 @@ local function pop(q, fresh)
       if again then return end
     end
     if not id then id, again = popPending(q, l) end
-    if not id and not again and fresh then id = popDue(q, l) end
     if not id and not again then return end
     moves = moves - 1
 
@@ -168,6 +167,16 @@ end
 
 ------------------------------------------------------------------- the lanes
 
+-- While everything fails, the front of the longest line goes next, so that no one request uses up its attempts.
+local function popUntried()
+  local longest, most = nil, 0
+  for _, q in ipairs({'sume-high', 'sume-default', 'sume-low'}) do
+    local n = line(q).paused and 0 or redis.call('LLEN', qkey(q, 'pending'))
+    if n > most then longest, most = q, n end
+  end
+  return longest and pop(longest, true)
+end
+
 local function takeSends(room)
   local holds, writes, slots = loadHolds(), openBudget('writes', maxWrites), load(SLOT_STATE)
   local held = redis.call('SCARD', SLOTS)
@@ -182,14 +191,12 @@ local function takeSends(room)
   end
 
   while room > 0 do
-    -- A trial for the whole fleet is a request that has not failed yet, so that
-    -- a long outage uses up nobody's attempts.
     local closed, trial = barred(holds, '')
     if closed or not allowed(true) then break end
-    local t = pop('sume-high', trial)
+    local t = (trial or (writes.s.throttles or 0) >= 3) and popUntried() or pop('sume-high')
     if not t and allowed(false) then
       local lowsTurn = (writes.s.turn or 0) % 5 == 4
-      t = lowsTurn and pop('sume-low', trial) or pop('sume-default', trial) or pop('sume-low', trial)
+      t = lowsTurn and pop('sume-low') or pop('sume-default') or pop('sume-low')
     end
     if not t then break end
 

@@ -79,8 +79,7 @@ func (e *Entry) NoJobFound(began time.Time) {
 		e.LookupAt = landed
 		return
 	}
-	if e.Error != nil && retrypolicy.Action(e.Error.Action) == retrypolicy.Poll && !e.Unwanted() {
-		// Sume spoke of a job, so sending again is not safe.
+	if e.JobMentioned() && !e.Unwanted() { // sending again is not safe
 		f := *e.Error
 		f.Message += "; the job list has no job with this key"
 		e.GiveUp(f)
@@ -93,6 +92,11 @@ func (e *Entry) NoJobFound(began time.Time) {
 		e.IdempotencyKey, e.KeySpent = nextKey(e.FirstKey, e.Rekeys), false
 		e.FirstSentAt, e.LastSentAt = time.Time{}, time.Time{}
 	}
+}
+
+// JobMentioned reports whether Sume's last answer to a submit spoke of a job without naming it.
+func (e *Entry) JobMentioned() bool {
+	return e.Error != nil && retrypolicy.Action(e.Error.Action) == retrypolicy.Poll
 }
 
 func (e *Entry) clearDoubt() {

@@ -87,6 +87,8 @@ var table = []row{
 	{[]int{402}, nil, Decision{Action: Fix, Fleet: HoldFunds, SpendsKey: true}},
 	{[]int{403}, []string{"api_key_spend_limit_exceeded"}, Decision{Action: Fix, Fleet: HoldFunds, SpendsKey: true}},
 	{[]int{403}, nil, Decision{Action: Fix, Fleet: HoldKind}},
+	// Not from Sume, so perhaps from a proxy that refuses everything.
+	{[]int{400, 404, 409, 415, 422}, []string{unreadable}, Decision{Action: Fix, Fleet: Trouble}},
 	{[]int{400, 404, 409, 413, 415, 422}, nil, Decision{Action: Fix}},
 
 	{[]int{503}, []string{"provider_not_configured"}, alert},

@@ -1,6 +1,9 @@
 package retrypolicy
 
-import "github.com/sumeq/sumeq/request"
+import (
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
+)
 
 // Codes for the stops that are sumeq's own.
 const (
@@ -53,6 +56,8 @@ func Remedy(state request.State, f request.Failure) string {
 		return topUp
 	case f.Status == 403:
 		return scope
+	case Action(f.Action) == Fix && f.Code == sumeclient.CodeUnreadable:
+		return "Check SUME_API_BASE_URL, SUMEQ_ROUTES and any proxy on the way to Sume, then redrive."
 	case Action(f.Action) == Fix:
 		return newInput
 	case Action(f.Action) == Retry:

@@ -27,6 +27,10 @@ func (b broker) EvalSha(ctx context.Context, sha string, keys []string, args ...
 		}
 		return redis.NewCmdResult(nil, redis.Nil)
 	}
+	if len(keys) == 4 && strings.HasSuffix(keys[1], ":lease") && strings.HasSuffix(keys[2], ":pending") {
+		// asynq's requeue at shutdown would look like an operator's Run. The sweep takes the task over.
+		return redis.NewCmdResult("OK", nil)
+	}
 	// asynq repeats a failed acknowledgement on a context that it has already canceled.
 	return b.after(keys, b.UniversalClient.EvalSha(context.WithoutCancel(ctx), sha, keys, args...))
 }

@@ -31,6 +31,8 @@ type outcome struct {
 	change func(*record.Entry)
 	// bought is a job that the step learned of. It is recorded even by a handler that lost its claim.
 	bought string
+	// notBefore is the end of a wait that Sume asked for, which is kept likewise.
+	notBefore time.Time
 }
 
 // handle runs one task: one step, one write, and a verdict for asynq.
@@ -113,6 +115,8 @@ func (w *Worker) write(life lifetimes, c *claim, read *record.Entry, o outcome) 
 		case o.bought != "" && e.JobID == "" && e.IdempotencyKey == read.IdempotencyKey:
 			e.Accept(o.bought)
 			e.ReplaceTask()
+		case e.State == request.Queued && !e.Busy() && o.notBefore.After(e.NotBefore):
+			e.NotBefore = o.notBefore
 		default:
 			return record.ErrUnchanged
 		}

@@ -28,8 +28,10 @@ func (w *Worker) lookup(ctx context.Context, e *record.Entry) outcome {
 	q := &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeySpent}
 	// The list has no filter by key, so all the lookups that wait share one pass over it.
 	f := w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
-	// A dead job is the verdict on this request, unless a person has asked for another.
-	if q.job.ID != "" && (!q.job.Dead() || (!e.KeySpent && f == nil)) {
+	// A dead job is the verdict on a send that went unanswered, unless a person has
+	// asked for another. After a plain refusal it is only what that left behind.
+	verdict := f == nil && !e.KeySpent && (e.Unanswered || e.JobMentioned())
+	if q.job.ID != "" && (!q.job.Dead() || verdict) {
 		return outcome{bought: q.job.ID, change: func(e *record.Entry) { e.Accept(q.job.ID) }}
 	}
 	return outcome{change: func(e *record.Entry) {

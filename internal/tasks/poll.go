@@ -77,8 +77,8 @@ func pollAgain(e *record.Entry, r sumeclient.Reply) {
 		return
 	}
 	e.ReadErrors++
-	if e.NotFound++; f.Status != 404 {
-		e.NotFound = 0
+	if e.NotFound++; f.Status != 404 || f.Code == sumeclient.CodeUnreadable {
+		e.NotFound = 0 // a proxy's 404 says nothing of the job
 	}
 	e.After(retrypolicy.Wait(f, e.ReadErrors))
 	switch {

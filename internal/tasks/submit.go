@@ -52,6 +52,9 @@ func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome 
 	if f != nil && d.Action == retrypolicy.Poll {
 		o.bought = f.JobID()
 	}
+	if d.Action == retrypolicy.Retry {
+		o.notBefore = e.Now().Add(wait)
+	}
 	o.change = func(e *record.Entry) {
 		e.Sent(began)
 		e.SlotsHeld = c.Ticket.Held

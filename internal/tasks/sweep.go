@@ -55,7 +55,7 @@ func (w *Worker) sweep(ctx context.Context) error {
 		taskOf[pair[1]], ids = pair[0], append(ids, pair[1])
 	}
 	results := w.Store.UpdateMany(ctx, ids, func(e *record.Entry) error {
-		if e.TaskID != taskOf[e.ID] || e.TaskState() != "active" {
+		if e.TaskID != taskOf[e.ID] || (e.TaskState() != "active" && !e.Busy()) {
 			return record.ErrUnchanged
 		}
 		w.recover(e)

@@ -1,16 +1,33 @@
 -- Elects the replica that does the fleet's chores, and for that one finds the
--- active tasks that nobody has a claim on.
+-- work that was taken and that nobody has a claim on.
 --
 -- ARGV     the replica's name, then the queues
 -- Returns  nothing to any other replica; else (task id, record id) pairs
 
 evenWhenFull()
-local LEADER = 'sumeq:leader'
+local LEADER, SWEPT = 'sumeq:leader', 'sumeq:swept'
+-- When no replica has been here for a while, Redis was away and every claim has
+-- lapsed. Those who are alive get time to renew theirs.
+local swept, calm = unpack(redis.call('HMGET', SWEPT, 'at', 'calm'))
+calm = (swept and now - swept > 2500) and now + 2500 or tonumber(calm) or 0
+redis.call('HSET', SWEPT, 'at', now, 'calm', calm)
+
 if (redis.call('GET', LEADER) or ARGV[1]) ~= ARGV[1] then return false end
 redis.call('SET', LEADER, ARGV[1], 'PX', 3000)
+if calm > now then return {} end
 redis.call('ZREMRANGEBYSCORE', CLAIMS, '-inf', now)
 
 local orphans = {}
+-- asynq may have moved a dead worker's task on, while its send still holds a slot.
+for _, record in ipairs(redis.call('SRANDMEMBER', 'sumeq:slots', 500)) do
+  local key, busy = unpack(redis.call('HMGET', 'sumeq:r:' .. record, 'task', 'busy'))
+  local id = busy and key:match(':t:(.*)$')
+  if id and not redis.call('ZSCORE', CLAIMS, id) and redis.call('HGET', key, 'state') ~= 'active' then
+    table.insert(orphans, id)
+    table.insert(orphans, record)
+  end
+end
+
 for i = 2, #ARGV do
   local q = ARGV[i]
   -- A queue that was deleted while empty would stay out of the dashboard.

@@ -9,6 +9,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/gate"
@@ -34,6 +35,21 @@ func TestAnAcknowledgementGoesThroughOnACanceledContext(t *testing.T) {
 	require.NoError(t, redis.NewScript(`return 1`).Run(canceled, b, keys).Err())
 	require.NoError(t, redis.NewScript(`return redis.error_reply("NOT FOUND")`).Run(t.Context(), b, keys).Err())
 	require.Error(t, redis.NewScript(`return redis.error_reply("OTHER")`).Run(t.Context(), b, keys).Err())
+}
+
+func TestAShutdownDoesNotRequeueATask(t *testing.T) {
+	rdb := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
+	defer rdb.Close()
+	_, err := asynq.NewClientFromRedisClient(rdb).Enqueue(asynq.NewTask("slow", nil))
+	require.NoError(t, err)
+	id := rdb.LIndex(t.Context(), queue.Key("default", "pending"), 0).Val()
+	in := newIntake(rdb, gate.New(rdb, gate.Ceilings{}), map[string]int{"default": 1}, zerolog.Nop())
+	server := asynq.NewServerFromRedisClient(broker{rdb, in}, asynq.Config{ShutdownTimeout: time.Millisecond, LogLevel: asynq.FatalLevel})
+	started := make(chan bool)
+	require.NoError(t, server.Start(asynq.HandlerFunc(func(context.Context, *asynq.Task) error { close(started); <-t.Context().Done(); return nil })))
+	<-started
+	server.Shutdown()
+	require.Equal(t, "active", rdb.HGet(t.Context(), queue.Key("default", "t:"+id), "state").Val())
 }
 
 func TestAPanicStopsAnUnsentRequestAndNoPaidJob(t *testing.T) {
