@@ -135,10 +135,11 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) error {
 		}) {
 			if errors.Is(r.Err, request.ErrUnavailable) {
 				return fmt.Errorf("stopped after %d; run the command again to finish: %w", report.Changed, r.Err)
-			} else if r.Err == nil {
-				report.Changed++
-			} else {
+			}
+			if r.Err != nil {
 				refuse(r.Err)
+			} else {
+				report.Changed++
 			}
 		}
 	}
