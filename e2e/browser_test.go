@@ -74,17 +74,25 @@ func (b *browser) see(texts ...string) {
 	}
 }
 
-// clickInRow hovers over a request's row, which shows its buttons, and clicks one.
+// clickInRow hovers over a request's row until that shows its buttons, and clicks one.
 func (b *browser) clickInRow(id, title string) {
 	b.T.Helper()
 	row := fmt.Sprintf(`//tr[contains(., %q)]`, id)
-	cell, err := chromedp.Run(b.ctx, chromedp.Poll[[2]float64](fmt.Sprintf(`(() => {
-		const box = document.evaluate(%q, document, null, 9).singleNodeValue?.getBoundingClientRect();
-		return box && [box.x + 2, box.y + 2];
-	})()`, row+"/td[last()]")))
-	require.NoError(b.T, err)
-	b.do(chromedp.MouseEvent("mouseMoved", cell[0], cell[1]))
-	b.do(chromedp.Click(chromedp.Search(fmt.Sprintf(`%s//button[@title=%q]`, row, title))))
+	button := fmt.Sprintf(`%s//button[@title=%q]`, row, title)
+	centre := func(xpath string) [2]float64 {
+		at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(() => {
+			const box = document.evaluate(%q, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue?.getBoundingClientRect();
+			return box ? [box.x + box.width / 2, box.y + box.height / 2] : [0, 0];
+		})()`, xpath)))
+		require.NoError(b.T, err)
+		return at
+	}
+	b.Until("the row shows its buttons", func() bool {
+		cell := centre(row + "/td[last()]")
+		b.do(chromedp.MouseEvent("mouseMoved", 0, 0), chromedp.MouseEvent("mouseMoved", cell[0], cell[1]), chromedp.Sleep(200*time.Millisecond))
+		return centre(button)[0] > 0
+	})
+	b.do(chromedp.Click(chromedp.Search(button)))
 }
 
 func (b *browser) screenshot(name string) {
@@ -117,6 +125,7 @@ func TestBrowser(t *testing.T) {
 	b.screenshot("archived")
 	b.clickInRow("sku-1044-back", "Run")
 	s.AwaitTask("sku-1044-back", "completed")
+	b.visit(defaultQueue, "archived") // so that no row moves under the mouse
 	b.clickInRow("sku-1043-side", "Delete")
 	s.Await("sku-1043-side", sumeq.Canceled)
 
