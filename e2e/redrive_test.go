@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,6 +90,36 @@ func TestAFailedJobThatARefusalLeftBehindIsNoVerdict(t *testing.T) {
 	s.Edit("a", func(e *record.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
 	s.Await("a", sumeq.Completed)
 	require.NotEmpty(t, s.Sume.Calls(sumetest.List))
+}
+
+func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
+	s := newStack(t, sume{OtherJobs: 600, Running: 1000, JobTime: forever, Writes: 100_000})
+	s.Sume.Update(func(c *sume) { c.JobTime = 200 * time.Millisecond })
+	s.EnqueueMany("a", 300, sumeq.Default)
+	for i := range 300 { // more than can be polled at once
+		s.Edit(fmt.Sprint("a", i), func(e *record.Entry) { e.KeySpent, e.Lookup = true, true })
+	}
+	var stalled atomic.Bool
+	stalled.Store(true)
+	lists := 0
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if c.Op != sumetest.List {
+			return nil
+		}
+		if lists++; stalled.Load() {
+			return &fault{Delay: 3 * time.Second}
+		} else if lists%2 == 0 { // so no search ever sees two good pages in a row
+			return &fault{Status: 503, Code: "overloaded", RetryAfter: "0"}
+		}
+		return nil
+	})
+	s.Start()
+	s.Until("the search has begun", func() bool { return len(s.Sume.Calls(sumetest.List)) > 0 })
+	s.Enqueue("polled")
+	s.Await("polled", sumeq.Completed)
+	require.Len(t, s.Sends(), 1, "the search is still going on")
+	stalled.Store(false)
+	s.AwaitCount(sumeq.Completed, 301)
 }
 
 func TestAKeyIsNotChangedWhileTheJobListCannotBeRead(t *testing.T) {

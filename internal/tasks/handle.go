@@ -79,7 +79,7 @@ func (w *Worker) step(ctx context.Context, c *claim, e *record.Entry) (o outcome
 	case e.State == request.Queued && c.Queue != queue.Poll:
 		return w.submit(ctx, c, e)
 	case e.State == request.Queued:
-		return w.lookup(ctx, e)
+		return w.lookup(ctx, c, e)
 	case e.State == request.Submitted || e.Costing:
 		return w.poll(ctx, c, e)
 	}

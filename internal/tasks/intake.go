@@ -20,8 +20,10 @@ var renewLua string
 var renewScript = redis.NewScript(queue.Lua + renewLua)
 
 const (
-	// sendLane is shared by the three submit queues. Any other lane is one queue.
-	sendLane = "send"
+	// sendLane is shared by the three submit queues, and lookupLane is for the poll
+	// tasks that search the job list. Any other lane is one queue.
+	sendLane   = "send"
+	lookupLane = "lookup"
 	// freshFor is how long after its grant a task may still start. It is well
 	// inside the claim, so a replica that was frozen does not act on old permission.
 	freshFor = 2 * time.Second
@@ -101,8 +103,9 @@ func (in *intake) take() {
 	in.mu.Lock()
 	room := gate.Room{Sends: in.room[sendLane], Polls: in.room[queue.Poll], Others: maps.Clone(in.room)}
 	in.mu.Unlock()
-	delete(room.Others, sendLane)
-	delete(room.Others, queue.Poll)
+	for _, lane := range []string{sendLane, lookupLane, queue.Poll} {
+		delete(room.Others, lane)
+	}
 
 	// A grant whose reply is not awaited counts as a send, so wait for as long as its claim lasts.
 	ctx, cancel := context.WithTimeout(context.Background(), 2*freshFor)
@@ -141,6 +144,20 @@ func (in *intake) start(taskID string) *claim {
 	}
 	c.started = true
 	return c
+}
+
+// move gives a claim's room back to its lane, if another has room for it.
+func (in *intake) move(c *claim, lane string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.room[lane] == 0 {
+		return false
+	}
+	in.room[c.lane]++
+	in.room[lane]--
+	c.lane = lane
+	in.nudge()
+	return true
 }
 
 func (in *intake) finish(c *claim) {

@@ -20,10 +20,16 @@ const (
 	rekeyPages = 100
 	// maxLookupRefusals is how often Sume may refuse the job list outright before a person is asked.
 	maxLookupRefusals = 5
+	// pageTries is how often one page is asked for before the search is put off.
+	pageTries = 4
 )
 
 // lookup finds out whether a job exists under the request's key.
-func (w *Worker) lookup(ctx context.Context, e *record.Entry) outcome {
+func (w *Worker) lookup(ctx context.Context, c *claim, e *record.Entry) outcome {
+	// A search can take minutes, for which it must not stand in the way of polls.
+	if !w.intake.move(c, lookupLane) {
+		return outcome{change: func(e *record.Entry) { e.LookupAt = e.Now().Add(retrypolicy.Backoff(3)) }}
+	}
 	began := e.Now()
 	q := &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeySpent}
 	// The list has no filter by key, so all the lookups that wait share one pass over it.
@@ -102,9 +108,10 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 	return nil
 }
 
-// listPage reads a page within the read budget. It waits out a throttle, since a long pass could otherwise never end.
+// listPage reads a page within the read budget. It outlasts throttles and passing
+// faults, since a search of many pages would otherwise never reach its end.
 func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
-	for {
+	for tries := 0; ; {
 		ticket, wait, err := w.Gate.Admit(ctx, gate.Reads)
 		if err != nil || (wait > 0 && !sleep(ctx, wait)) {
 			return sumeclient.Reply{Refusal: &sumeclient.Refusal{Code: sumeclient.CodeUnreachable, Message: "interrupted"}}
@@ -113,7 +120,11 @@ func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
 			continue
 		}
 		r := w.heard(ctx, ticket, "list", "", w.Sume.List(ctx, jobsPerPage, cursor))
-		if retrypolicy.Decide(r.Refusal).Fleet != retrypolicy.Throttle {
+		d := retrypolicy.Decide(r.Refusal)
+		if d.Fleet == retrypolicy.Throttle { // the gate has the wait
+			continue
+		}
+		if tries++; d.Action != retrypolicy.Retry || tries == pageTries || !sleep(ctx, retrypolicy.Wait(r.Refusal, tries-1)) {
 			return r
 		}
 	}

@@ -150,7 +150,7 @@ func (w *Worker) queues() []string {
 
 // lanes bounds the tasks that run at once. No lane can take another's room.
 func (w *Worker) lanes() map[string]int {
-	lanes := map[string]int{sendLane: 256, queue.Poll: 256, queue.Alert: 1}
+	lanes := map[string]int{sendLane: 256, queue.Poll: 256, lookupLane: 1024, queue.Alert: 1}
 	for _, origin := range w.CallbackOrigins {
 		lanes[queue.Callback(origin)] = 32
 	}
