@@ -21,7 +21,7 @@ local function openBudget(name, perMinute)
   if b.s.new and name == 'writes' then b.s.gap = PROBE_GAP end
   b.window = (b.s.window or 60000) * 1.01 -- our clock and Sume's see a call at different times
   b.ceiling = perMinute > 0 and math.max(1, math.floor(perMinute * (b.s.window or 60000) / 60000)) or nil
-  b.limit = b.s.limit or b.ceiling
+  b.limit = b.s.limit or ((b.s.guess_until or 0) > now and b.s.guess) or b.ceiling
   if b.ceiling then b.limit = math.min(b.limit, b.ceiling) end
   b.used = redis.call('ZCOUNT', b.log, now - b.window, '+inf')
   return b
@@ -101,8 +101,10 @@ local function slotLimit(s, urgent, ceiling)
     local reserve = urgent and (others > 0 and s.total / 50 or 0) or math.max(1, s.total / 10)
     limit = s.total - others - reserve
     if not urgent then
-      local sitting = (s.delay or 0) / math.max(s.ran or 0, 100)
-      limit = math.min(limit, math.max(s.running, s.running * (1 + QUEUE_SHARE + sitting) + 0.5 + s.extra + s.unseen))
+      local ran = s.ran and math.max(s.ran, 100) or math.huge
+      local wanted = s.running * (1 + QUEUE_SHARE + (s.delay or 0) / ran) + 0.5 + s.extra + s.unseen
+      -- A slot is held at least until its submit is answered, however short its job.
+      limit = math.min(limit, math.max(wanted, s.running * math.max(1, 1.15 * (s.latency or 0) / ran)))
     end
   else
     limit = s.window or FIRST_WINDOW

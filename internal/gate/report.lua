@@ -30,6 +30,9 @@ local function learnBudget(b, a)
     -- Calls that were in flight together are one throttle. One that follows a full wait is trouble.
     if a.at >= (s.paused or 0) then
       a.trouble, s.throttles = a.id and s.throttles ~= nil, (s.throttles or 0) + 1
+      -- When Sume names no limit, one that is met again after a busy minute is taken as the limit for five.
+      local again = now - (s.paused or 0) < 120000 and a.used > 100 and untilOldestLeaves(b) < 5000
+      if again and not b.limit then s.guess, s.guess_until = a.used - 1, now + 300000 end
     end
     s.paused, s.gap, s.last = math.max(s.paused or 0, now + a.wait), PROBE_GAP, 0
     -- The hint is the whole of the wait.
@@ -48,6 +51,7 @@ local function learnSlots(s, a)
     if s.running ~= running then s.unseen, s.extra, s.calm = math.min(0, unseen), 0, 0 end
     s.running, s.total, s.others = running, running + l.queued_jobs_limit, -unseen
     s.unseen = s.unseen + (unseen - s.unseen) / math.max(8, math.min(running, 100))
+    s.latency = s.latency and s.latency + (now - a.at - s.latency) / 20 or now - a.at
     if active and active < running and a.limited then
       -- Slots stood free although we held all that we allowed ourselves.
       s.extra, s.calm = math.min(s.extra + 0.5, l.queued_jobs_limit), 0
@@ -67,7 +71,8 @@ end
 local function learnFromVerdict(s, v)
   s.full_until = nil
   if not v.ran or v.held == 0 then return end
-  s.ran = s.ran and s.ran + (v.ran - s.ran) / 20 or v.ran
+  s.verdicts = (s.verdicts or 0) + 1
+  s.ran = s.ran and s.ran + (v.ran - s.ran) / math.min(s.verdicts, 50) or v.ran
   if s.running then
     -- A job that started while others sat queued beside free slots waited only for
     -- Sume's own delay. Any other wait includes our queue, and can only lower the estimate.
