@@ -80,6 +80,19 @@ func TestAnOldUnknownOutcomeIsLookedUpBeforeItIsResent(t *testing.T) {
 	s.RequireCharges(151)
 }
 
+func TestAnUnknownOutcomeIsLookedUpWhenTheAPIKeyHasChanged(t *testing.T) {
+	s := newStack(t, sume{KeyLifetime: time.Nanosecond}) // as if each API key had idempotency keys of its own
+	s.Sume.Inject(sumetest.Submit, fault{Accept: true, Status: 504, Body: "<html>", RetryAfter: "5"})
+	s.Enqueue("a")
+	stop := s.Start()
+	s.AwaitThat("a", "in doubt", hasError)
+	stop()
+	s.Sume.Update(func(c *sume) { c.Key = "sume_live_new" })
+	s.Start(func(c *config.Worker) { c.SumeAPIKey = "sume_live_new" })
+	s.Await("a", sumeq.Completed)
+	s.RequireCharges(1)
+}
+
 func TestAFailedJobThatARefusalLeftBehindIsNoVerdict(t *testing.T) {
 	s := newStack(t, sume{Running: 1, Queued: 1, OtherJobs: 2, JobTime: forever, RefusalsLeaveJob: true})
 	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "0"})

@@ -50,6 +50,8 @@ type Entry struct {
 	LastSentAt   time.Time `json:"last_sent_at"`
 	// DoubtSince is the first send that may have made a job we know nothing of.
 	DoubtSince time.Time `json:"doubt_since"`
+	// DoubtMark stands for the API key of that send, when it is known.
+	DoubtMark string `json:"doubt_mark"`
 	// Unanswered means that one of those sends got no usable answer at all.
 	Unanswered bool `json:"unanswered"`
 	// Lookup means that the next step, at LookupAt, searches the job list for the key.

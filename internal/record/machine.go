@@ -24,8 +24,8 @@ func (e *Entry) Sent(at time.Time) {
 
 // Doubt notes that the last send may have made a job. Only an accepted job or a
 // lookup ends the doubt: a later refusal proves nothing.
-func (e *Entry) Doubt(unanswered bool) {
-	e.DoubtSince = cmp.Or(e.DoubtSince, e.LastSentAt)
+func (e *Entry) Doubt(unanswered bool, keyMark string) {
+	e.DoubtSince, e.DoubtMark = cmp.Or(e.DoubtSince, e.LastSentAt), cmp.Or(e.DoubtMark, keyMark)
 	e.Unanswered = e.Unanswered || unanswered
 }
 
@@ -100,7 +100,8 @@ func (e *Entry) JobMentioned() bool {
 }
 
 func (e *Entry) clearDoubt() {
-	e.DoubtSince, e.Unanswered, e.Lookup, e.LookupAt, e.ReadErrors = time.Time{}, false, false, time.Time{}, 0
+	e.DoubtSince, e.DoubtMark, e.Unanswered = time.Time{}, "", false
+	e.Lookup, e.LookupAt, e.ReadErrors = false, time.Time{}, 0
 	if e.Error != nil {
 		e.Note(*e.Error)
 	}

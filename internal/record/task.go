@@ -59,7 +59,7 @@ func (e *Entry) Recover() (sent bool) {
 	if sent = e.sending() && e.State == request.Queued; sent {
 		ms, _ := strconv.ParseInt(e.busy, 10, 64)
 		e.Sent(time.UnixMilli(ms).UTC())
-		e.Doubt(true)
+		e.Doubt(true, "")
 	}
 	e.ReplaceTask()
 	return sent

@@ -5,6 +5,8 @@ package sumeclient
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io"
 	"net"
@@ -49,6 +51,12 @@ func NewHTTPClient() *http.Client {
 
 // Close drops the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// KeyMark tells API keys apart, and is too short to reveal one.
+func (c *Client) KeyMark() string {
+	sum := sha256.Sum256([]byte(c.key()))
+	return hex.EncodeToString(sum[:3])
+}
 
 // Submit posts body to route under an idempotency key. A reply that was not refused names a job.
 func (c *Client) Submit(ctx context.Context, route, key string, body []byte) Reply {

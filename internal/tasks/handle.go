@@ -96,7 +96,7 @@ func (w *Worker) panicked(e *record.Entry, p any) outcome {
 			return
 		}
 		e.Sent(e.Now())
-		e.Doubt(true)
+		e.Doubt(true, "")
 		e.GiveUp(request.Failure{Code: retrypolicy.CodePanic, Message: message})
 	}}
 }

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,12 +13,14 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// keyTrustedFor is how long a resend relies on Sume's memory of the key, whose lifetime is not published.
+// keyTrustedFor is how long a resend relies on Sume's memory of the idempotency key.
+// Neither its lifetime is published, nor whether it holds across API keys.
 const keyTrustedFor = time.Hour
 
 // submit sends a request once, and applies the retry policy to the answer.
 func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome {
 	route, known := w.Routes[e.Kind]
+	mark := w.Sume.KeyMark()
 	switch {
 	case e.Unwanted() || c.stale():
 		return w.withoutSend(ctx, c, e, func(*record.Entry) {})
@@ -25,7 +28,7 @@ func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome 
 		return w.withoutSend(ctx, c, e, func(e *record.Entry) {
 			e.Archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeUnknownKind, Message: "this worker has no route for " + e.Kind})
 		})
-	case !e.DoubtSince.IsZero() && e.Now().Sub(e.DoubtSince) > keyTrustedFor:
+	case !e.DoubtSince.IsZero() && (e.Now().Sub(e.DoubtSince) > keyTrustedFor || cmp.Or(e.DoubtMark, mark) != mark):
 		return w.withoutSend(ctx, c, e, func(e *record.Entry) { e.Lookup = true })
 	}
 
@@ -34,7 +37,7 @@ func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome 
 	f := reply.Refusal
 	if f != nil && ctx.Err() != nil {
 		// Our own shutdown cut the call, which costs the request no attempt.
-		return outcome{change: func(e *record.Entry) { e.Sent(began); e.Attempts--; e.Doubt(true) }}
+		return outcome{change: func(e *record.Entry) { e.Sent(began); e.Attempts--; e.Doubt(true, mark) }}
 	}
 	d := retrypolicy.Decide(f)
 	wait := retrypolicy.PollWait(reply.PollAfter)
@@ -65,16 +68,16 @@ func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome 
 			e.Accept(o.bought)
 			e.JobEnded = reply.Job.Ended()
 		} else {
-			w.refused(e, f, d)
+			w.refused(e, f, d, mark)
 		}
 	}
 	return o
 }
 
-func (w *Worker) refused(e *record.Entry, f *sumeclient.Refusal, d retrypolicy.Decision) {
+func (w *Worker) refused(e *record.Entry, f *sumeclient.Refusal, d retrypolicy.Decision, keyMark string) {
 	// Sume promises only of a 4xx that it made no job.
 	if d.Unknown || d.Action == retrypolicy.Poll || (f.Status != 0 && f.Status/100 != 4) {
-		e.Doubt(d.Unknown)
+		e.Doubt(d.Unknown, keyMark)
 	}
 	e.KeySpent = d.SpendsKey
 	if d.Fleet == retrypolicy.Full {
