@@ -63,6 +63,21 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 	require.NotContains(t, s.Logs(), "sume_live_")
 }
 
+func TestPollsWaitOutADeadKeyAtTheGate(t *testing.T) {
+	s := newStack(t, sume{JobTime: 3 * time.Second})
+	s.Enqueue("a")
+	s.Start()
+	s.Await("a", sumeq.Submitted)
+	s.Sume.Update(func(c *sume) { c.Key = "sume_live_other" })
+	s.Until("the key is known to be dead", func() bool { return len(s.Sume.Calls(sumetest.List)) > 2 })
+	polls := len(s.Sume.Calls(sumetest.Status))
+	settle()
+	require.Len(t, s.Sume.Calls(sumetest.Status), polls)
+	require.True(t, s.Entry("a").NotBefore.Before(time.Now()), "the poll is ready for the fix")
+	s.Sume.Update(func(c *sume) { c.Key = sumetest.DefaultKey })
+	s.Await("a", sumeq.Completed)
+}
+
 func TestAnEmptyBalanceHoldsSendsButNotPolls(t *testing.T) {
 	s := newStack(t, sume{BalanceCents: new(int64(4)), JobTime: 3 * time.Second})
 	s.Start()

@@ -177,8 +177,8 @@ local function popUntried()
   return longest and pop(longest, true)
 end
 
-local function takeSends(room)
-  local holds, writes, slots = loadHolds(), openBudget('writes', maxWrites), load(SLOT_STATE)
+local function takeSends(room, holds)
+  local writes, slots = openBudget('writes', maxWrites), load(SLOT_STATE)
   local held = redis.call('SCARD', SLOTS)
   if (slots.full_until or 0) > now then return sleepAtMost(slots.full_until - now) end
   unpark(holds)
@@ -220,7 +220,11 @@ local function takeSends(room)
   if writes.spent then saveBudget(writes) end
 end
 
-local function takePolls(room)
+local function takePolls(room, holds)
+  for _, h in ipairs(holds) do
+    -- Polls go on during a hold, unless the key cannot even read.
+    if h.reason == 'key' and (h.hopeless_until or 0) > now then return end
+  end
   local reads = openBudget('reads', 0)
   for _ = 1, room do
     local wait = budgetWait(reads, false)
@@ -240,7 +244,8 @@ for i = 6, #ARGV, 2 do
     grant(t)
   end
 end
-if tonumber(ARGV[5]) > 0 then takePolls(tonumber(ARGV[5])) end
-if tonumber(ARGV[4]) > 0 then takeSends(tonumber(ARGV[4])) end
+local holds = loadHolds()
+if tonumber(ARGV[5]) > 0 then takePolls(tonumber(ARGV[5]), holds) end
+if tonumber(ARGV[4]) > 0 then takeSends(tonumber(ARGV[4]), holds) end
 out[2] = tostring(math.ceil(sleep))
 return out

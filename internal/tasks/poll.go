@@ -76,7 +76,10 @@ func pollAgain(e *record.Entry, r sumeclient.Reply) {
 		e.After(retrypolicy.PollWait(r.PollAfter))
 		return
 	}
-	e.ReadErrors++
+	// A dead key is waited out at the gate. A long backoff would keep the slot idle after the fix.
+	if e.ReadErrors++; f.Status == 401 {
+		e.ReadErrors = 1
+	}
 	if e.NotFound++; f.Status != 404 || f.Code == sumeclient.CodeUnreadable {
 		e.NotFound = 0 // a proxy's 404 says nothing of the job
 	}
