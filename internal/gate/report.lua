@@ -49,7 +49,9 @@ local function learnSlots(s, a)
     -- A refused send held a slot of ours and none of Sume's.
     local unseen = (active and queued) and a.held - (a.accepted and 0 or 1) - active - queued or 0
     if s.running ~= running then s.unseen, s.extra, s.calm = math.min(0, unseen), 0, 0 end
-    s.running, s.total, s.others = running, running + l.queued_jobs_limit, -unseen
+    s.running, s.total = running, running + l.queued_jobs_limit
+    -- Our own ended jobs hide those of others from one answer, so the highest count fades slowly.
+    s.others = math.min(math.max(-unseen, (s.others or 0) - s.total / 500), math.max(0, (active or 0) + (queued or 0) - 1), s.total)
     s.unseen = s.unseen + (unseen - s.unseen) / math.max(8, math.min(running, 100))
     s.latency = s.latency and s.latency + (now - a.at - s.latency) / 20 or now - a.at
     if active and active < running and a.limited then
