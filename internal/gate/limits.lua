@@ -4,7 +4,7 @@ local function load(key) return cjson.decode(redis.call('GET', key) or '{"new":t
 
 -- Knowledge that has not been used for an hour is learned again.
 local function save(key, state)
-  state.new, state.saved = nil, now
+  state.new = nil
   redis.call('SET', key, cjson.encode(state), 'PX', 3600000)
 end
 

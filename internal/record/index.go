@@ -10,8 +10,8 @@ import (
 
 // Redis keys. The gate's scripts know the record hash, the slots and the due sets too.
 const (
-	// SlotsKey is the set of requests that have, or may be getting, an unfinished job.
-	SlotsKey     = "sumeq:slots"
+	// slotsKey is the set of requests that have, or may be getting, an unfinished job.
+	slotsKey     = "sumeq:slots"
 	archivedKey  = "sumeq:archived" // error code -> archived requests
 	spentKey     = "sumeq:spent"    // cents ever captured
 	rulesKey     = "sumeq:rules"

@@ -111,8 +111,8 @@ func (w *writes) moveTask(before, e *Entry) {
 		w.add("ZREM", dueKey(oldQueue), oldID)
 	}
 	if e.task == taskReleased && (want.queue == "" || want.queue == oldQueue) {
-		if wait, more := e.NextStep(); more {
-			w.add("ZADD", dueKey(oldQueue), millis(cmp.Or(want.due, e.Now().Add(wait))), oldID)
+		if _, more := e.NextStep(); more {
+			w.add("ZADD", dueKey(oldQueue), millis(cmp.Or(want.due, e.Now())), oldID)
 		} else if e.State == request.Completed {
 			w.add("SHOW", oldQueue, oldID, e.Result())
 		}

@@ -100,7 +100,7 @@ func (s *Store) Next(ctx context.Context, r *Round, n int) (ids []string, lapped
 // Quarantine takes a record that cannot be decoded out of the fleet's way. Its data stays, for a person to read.
 func (s *Store) Quarantine(ctx context.Context, id string) error {
 	pipe := s.rdb.Pipeline()
-	pipe.SRem(ctx, SlotsKey, id)
+	pipe.SRem(ctx, slotsKey, id)
 	pipe.HDel(ctx, recordKey(id), "busy")
 	_, err := pipe.Exec(ctx)
 	return Unavailable(err)

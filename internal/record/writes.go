@@ -96,9 +96,9 @@ func (w *writes) index(before, e *Entry) {
 	}
 	switch had, has := before.holdsSlot(), e.holdsSlot(); {
 	case has && !had:
-		w.add("SADD", SlotsKey, e.ID)
+		w.add("SADD", slotsKey, e.ID)
 	case had && !has:
-		w.add("SREM", SlotsKey, before.ID)
+		w.add("SREM", slotsKey, before.ID)
 	}
 }
 
