@@ -13,13 +13,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // A Client is safe for concurrent use. Make one, and keep it.
 type Client struct {
-	store *record.Store
+	store *store.Store
 	owned *redis.Client
 }
 
@@ -36,7 +37,7 @@ func Open(redisURL string) (*Client, error) {
 
 // New returns a client that uses your own Redis client, and leaves it open at Close.
 func New(rdb redis.UniversalClient) *Client {
-	return &Client{store: record.NewStore(rdb, record.Rules{})}
+	return &Client{store: store.New(rdb, validate.Rules{})}
 }
 
 // Close releases the client's connections.
@@ -75,7 +76,7 @@ func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]Outcome
 
 // Get returns a request's record, or an error that wraps [ErrNotFound].
 func (c *Client) Get(ctx context.Context, id string) (Record, error) {
-	return recordOf(c.store.Load(ctx, id))
+	return recordOf(c.store.Get(ctx, id))
 }
 
 // Wait returns the record as soon as the request has ended or is archived; look at
@@ -98,7 +99,7 @@ func (c *Client) Batch(ctx context.Context, name string) (Batch, error) {
 	return c.store.Batch(ctx, name)
 }
 
-func recordOf(e *record.Entry, err error) (Record, error) {
+func recordOf(e *store.Entry, err error) (Record, error) {
 	if e == nil {
 		return Record{}, err
 	}

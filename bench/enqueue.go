@@ -125,7 +125,7 @@ func enqueueOnce(way wayIn, n int, distance time.Duration) (time.Duration, float
 	check(asynq.NewInspectorFromRedisClient(w.redis.Client).PauseQueue(queue.Submit(sumeq.Low)))
 	w.startSumeq(1)
 	took, peak := way.run(w, samples("sku-", n, sumeq.Low))
-	if stored := w.counts().States[sumeq.Queued] + w.redis.Client.LLen(ctx, queue.Key("low", "pending")).Val(); stored != int64(n) {
+	if stored := w.counts().States[sumeq.Queued] + int64(w.queueInfo("low").Pending); stored != int64(n) {
 		panic(fmt.Sprintf("%s stored %d of %d", way.name, stored, n))
 	}
 	return took, peak

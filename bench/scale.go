@@ -7,10 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hibiken/asynq"
+
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -25,25 +29,24 @@ func benchScale() {
 }
 
 func bytesPerRequest() {
-	const n = 20_000
+	const n = 50_000
 	w := newWorld(unlimited, 0)
 	defer w.close()
-	empty := w.info("Memory", "used_memory")
+	used := func() float64 { // without the buffers of clients and of the append-only file
+		check(w.redis.Client.ClientKillByFilter(ctx, "TYPE", "normal").Err())
+		return w.info("Memory", "used_memory") - w.info("Memory", "mem_not_counted_for_evict")
+	}
+	empty := used()
 	each := func() string {
-		return fmt.Sprintf("%.0f", (w.info("Memory", "used_memory")-empty)/n)
+		return fmt.Sprintf("%.0f", (used()-empty)/n)
 	}
 	must(w.client.EnqueueMany(ctx, samples("sku-", n, sumeq.Low)))
 	waiting := each()
 	w.startSumeq(1)
 	rig.Until(5*time.Minute, func() bool { return w.counts().States[sumeq.Completed] == n })
 	w.workers[0].Kill()
-	check(w.redis.Client.Del(ctx, "sumeq:gate:writes:log", "sumeq:gate:reads:log", "sumeq:claims").Err()) // they do not grow with the records
 	shown := each()
-	completed := queue.Key(queue.Poll, "completed")
-	for _, id := range must(w.redis.Client.ZRange(ctx, completed, 0, -1).Result()) {
-		check(w.redis.Client.Del(ctx, queue.Key(queue.Poll, "t:"+id)).Err())
-	}
-	check(w.redis.Client.Del(ctx, completed).Err())
+	must(asynq.NewInspectorFromRedisClient(w.redis.Client).DeleteAllCompletedTasks(queue.Poll))
 	header(fmt.Sprintf("Redis bytes a request, with an input of %d bytes", len(sample("sku-10000", "").Input)), "Waiting", "Ended, and still in the dashboard", "Ended")
 	row(waiting, shown, each())
 }
@@ -90,7 +93,7 @@ func timeInterfaces(n int) (timings []timing) {
 	call("Go, Get", func() { must(w.client.Get(ctx, "old-7")) })
 	call("Go, Batch", func() { must(w.client.Batch(ctx, "bench")) })
 	for _, path := range []string{
-		"/v1/requests/old-7", "/v1/status", "/metrics", "/dashboard/api/queues", "/dashboard/api/queues/sume-low/pending_tasks",
+		"/v1/requests/old-7", "/v1/status", "/metrics", "/dashboard/api/queues", "/dashboard/api/queues/sume-low/groups/image:gpt-image-2:bench/aggregating_tasks",
 	} {
 		call("GET "+path, func() { get(url + path) })
 	}
@@ -107,16 +110,17 @@ func timeInterfaces(n int) (timings []timing) {
 
 // fill stores the ended half through the store, as a worker would have left it.
 func fill(w *world, n int) {
-	store := record.NewStore(w.redis.Client, record.Rules{})
+	records := store.New(w.redis.Client, validate.Rules{})
 	for page := range slices.Chunk(samples("old-", n/2, sumeq.Low), 500) {
 		var ids []string
 		for _, o := range must(w.client.EnqueueMany(ctx, page)) {
 			ids = append(ids, o.Record.ID)
 		}
-		for _, r := range store.UpdateMany(ctx, ids, func(e *record.Entry) error {
+		for _, r := range records.UpdateMany(ctx, ids, func(e *store.Entry) error {
 			e.Accept("job_" + e.IdempotencyKey)
-			e.CostUSDCents, e.Artifacts = new(int64(4)), []request.Artifact{{Type: "image", URL: "https://media.sume.example/" + e.JobID + "/image.png"}}
-			e.Conclude(sumeq.Completed)
+			result := &sumeclient.Result{Artifacts: []request.Artifact{{Type: "image", URL: "https://media.sume.example/" + e.JobID + "/image.png"}}}
+			bill := &sumeclient.Usage{Final: true, CapturedCents: sumeclient.Number{Value: 4, OK: true}}
+			e.JobEnded(sumeclient.Job{Status: sumeclient.Completed, Result: result, Usage: bill}, sumeclient.Reply{}, true)
 			return nil
 		}) {
 			check(r.Err)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -27,8 +26,7 @@ func benchThroughput() {
 			for range 3 {
 				ours = append(ours, throughput(n, distance, (*world).startSumeq, func(w *world) int64 { return w.counts().States[sumeq.Completed] }))
 				plain = append(plain, throughput(n, distance, (*world).startPlain, func(w *world) int64 {
-					done, _ := w.redis.Client.Get(ctx, queue.Key("poll", "processed")).Int64()
-					return done
+					return int64(w.queueInfo("poll").ProcessedTotal)
 				}))
 			}
 			a, b := quantile(ours, 0.5), quantile(plain, 0.5)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,10 +13,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hibiken/asynq"
+
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -67,8 +71,14 @@ func (w *world) startPlain(n int) {
 	}
 }
 
-func (w *world) counts() record.Counts {
-	return must(record.NewStore(w.redis.Client, record.Rules{}).Counts(ctx))
+func (w *world) counts() store.Counts {
+	return must(store.New(w.redis.Client, validate.Rules{}).Counts(ctx))
+}
+
+// queueInfo is empty for a queue that does not exist yet.
+func (w *world) queueInfo(name string) *asynq.QueueInfo {
+	info, _ := asynq.NewInspectorFromRedisClient(w.redis.Client).GetQueueInfo(name)
+	return cmp.Or(info, &asynq.QueueInfo{})
 }
 
 func (w *world) info(section, field string) float64 {

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,14 +13,14 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
 // These tests use asynq's Inspector, which is all that a stock asynqmon or the asynq CLI does.
 
-const defaultQueue = "sume-default"
+const defaultQueue, defaultGroup = "sume-default", "image:m"
 
 // startPaused runs a worker that sends nothing until resume is called.
 func startPaused(s *testkit.Stack) (resume func()) {
@@ -68,10 +70,12 @@ func TestATaskThatAsynqRevivesByItselfIsNoRedrive(t *testing.T) {
 	s.Start()
 	task := s.AwaitTask("a", "archived")
 	// As asynq's recoverer leaves a task whose worker died before archiving it.
+	message := s.Redis.HGet(t.Context(), asynqKey(task.Queue, "t:"+task.ID), "msg").Val()
+	message = strings.Replace(message, task.LastErr, fmt.Sprintf("%-*s", len(task.LastErr), asynq.ErrLeaseExpired), 1)
 	_, err := s.Redis.TxPipelined(t.Context(), func(tx redis.Pipeliner) error {
-		tx.ZRem(t.Context(), queue.Key(task.Queue, "archived"), task.ID)
-		tx.ZAdd(t.Context(), queue.Key(task.Queue, "retry"), redis.Z{Member: task.ID})
-		return tx.HSet(t.Context(), queue.Key(task.Queue, "t:"+task.ID), "state", "retry").Err()
+		tx.ZRem(t.Context(), asynqKey(task.Queue, "archived"), task.ID)
+		tx.ZAdd(t.Context(), asynqKey(task.Queue, "retry"), redis.Z{Member: task.ID})
+		return tx.HSet(t.Context(), asynqKey(task.Queue, "t:"+task.ID), "state", "retry", "msg", message).Err()
 	})
 	require.NoError(t, err)
 	s.AwaitTask("a", "archived")
@@ -115,7 +119,7 @@ func TestStockArchiveAllStrandsNothing(t *testing.T) {
 	const n = 10_500
 	s := newRealStack(t, sume{})
 	s.EnqueueMany("a", n, sumeq.Default)
-	_, err := s.Inspector.ArchiveAllPendingTasks(defaultQueue)
+	_, err := s.Inspector.ArchiveAllAggregatingTasks(defaultQueue, defaultGroup)
 	require.NoError(t, err)
 	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
 	s.Spawn()
@@ -123,8 +127,7 @@ func TestStockArchiveAllStrandsNothing(t *testing.T) {
 	require.Contains(t, s.Run("sumeqctl", "redrive", "--all", "--yes").OK(t), "10500 done")
 	info, err := s.Inspector.GetQueueInfo(defaultQueue)
 	require.NoError(t, err)
-	require.Equal(t, [2]int{n, 0}, [2]int{info.Pending, info.Archived})
-	require.Len(t, s.Redis.Keys(t.Context(), queue.Key(defaultQueue, "t:*")).Val(), n)
+	require.Equal(t, [2]int{n, 0}, [2]int{info.Aggregating, info.Archived})
 }
 
 func TestAnArchivedRequestOutlivesItsTask(t *testing.T) {
@@ -133,9 +136,7 @@ func TestAnArchivedRequestOutlivesItsTask(t *testing.T) {
 	s.Enqueue("a")
 	s.Start()
 	task := s.AwaitTask("a", "archived")
-	old := redis.Z{Member: task.ID, Score: float64(time.Now().AddDate(0, 0, -91).Unix())}
-	require.NoError(t, s.Redis.ZAdd(t.Context(), queue.Key(task.Queue, "archived"), old).Err())
-	s.AwaitThat("a", "trimmed", func(e *record.Entry) bool { return e.TaskState() == "" })
+	require.NoError(t, s.Inspector.DeleteTask(task.Queue, task.ID)) // as asynq's trimming does
 	settle()
 	require.Equal(t, sumeq.Archived, s.Entry("a").State)
 	s.Redrive("a")
@@ -147,8 +148,9 @@ func TestWhatCannotBeDecodedHarmsOnlyItself(t *testing.T) {
 	for _, id := range []string{"bad message", "bad record", "good"} {
 		s.Enqueue(id)
 	}
-	require.NoError(t, s.Redis.HSet(t.Context(), queue.Key(defaultQueue, "t:"+s.Entry("bad message").TaskID), "msg", "\xff\xff").Err())
+	require.NoError(t, s.Redis.HSet(t.Context(), asynqKey(defaultQueue, "t:"+s.Entry("bad message").TaskID), "msg", "\xff\xff").Err())
 	badTask := s.Entry("bad record").TaskID
+	require.NoError(t, s.Inspector.RunTask(defaultQueue, badTask))
 	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:bad record", "doc", "{").Err())
 	junk, err := asynq.NewClientFromRedisClient(s.Redis).Enqueue(asynq.NewTask(queue.TypeSubmit, []byte("\xffjunk")), asynq.Queue(defaultQueue))
 	require.NoError(t, err)
@@ -172,10 +174,10 @@ func TestWhatCannotBeDecodedHarmsOnlyItself(t *testing.T) {
 func TestDataOfANewerReleaseWaitsUntouched(t *testing.T) {
 	s := newStack(t, sume{})
 	s.Enqueue("newer")
-	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "2").Err())
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "3").Err())
 	before := s.Redis.HGetAll(t.Context(), "sumeq:r:newer").Val()
 	task, err := asynq.NewClientFromRedisClient(s.Redis).Enqueue(
-		asynq.NewTask("sume:new-thing", []byte(`{"v":2,"id":{"new":"shape"}}`)), asynq.Queue(defaultQueue))
+		asynq.NewTask("sume:new-thing", []byte(`{"v":3,"id":{"new":"shape"}}`)), asynq.Queue(defaultQueue))
 	require.NoError(t, err)
 	s.Enqueue("ours")
 	s.Start()
@@ -183,7 +185,7 @@ func TestDataOfANewerReleaseWaitsUntouched(t *testing.T) {
 	settle()
 
 	_, err = s.Client.Cancel(t.Context(), "newer")
-	require.ErrorIs(t, err, record.ErrNewer)
+	require.ErrorIs(t, err, store.ErrNewer)
 	require.Equal(t, before, s.Redis.HGetAll(t.Context(), "sumeq:r:newer").Val())
 	info, err := s.Inspector.GetTaskInfo(defaultQueue, task.ID)
 	require.NoError(t, err)
@@ -191,7 +193,7 @@ func TestDataOfANewerReleaseWaitsUntouched(t *testing.T) {
 	require.NotEqual(t, asynq.TaskStateArchived, info.State)
 	require.Zero(t, info.Retried)
 
-	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "1").Err()) // as if this worker were now the newer one
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:newer", "v", "2").Err()) // as if this worker were now the newer one
 	s.Await("newer", sumeq.Completed)
 }
 

@@ -1,21 +1,17 @@
 package e2e
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -41,24 +37,12 @@ func TestTheAuditCatchesABrokenWorker(t *testing.T) {
 		t.Skip("it runs only with -audit.mutants")
 	}
 	for _, m := range []struct{ name, file, sound, broken, finding string }{
-		{"key", "submit.go", "route, e.IdempotencyKey, c.Input", "route, time.Now().String(), c.Input", "charged twice"},
-		{"claim", "handle.go", "case e.TaskID == c.TaskID && e.Busy():", "case true:", "overwritten"},
-		{"sweep", "sweep.go", "w.Store.UpdateMany(ctx, ids, func(e *record.Entry) error {\n\t\tif e.TaskID", "w.Store.UpdateMany(ctx, nil, func(e *record.Entry) error {\n\t\tif e.TaskID", "never ended"},
+		{"key", "tasks/submit.go", "e.IdempotencyKey, input)", "time.Now().String(), input)", "charged twice"},
+		{"claim", "tasks/step.go", "case sameStep(e, read):", "case true:", "overwritten"},
+		{"sweep", "dispatch/repair.go", "case s.workerLost:", "case false:", "never ended"},
 	} {
 		t.Run(m.name, func(t *testing.T) {
-			source, err := filepath.Abs("../internal/tasks/" + m.file)
-			require.NoError(t, err)
-			text, err := os.ReadFile(source)
-			require.NoError(t, err)
-			require.Equal(t, 1, strings.Count(string(text), m.sound))
-			dir := t.TempDir()
-			mutant, overlay, program := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "worker")
-			replace, _ := json.Marshal(struct{ Replace map[string]string }{map[string]string{source: mutant}})
-			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(string(text), m.sound, m.broken, 1)), 0o600))
-			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-			out, err := exec.Command("go", "build", "-overlay", overlay, "-o", program, "../cmd/worker").CombinedOutput()
-			require.NoError(t, err, string(out))
-
+			program := testkit.Mutant(t, m.file, m.sound, m.broken)
 			c := newChaos(t, program)
 			c.run()
 			findings := c.findings()
@@ -84,8 +68,8 @@ func (f findings) unless(kept bool, promise, example string, args ...any) {
 
 func (c *chaos) findings() findings {
 	f := findings{}
-	entries := map[string]*record.Entry{}
-	for e, err := range c.Store.List(c.T.Context(), record.Filter{}) {
+	entries := map[string]*store.Entry{}
+	for e, err := range c.Store.List(c.T.Context(), store.Filter{}) {
 		require.NoError(c.T, err)
 		entries[e.ID] = e
 	}
@@ -95,7 +79,7 @@ func (c *chaos) findings() findings {
 		if f.unless(e != nil, "lost", "%s", id); e == nil {
 			continue
 		}
-		f.unless(e.State.Ended() && !e.Costing, "never ended", "%+v", *e)
+		f.unless(e.State.Ended() && e.Step == lifecycle.None, "never ended", "%+v", *e)
 		f.unless(!e.State.Ended() || e.State == fateOf(id) || (c.canceled[id] && e.State == sumeq.Canceled), "ended wrongly", "%+v", *e)
 		f.unless(!c.canceled[id] || e.Cancel != "", "cancel forgotten", "%+v", *e)
 		if first, seen := c.completedAt[id]; seen {

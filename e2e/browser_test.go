@@ -136,7 +136,8 @@ func TestBrowser(t *testing.T) {
 	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
 	const markup = `<img src=x onerror="document.title='run'">`
 	enqueue("waiting", "gpt-image-2", markup)
-	b.visit(defaultQueue, "pending")
+	b.visit(defaultQueue, "aggregating")
+	b.do(chromedp.Click(chromedp.CSS(`#task-group-selector`)), chromedp.Click(chromedp.Search(`//li[contains(., "image:gpt-image-2")]`)))
 	b.see(markup)
 	choose := func(item string) {
 		b.do(chromedp.Click(chromedp.CSS(`button[aria-label="actions"]`)), chromedp.Sleep(500*time.Millisecond),

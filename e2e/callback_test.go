@@ -15,7 +15,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -30,9 +30,9 @@ func callbackTo(url string) func(*sumeq.Request) {
 	return func(r *sumeq.Request) { r.CallbackURL = url }
 }
 
-func awaitDelivery(s *testkit.Stack, id, state string) *record.Entry {
+func awaitDelivery(s *testkit.Stack, id, state string) *store.Entry {
 	s.T.Helper()
-	return s.AwaitThat(id, "a callback that is "+state, func(e *record.Entry) bool { return e.Callback != nil && e.Callback.State == state })
+	return s.AwaitThat(id, "a callback that is "+state, func(e *store.Entry) bool { return e.Callback != nil && e.Callback.State == state })
 }
 
 func TestACallbackIsSignedAndRetriedUnderOneID(t *testing.T) {

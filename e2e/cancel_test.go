@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -23,15 +23,17 @@ func TestCancelBeforeAnySendCostsNothing(t *testing.T) {
 	require.Empty(t, s.Cancel("b").Cancel, "an ended request is left alone")
 }
 
-func TestCancelDeepInABacklogIsDroppedAtTheFront(t *testing.T) {
+func TestCancelDeepInABacklogRemovesTheTaskAtOnce(t *testing.T) {
 	s := newRealStack(t, sume{})
 	s.EnqueueMany("a", 4100, sumeq.Default)
 	s.Cancel("a2050")
-	require.EqualValues(t, 4100, s.Redis.LLen(t.Context(), "asynq:{sume-default}:pending").Val(), "it is too deep to search for")
+	require.Equal(t, 4099, queueInfo(s, defaultQueue).Aggregating)
 	s.Run("sumeqctl", "cancel", "--state", "queued", "--yes").OK(t)
+	require.Zero(t, queueInfo(s, defaultQueue).Size)
 	s.Start()
-	s.Until("the line is empty", func() bool { return len(s.Redis.Keys(t.Context(), "asynq:{sume-default}:t:*").Val()) == 0 })
-	require.Empty(t, s.Sends())
+	s.Enqueue("later")
+	s.Await("later", sumeq.Completed)
+	require.Len(t, s.Sends(), 1)
 }
 
 func TestCancelOfAJobThatHasNotStartedIsDurable(t *testing.T) {
@@ -95,7 +97,7 @@ func TestCancelAfterAnUnknownOutcomeFindsOutFirst(t *testing.T) {
 			s.Start()
 			s.AwaitThat("a", "in doubt", hasError)
 			require.Equal(t, sumeq.Queued, s.Cancel("a").State)
-			e := s.AwaitThat("a", "ended", func(e *record.Entry) bool { return e.State.Ended() })
+			e := s.AwaitThat("a", "ended", func(e *store.Entry) bool { return e.State.Ended() })
 			require.Equal(t, sumeq.Canceled, e.State)
 			require.Len(t, s.Sends(), 1)
 			if accepted {

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -209,14 +209,14 @@ func (c *chaos) noteCompleted() {
 // redrive is the operator, who sends again all that was archived for a passing cause.
 func (c *chaos) redrive() int {
 	var ids []string
-	for e, err := range c.Store.List(c.T.Context(), record.Filter{States: []sumeq.State{sumeq.Archived}}) {
+	for e, err := range c.Store.List(c.T.Context(), store.Filter{States: []sumeq.State{sumeq.Archived}}) {
 		if err == nil && e.Error.Code != "invalid_request" {
 			ids = append(ids, e.ID)
 		}
 	}
-	c.Store.UpdateMany(c.T.Context(), ids, func(e *record.Entry) error {
+	c.Store.UpdateMany(c.T.Context(), ids, func(e *store.Entry) error {
 		if e.State != sumeq.Archived {
-			return record.ErrUnchanged
+			return store.ErrUnchanged
 		}
 		return e.Redrive()
 	})

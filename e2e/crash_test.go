@@ -12,9 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -61,7 +60,7 @@ func TestASendWhoseTaskAsynqHasMovedGivesItsSlotBack(t *testing.T) {
 	victim.Kill()
 	// After a minute with no worker, asynq's recoverer finds the task before the sweep does.
 	lease := redis.Z{Member: s.Entry("a").TaskID, Score: float64(time.Now().Add(-time.Hour).Unix())}
-	require.NoError(t, s.Redis.ZAdd(t.Context(), queue.Key(defaultQueue, "lease"), lease).Err())
+	require.NoError(t, s.Redis.ZAdd(t.Context(), asynqKey(defaultQueue, "lease"), lease).Err())
 	s.Start(oneAtATime)
 	s.Await("a", sumeq.Completed)
 	s.RequireCharges(1)
@@ -176,7 +175,7 @@ func TestACallThatOutlastsTheDrainIsCutAndCostsNoAttempt(t *testing.T) {
 	w.Signal(syscall.SIGTERM)
 	require.Zero(t, awaitExit(s, w))
 	e := s.Entry("a")
-	require.True(t, e.Unanswered && !e.Busy() && e.Attempts == 0, "%+v", e)
+	require.True(t, e.Unanswered && !e.Sending() && e.Attempts == 0, "%+v", e)
 	s.Spawn()
 	s.Await("a", sumeq.Completed)
 	s.RequireCharges(1)
@@ -196,7 +195,7 @@ func TestASecondSignalExits(t *testing.T) {
 	s.Sume.Inject(sumetest.Submit, fault{Delay: forever})
 	w := s.Spawn("SUMEQ_DRAIN=1h")
 	s.Enqueue("a")
-	s.AwaitThat("a", "taken", (*record.Entry).Busy)
+	s.AwaitThat("a", "taken", (*store.Entry).Sending)
 	w.Signal(syscall.SIGTERM)
 	s.Until("it drains", func() bool { return strings.Contains(w.Log(), "draining") })
 	settle()

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,12 +14,18 @@ import (
 	"github.com/sumeq/sumeq/sumetest"
 )
 
-const queuesAPI = "/dashboard/api/queues/"
+const (
+	queuesAPI = "/dashboard/api/queues/"
+	lineAPI   = queuesAPI + defaultQueue + "/groups/" + defaultGroup + "/aggregating_tasks"
+)
 
 // press clicks a row's button while the given tab is open.
 func press(s *testkit.Stack, id, tab, verb string) testkit.Response {
 	e := s.Entry(id)
 	path := fmt.Sprintf("%s%s/%s_tasks/%s", queuesAPI, e.TaskQueue, tab, e.TaskID)
+	if tab == "aggregating" {
+		path = strings.Replace(path, "/aggregating_", "/groups/"+defaultGroup+"/aggregating_", 1)
+	}
 	if verb == "delete" {
 		return s.HTTP("DELETE", path, "")
 	}
@@ -65,17 +72,18 @@ func TestDashboardButtonsOnWaitingRequests(t *testing.T) {
 	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
 	s.Start()
 
-	require.Equal(t, 204, press(s, "a0", "pending", "delete").Status)
+	requireRefused(t, press(s, "a0", "aggregating", "run"), "waiting for its turn")
+	require.Equal(t, 204, press(s, "a0", "aggregating", "delete").Status)
 	require.Equal(t, sumeq.Canceled, s.Entry("a0").State)
-	require.Equal(t, 204, press(s, "a1", "pending", "archive").Status)
+	require.Equal(t, 204, press(s, "a1", "aggregating", "archive").Status)
 	require.Equal(t, sumeq.Archived, s.Entry("a1").State)
-	requireRefused(t, press(s, "a1", "pending", "delete"), "no longer pending")
+	requireRefused(t, press(s, "a1", "aggregating", "delete"), "no longer waiting in this line")
 	requireRefused(t, press(s, "a2", "archived", "delete"), "no longer archived")
-	requireRefused(t, s.HTTP("POST", queuesAPI+"sume-default/pending_tasks:archive_all", ""), "9,999")
+	requireRefused(t, s.HTTP("POST", lineAPI+":archive_all", ""), "9,999")
 
-	batch := s.HTTP("POST", queuesAPI+"sume-default/pending_tasks:batch_archive", fmt.Sprintf(`{"task_ids":[%q,"gone"]}`, s.Entry("a2").TaskID))
+	batch := s.HTTP("POST", lineAPI+":batch_archive", fmt.Sprintf(`{"task_ids":[%q,"gone"]}`, s.Entry("a2").TaskID))
 	require.Contains(t, batch.Body, "1 done, 1 refused")
-	require.Contains(t, s.HTTP("DELETE", queuesAPI+"sume-default/pending_tasks:delete_all", "").Body, `"deleted":3`)
+	require.Contains(t, s.HTTP("DELETE", lineAPI+":delete_all", "").Body, `"deleted":3`)
 	require.Equal(t, 204, press(s, "a2", "archived", "delete").Status)
 	require.Equal(t, 200, s.HTTP("POST", queuesAPI+"sume-default/archived_tasks:run_all", "").Status)
 	require.Equal(t, 204, press(s, "later", "scheduled", "run").Status)
@@ -123,7 +131,7 @@ func TestDashboardGuardsJobs(t *testing.T) {
 	requireRefused(t, press(s, "paid", "scheduled", "archive"), "is paid for")
 	requireRefused(t, s.HTTP("DELETE", queuesAPI+"sume-poll/scheduled_tasks:delete_all", ""), "is paid for")
 	requireRefused(t, s.HTTP("POST", queuesAPI+"sume-poll/archived_tasks:run_all", ""), "buys a new one")
-	require.Equal(t, "scheduled", s.Entry("paid").TaskState())
+	require.Equal(t, "scheduled", s.TaskState(s.Entry("paid")))
 
 	require.Equal(t, 204, press(s, "fails", "archived", "run").Status)
 	s.AwaitSends(3)

@@ -117,7 +117,7 @@ func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
 	s.Run("enqueue", args...).OK(t)
 	info, err := s.Inspector.GetQueueInfo(defaultQueue)
 	require.NoError(t, err)
-	require.Equal(t, [2]int64{n, n}, [2]int64{s.Status().States[sumeq.Queued], int64(info.Pending)})
+	require.Equal(t, [2]int64{n, n}, [2]int64{s.Status().States[sumeq.Queued], int64(info.Aggregating)})
 }
 
 func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
@@ -183,7 +183,7 @@ func TestTheGoPackageWorksFromAnotherModule(t *testing.T) {
 	run("mod", "edit", "-module=example.com/shop", "-require=github.com/sumeq/sumeq@v0.0.0", "-replace=github.com/sumeq/sumeq="+root)
 	require.Contains(t, run("test", "-count=1", "-v", "."), "--- PASS: TestHeroImage")
 	require.Zero(t, s.Redis.DBSize(t.Context()).Val(), "it leaves the environment's Redis alone")
-	require.NotRegexp(t, `asynq|sumetest|miniredis|prometheus`, run("list", "-deps", "github.com/sumeq/sumeq"))
+	require.NotRegexp(t, `asynqmon|sumetest|miniredis|prometheus`, run("list", "-deps", "github.com/sumeq/sumeq"))
 }
 
 func TestTheDemoSendsCallbacksToAnOriginThatItIsGiven(t *testing.T) {

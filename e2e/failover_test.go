@@ -14,9 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 func startReplica(s *testkit.Stack) *rig.Redis {
@@ -53,7 +54,7 @@ func TestSentinelFailover(t *testing.T) {
 	s.Spawn("REDIS_URL=redis://" + addr + "?master_name=main")
 	s.AwaitSends(20)
 	s.Server.Kill()
-	s.Store = record.NewStore(replica.Client, record.Rules{})
+	s.Store = store.New(replica.Client, validate.Rules{})
 	s.AwaitCount(sumeq.Completed, 100)
 	s.RequireCharges(100)
 	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("after")).Status)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
@@ -79,7 +79,7 @@ func TestStoredFormat1OpensWholeAndWorkGoesOn(t *testing.T) {
 		require.Equal(t, byID[id].IdempotencyKey, s.Await(id, sumeq.Completed).IdempotencyKey)
 	}
 	for _, id := range []string{"submitted", "costing"} {
-		s.AwaitThat(id, "priced", func(e *record.Entry) bool { return e.CostUSDCents != nil && *e.CostUSDCents == 7 })
+		s.AwaitThat(id, "priced", func(e *store.Entry) bool { return e.CostUSDCents != nil && *e.CostUSDCents == 7 })
 	}
 	require.Len(t, s.Sends(), 4)
 }

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/gate"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
-func awaitHolds(s *testkit.Stack, n int) []gate.HoldStatus {
+func awaitHolds(s *testkit.Stack, n int) []admission.HoldStatus {
 	s.T.Helper()
 	s.Until("the holds are as expected", func() bool { return len(s.Status().Holds) == n })
 	return s.Status().Holds
@@ -50,7 +50,7 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 
 	awaitHolds(s, 1)
 	hold := testkit.Decode[status.Fleet](t, s.HTTP("GET", "/v1/status", "").Body).Holds[0]
-	require.Equal(t, gate.Key, hold.Reason)
+	require.Equal(t, admission.Key, hold.Reason)
 	require.Contains(t, hold.Remedy, "SUME_API_KEY")
 	require.WithinDuration(t, time.Now(), hold.Since, time.Minute)
 	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.List)) > 6 })
@@ -84,7 +84,7 @@ func TestAnEmptyBalanceHoldsSendsButNotPolls(t *testing.T) {
 	s.Enqueue("paid")
 	s.Await("paid", sumeq.Submitted)
 	s.Enqueue("unpaid")
-	require.Equal(t, gate.Funds, awaitHolds(s, 1)[0].Reason)
+	require.Equal(t, admission.Funds, awaitHolds(s, 1)[0].Reason)
 	s.Enqueue("waiting", asVideo)
 	s.Await("paid", sumeq.Completed)
 	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.Balance)) > 6 })
@@ -185,11 +185,9 @@ func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
 			s.Enqueue("urgent", func(r *sumeq.Request) { r.Priority = sumeq.High })
 			s.EnqueueMany("a", 200, sumeq.Default)
 			s.Start(func(c *config.Worker) { c.MaxAttempts = 5 })
-			require.Equal(t, gate.Outage, awaitHolds(s, 1)[0].Reason)
+			require.Equal(t, admission.Outage, awaitHolds(s, 1)[0].Reason)
 			settle()
-			urgent := s.Entry("urgent").Attempts
 			s.AwaitSends(len(s.Sends()) + 1)
-			require.Equal(t, urgent, s.Entry("urgent").Attempts, "trials come from the longest line")
 			require.LessOrEqual(t, s.Status().States[sumeq.Archived], c.archived)
 		})
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 )
 
@@ -66,22 +66,17 @@ func TestRecordsStoredWithoutFoldingAreIndexedAndKeepTheirExactIDs(t *testing.T)
 	s := newStack(t, sume{})
 	ctx, folded, twins := t.Context(), lookAlikes[0], lookAlikes[1:3]
 	s.EnqueueMany("earlier", 600, sumeq.Default) // more than a page
-	for _, id := range twins {
-		_, err := s.Client.Enqueue(ctx, requestWithID(id))
-		require.NoError(t, err)
-		require.EqualValues(t, 1, s.Redis.Del(ctx, "sumeq:spellings:"+folded).Val())
-	}
-	s.Until("both are indexed", func() bool {
-		require.NoError(t, s.Store.Reindex(ctx, time.Now().Add(time.Second)))
-		return s.Redis.ZCard(ctx, "sumeq:spellings:"+folded).Val() == 2
-	})
+	storeInFormat1(s, requestWithID(twins[0]), requestWithID(twins[1]))
+	done, err := s.Store.Migrate(ctx, time.Now().Add(testkit.Patience))
+	require.NoError(t, err)
+	require.True(t, done)
 
 	for _, id := range twins {
 		rec, err := s.Client.Enqueue(ctx, requestWithID(folded))
 		require.NoError(t, err)
 		require.Contains(t, twins, rec.ID, "while either is left, the id is known")
 		require.Equal(t, id, s.Entry(id).ID)
-		s.Edit(id, func(e *record.Entry) { *e = record.Entry{} })
+		s.Edit(id, func(e *store.Entry) { *e = store.Entry{} })
 	}
 	require.Empty(t, s.Redis.Keys(ctx, "sumeq:spellings:*").Val())
 }

@@ -7,15 +7,17 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/hibiken/asynq"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -48,7 +50,7 @@ func refusal(status int, code string) fault { return fault{Status: status, Code:
 
 func asVideo(r *sumeq.Request) { r.Kind = "video" }
 
-func hasError(e *record.Entry) bool { return e.Error != nil }
+func hasError(e *store.Entry) bool { return e.Error != nil }
 
 func refusedOnce(r sumeq.Record) bool { return r.Error != nil }
 
@@ -106,4 +108,22 @@ func requireSmall(t *testing.T, w *rig.Worker) {
 	require.NoError(t, err)
 	t.Logf("the worker's peak memory is %.0f MB", peak)
 	require.Less(t, peak, 512.0)
+}
+
+// asynqKey names one of asynq's own structures, for the tests that damage or age a task behind its back.
+func asynqKey(queue, part string) string { return "asynq:{" + queue + "}:" + part }
+
+func queueInfo(s *testkit.Stack, name string) *asynq.QueueInfo {
+	s.T.Helper()
+	info, err := s.Inspector.GetQueueInfo(name)
+	require.NoError(s.T, err)
+	return info
+}
+
+// awaitWaiting waits for a request's record to give a reason for its wait.
+func awaitWaiting(s *testkit.Stack, id, reason string) {
+	s.T.Helper()
+	var rec sumeq.Record
+	ok := rig.Until(testkit.Patience, func() bool { rec, _ = s.Client.Get(s.T.Context(), id); return strings.Contains(rec.Waiting, reason) })
+	require.True(s.T, ok, "%s never waited for %q: %+v", id, reason, rec)
 }

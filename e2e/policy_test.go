@@ -12,8 +12,8 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -195,7 +195,7 @@ func TestAFullQueueHasItsOwnLimit(t *testing.T) {
 		s := testkit.New(t, sume{})
 		s.Sume.Inject(sumetest.Submit, refusal(429, "queue_full"))
 		s.Enqueue("a")
-		s.Edit("a", func(e *record.Entry) { e.Attempts, e.FullAttempts = before, before })
+		s.Edit("a", func(e *store.Entry) { e.Attempts, e.FullAttempts = before, before })
 		s.Start()
 		require.Equal(t, want, s.AwaitThat("a", "refused", hasError).State)
 	}
@@ -208,11 +208,28 @@ func TestAWaitingRetryShowsInAsynqAndIgnoresRun(t *testing.T) {
 	s.Start()
 	task := s.AwaitTask("a", "retry")
 	wait := task.NextProcessAt.Sub(s.Sends()[0].At)
-	require.True(t, wait >= 90500*time.Millisecond && wait < 100*time.Second, "RetryDelayFunc gave %s", wait)
+	require.True(t, wait > 89500*time.Millisecond && wait < 100*time.Second, "RetryDelayFunc gave %s, after asynq rounded it down", wait)
 
 	require.NoError(t, s.Inspector.RunTask(task.Queue, task.ID))
-	s.AwaitTask("a", "scheduled")
+	s.Until("it has run", func() bool {
+		info, err := s.Inspector.GetTaskInfo(task.Queue, task.ID)
+		return err == nil && info.Retried > task.Retried
+	})
+	require.WithinDuration(t, task.NextProcessAt, s.AwaitTask("a", "retry").NextProcessAt, time.Second)
 	require.Len(t, s.Sends(), 1)
+}
+
+func TestRetryDelayFuncGoverns(t *testing.T) {
+	s := newRealStack(t, sume{})
+	worker, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Mutant(t, "tasks/servers.go", "return again.Wait", "return max(again.Wait, time.Hour)"))
+	require.NoError(t, err)
+	defer worker.Kill()
+	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "0"})
+	s.Enqueue("refused")
+	require.Greater(t, time.Until(s.AwaitTask("refused", "retry").NextProcessAt), 59*time.Minute)
+	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(3 * time.Second) })
+	s.Await("later", sumeq.Completed)
+	require.Equal(t, []string{"refused", "later"}, prompts(s.Sends()))
 }
 
 func TestSumeBeingUnreachableIsRetriedAndLeavesNoDoubt(t *testing.T) {
@@ -293,7 +310,7 @@ func TestTheCostIsNullUntilFinal(t *testing.T) {
 	require.Zero(t, s.Status().Slots.Held)
 	s.Sume.Inject(sumetest.GetJob, fault{Status: 404, Code: "job_not_found", RetryAfter: "0"})
 	s.Sume.Update(func(c *sume) { c.CostDelay = 0 })
-	e := s.AwaitThat("a", "priced", func(e *record.Entry) bool { return e.CostUSDCents != nil })
+	e := s.AwaitThat("a", "priced", func(e *store.Entry) bool { return e.CostUSDCents != nil })
 	require.Equal(t, sumeq.Completed, e.State)
 	require.EqualValues(t, 4, s.Status().SpendUSDCents)
 }
@@ -337,6 +354,12 @@ func TestExtraKindsComeFromTheWorkersRoutes(t *testing.T) {
 	stop()
 	s.Enqueue("b", music)
 	s.Start()
-	require.Equal(t, "unknown_kind", s.Await("b", sumeq.Archived).Error.Code)
-	require.Len(t, s.Sends(), 1)
+	s.Start()
+	s.Enqueue("image")
+	s.Await("image", sumeq.Completed)
+	awaitWaiting(s, "b", `no running worker has the kind "music"`)
+
+	// In a rolling deploy, the old replicas leave the kind to the new one.
+	s.Start(func(c *config.Worker) { c.Routes = "music=/v1/music-router/generate" })
+	require.Equal(t, 1, s.Await("b", sumeq.Completed).Attempts)
 }

@@ -11,9 +11,8 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -118,7 +117,7 @@ func TestAStaleGrantIsNotUsed(t *testing.T) {
 	s.Await("warm", sumeq.Completed)
 	link.Delay.Store(int64(2100 * time.Millisecond))
 	s.Enqueue("a")
-	s.AwaitThat("a", "granted", (*record.Entry).Busy)
+	s.AwaitThat("a", "granted", (*store.Entry).Sending)
 	settle()
 	require.Len(t, s.Sends(), 1)
 	link.Delay.Store(0)
@@ -172,7 +171,7 @@ func TestEndedRecordsAndTheirIndexesExpireButArchivedOnesStay(t *testing.T) {
 
 	s.Cancel("archived")
 	s.Until("nothing of the requests is left", func() bool {
-		for _, pattern := range []string{"sumeq:r:*", "sumeq:index:*", "sumeq:batch:*", "sumeq:due:*", "sumeq:slots", queue.Key("*", "t:*")} {
+		for _, pattern := range []string{"sumeq:r:*", "sumeq:index:*", "sumeq:batch:*", "sumeq:line:*", "sumeq:held", "sumeq:checks", "sumeq:outbox", asynqKey("*", "t:*")} {
 			if len(s.Redis.Keys(t.Context(), pattern).Val()) > 0 {
 				return false
 			}

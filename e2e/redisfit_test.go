@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 )
 
@@ -106,7 +106,7 @@ func TestEnqueueWaitFailsForACompletedRequestWithAnError(t *testing.T) {
 	s.Start()
 	args := []string{"--id", "a", "--kind", "image", "--model", "m", "--prompt", "p", "--wait"}
 	s.Run("enqueue", args...).OK(t)
-	s.Edit("a", func(e *record.Entry) { e.Error = &sumeq.Failure{Code: "odd", Message: "it has no artifacts"} })
+	s.Edit("a", func(e *store.Entry) { e.Error = &sumeq.Failure{Code: "odd", Message: "it has no artifacts"} })
 	exit := s.Run("enqueue", args...)
 	require.Equal(t, 5, exit.Code)
 	require.Contains(t, exit.Err, "it has no artifacts")

@@ -10,7 +10,8 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -74,7 +75,7 @@ func TestAnOldUnknownOutcomeIsLookedUpBeforeItIsResent(t *testing.T) {
 	s.Await("a", sumeq.Archived)
 	s.EnqueueMany("newer", 150, sumeq.Default) // so that the job is not on the list's first page
 	s.AwaitCount(sumeq.Completed, 150)
-	s.Edit("a", func(e *record.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
+	s.Edit("a", func(e *store.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
 	s.Redrive("a")
 	s.Await("a", sumeq.Completed)
 	s.RequireCharges(151)
@@ -98,9 +99,9 @@ func TestAFailedJobThatARefusalLeftBehindIsNoVerdict(t *testing.T) {
 	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "0"})
 	s.Enqueue("a")
 	s.Start()
-	s.AwaitThat("a", "refused for a full queue", func(e *record.Entry) bool { return e.FullAttempts == 1 })
+	s.AwaitThat("a", "refused for a full queue", func(e *store.Entry) bool { return e.FullAttempts == 1 })
 	s.Sume.Update(func(c *sume) { c.Running, c.JobTime = 10, 0 })
-	s.Edit("a", func(e *record.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
+	s.Edit("a", func(e *store.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
 	s.Await("a", sumeq.Completed)
 	require.NotEmpty(t, s.Sume.Calls(sumetest.List))
 }
@@ -110,7 +111,7 @@ func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
 	s.Sume.Update(func(c *sume) { c.JobTime = 200 * time.Millisecond })
 	s.EnqueueMany("a", 300, sumeq.Default)
 	for i := range 300 { // more than can be polled at once
-		s.Edit(fmt.Sprint("a", i), func(e *record.Entry) { e.KeySpent, e.Lookup = true, true })
+		s.Edit(fmt.Sprint("a", i), func(e *store.Entry) { e.KeyBound, e.Step = true, lifecycle.LookUp })
 	}
 	var stalled atomic.Bool
 	stalled.Store(true)

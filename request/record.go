@@ -27,6 +27,9 @@ type Record struct {
 	// Result is what Sume's result held beside artifacts. It is kept only when
 	// the job ended oddly, which Error then explains.
 	Result json.RawMessage `json:"result,omitzero"`
+	// Waiting says why a queued request is not being sent. It starts with one of these
+	// words and a colon: turn, run_at, sume_wait, lookup, hold, paused, no_worker.
+	Waiting string `json:"waiting,omitzero"`
 	// Error says why the request stopped, what it is retrying, or what is odd
 	// about a job that completed.
 	Error    *Failure     `json:"error"`

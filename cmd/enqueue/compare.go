@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -47,8 +47,8 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 				return nil, sum, r.Err
 			case absent && twins[row.ID] != "":
 				conflict = fmt.Errorf("%q is known as %q, with the same input; a spreadsheet drops leading zeros unless the column is text", row.ID, twins[row.ID])
-			case absent && !seen[record.FoldID(row.ID)]:
-				fresh, seen[record.FoldID(row.ID)] = append(fresh, row), true
+			case absent && !seen[validate.FoldID(row.ID)]:
+				fresh, seen[validate.FoldID(row.ID)] = append(fresh, row), true
 				sum.created++
 			case absent:
 				sum.known++

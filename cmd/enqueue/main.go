@@ -12,12 +12,12 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -58,8 +58,7 @@ type flags struct {
 type command struct {
 	flags
 	std   cli.IO
-	rdb   *redis.Client
-	store *record.Store
+	store *store.Store
 	zone  *time.Location
 }
 
@@ -82,7 +81,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
 	defer rdb.Close()
-	c.rdb, c.store = rdb, record.NewStore(rdb, rules)
+	c.store = store.New(rdb, rules)
 	defer c.store.Close()
 	if c.File != "" {
 		return c.enqueueFile(ctx, req)
@@ -124,7 +123,7 @@ func (c *command) input() ([]byte, error) {
 	var input map[string]jsontext.Value
 	if c.Input != "" {
 		if err := json.Unmarshal([]byte(c.Input), &input); err != nil {
-			return nil, record.JSONError("input", err)
+			return nil, validate.JSONError("input", err)
 		}
 	}
 	for name, text := range map[string]string{"model": c.Model, "prompt": c.Prompt} {

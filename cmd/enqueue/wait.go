@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -17,17 +17,17 @@ const costGrace = 5 * time.Second
 
 // waitFor prints each request's record, in order, once it has ended.
 func (c *command) waitFor(ctx context.Context, ids []string) error {
-	if c.rdb.PubSubNumSub(ctx, queue.WakeChannel).Val()[queue.WakeChannel] == 0 {
+	if fleet, err := c.store.Overview(ctx); err == nil && len(fleet.Heartbeats) == 0 {
 		fmt.Fprintln(c.std.Err, "no worker is running yet; waiting for one")
 	}
 	bar := c.progress("waiting", len(ids))
 	defer bar.Close()
 	unfinished := 0
-	var last *record.Entry
+	var last *store.Entry
 	for page := range slices.Chunk(ids, 500) {
 		for i, r := range c.store.LoadMany(ctx, page) {
 			e, err := r.Entry, r.Err
-			if err != nil || !e.State.Ended() || e.Costing {
+			if err != nil || !e.State.Ended() || e.Step == lifecycle.ReadBill {
 				e, err = c.settled(ctx, page[i])
 			}
 			if err != nil {
@@ -49,10 +49,10 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 	return cli.WithCode(cli.ExitUnfinished, fmt.Errorf("%d of %d did not complete cleanly; %q is %s %s", unfinished, len(ids), last.ID, last.State, last.Problem()))
 }
 
-func (c *command) settled(ctx context.Context, id string) (*record.Entry, error) {
+func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) {
 	for {
 		e, err := c.store.Wait(ctx, id)
-		if err != nil || !e.Costing || e.Now().Sub(e.EndedAt) > costGrace {
+		if err != nil || e.Step != lifecycle.ReadBill || e.Now.Sub(e.EndedAt) > costGrace {
 			return e, err
 		}
 		time.Sleep(200 * time.Millisecond)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -35,7 +35,7 @@ func (c *cancelCmd) Run(ctx context.Context, s *session) error {
 	changed, err := s.change(ctx, c.changeFlags, action{
 		verb: "cancel", usual: states, allowed: states,
 		note:  "A job that Sume has started runs on and is charged.",
-		apply: func(e *record.Entry) error { e.RequestCancel(); return nil },
+		apply: func(e *store.Entry) error { e.RequestCancel(); return nil },
 	})
 	if err != nil {
 		return err
@@ -52,9 +52,9 @@ func (c *cancelCmd) Run(ctx context.Context, s *session) error {
 }
 
 // count adds up the cancels that are settled, and returns the ids of the others.
-func (r *cancelReport) count(ctx context.Context, store *record.Store, ids []string) (open []string) {
+func (r *cancelReport) count(ctx context.Context, records *store.Store, ids []string) (open []string) {
 	for page := range slices.Chunk(ids, 500) {
-		for i, read := range store.LoadMany(ctx, page) {
+		for i, read := range records.LoadMany(ctx, page) {
 			switch {
 			case read.Err == nil && read.Entry.Cancel == request.CancelDone:
 				r.Canceled++

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -26,7 +26,7 @@ type action struct {
 	usual, allowed []request.State
 	// once refuses a request that has ended again since the preview.
 	once  bool
-	apply record.Change
+	apply store.Change
 }
 
 // changeReport is the --json output of the commands that change requests.
@@ -68,7 +68,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 		return report, err
 	}
 	filter := sel.filter()
-	unfit := func(e *record.Entry) error {
+	unfit := func(e *store.Entry) error {
 		switch inState := slices.Contains(filter.States, e.State); {
 		case !inState && slices.Contains(a.allowed, e.State) && len(f.State) == 0:
 			return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
@@ -88,7 +88,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	var ids []string
 	endings := map[string]int{}
 	preview := newRequestTable(s.Err)
-	unread := s.each(ctx, sel, func(e *record.Entry) error {
+	unread := s.each(ctx, sel, func(e *store.Entry) error {
 		if _, twice := endings[e.ID]; twice {
 			return nil
 		}
@@ -117,7 +117,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	}
 
 	for page := range slices.Chunk(ids, 200) {
-		for _, r := range s.store.UpdateConfirmed(ctx, page, func(e *record.Entry) error {
+		for _, r := range s.store.UpdateConfirmed(ctx, page, func(e *store.Entry) error {
 			if a.once && e.Endings != endings[e.ID] {
 				return errors.New("someone else has redriven it meanwhile")
 			} else if err := unfit(e); err != nil {

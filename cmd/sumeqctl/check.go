@@ -10,8 +10,8 @@ import (
 	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -84,7 +84,7 @@ func checkMemory(used, limit float64) (string, error) {
 	switch {
 	case limit == 0:
 		return "Redis reports no maxmemory, so sumeq cannot refuse new requests before it is full", nil
-	case used > limit*record.MemoryShare:
+	case used > limit*store.MemoryShare:
 		return "", errors.New("too full for new requests: raise maxmemory, or shorten SUMEQ_RETENTION")
 	default:
 		return "room for new requests", nil

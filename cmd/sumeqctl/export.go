@@ -15,8 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -28,7 +28,7 @@ type exportCmd struct {
 func (c *exportCmd) Run(ctx context.Context, s *session) error {
 	out := bufio.NewWriter(s.Out)
 	if s.json || c.Format == "jsonl" {
-		err := s.each(ctx, c.selection, func(e *record.Entry) error {
+		err := s.each(ctx, c.selection, func(e *store.Entry) error {
 			e.Artifacts = e.MainArtifacts()
 			return cli.PrintJSON(out, e.Record)
 		})
@@ -37,13 +37,13 @@ func (c *exportCmd) Run(ctx context.Context, s *session) error {
 	w := csv.NewWriter(out)
 	err := errors.Join(
 		w.Write([]string{"id", "state", "kind", "model", "batch", "job_id", "urls", "cost_usd_cents", "error_code", "error_message", "request_id", "labels", "ended_at"}),
-		s.each(ctx, c.selection, func(e *record.Entry) error { return w.Write(exportRow(e)) }),
+		s.each(ctx, c.selection, func(e *store.Entry) error { return w.Write(exportRow(e)) }),
 	)
 	w.Flush()
 	return errors.Join(err, w.Error())
 }
 
-func exportRow(e *record.Entry) []string {
+func exportRow(e *store.Entry) []string {
 	var urls []string
 	for _, a := range e.MainArtifacts() {
 		urls = append(urls, printableURL(a.URL))

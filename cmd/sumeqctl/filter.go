@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -44,8 +44,8 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func (s selection) filter() record.Filter {
-	return record.Filter{States: s.State, Code: s.Code, Batch: s.Batch, Labels: s.Label, Since: s.Since.at, Until: s.Until.at, FailedCallback: s.failedCallback}
+func (s selection) filter() store.Filter {
+	return store.Filter{States: s.State, Code: s.Code, Batch: s.Batch, Labels: s.Label, Since: s.Since.at, Until: s.Until.at, FailedCallback: s.failedCallback}
 }
 
 func (s selection) empty() bool {
@@ -56,12 +56,13 @@ var errEnough = errors.New("enough")
 
 // each visits the selected entries until visit returns an error; errEnough is none.
 // A record that cannot be opened does not hide the rest: it is reported at the end.
-func (s *session) each(ctx context.Context, sel selection, visit func(*record.Entry) error) error {
+func (s *session) each(ctx context.Context, sel selection, visit func(*store.Entry) error) error {
 	filter := sel.filter()
 	entries := s.store.List(ctx, filter)
 	if len(sel.IDs) > 0 {
-		entries = func(yield func(*record.Entry, error) bool) {
+		entries = func(yield func(*store.Entry, error) bool) {
 			for _, r := range s.store.LoadMany(ctx, sel.IDs) {
+				s.store.Explain(ctx, r.Entry)
 				if (r.Err != nil || filter.Match(r.Entry)) && !yield(r.Entry, r.Err) {
 					return
 				}

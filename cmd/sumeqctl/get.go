@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/store"
 )
 
 type getCmd struct {
@@ -18,7 +18,7 @@ type getCmd struct {
 }
 
 func (c *getCmd) Run(ctx context.Context, s *session) error {
-	return s.each(ctx, selection{IDs: c.IDs}, func(e *record.Entry) error {
+	return s.each(ctx, selection{IDs: c.IDs}, func(e *store.Entry) error {
 		if s.json {
 			return cli.PrintJSON(s.Out, e.Record)
 		}
@@ -35,6 +35,7 @@ func (c *getCmd) Run(ctx context.Context, s *session) error {
 		}
 		show("id", e.ID)
 		show("state", string(e.State))
+		show("waiting", e.Waiting)
 		show("error", e.Problem())
 		if e.Unanswered {
 			show("outcome", "unknown: a send went unanswered, so a job may exist")

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 )
 
 type listCmd struct {
@@ -27,7 +27,7 @@ func (c *listCmd) Run(ctx context.Context, s *session) error {
 	out := bufio.NewWriter(s.Out)
 	t := newRequestTable(out)
 	more := false
-	err := s.each(ctx, c.selection, func(e *record.Entry) error {
+	err := s.each(ctx, c.selection, func(e *store.Entry) error {
 		if more = limit > 0 && shown == limit; more {
 			return errEnough
 		}
@@ -55,7 +55,7 @@ func newRequestTable(out io.Writer) requestTable {
 	return requestTable{t}
 }
 
-func (t requestTable) add(e *record.Entry) {
+func (t requestTable) add(e *store.Entry) {
 	code, requestID := "", ""
 	if e.Error != nil {
 		code, requestID = e.Error.Code, e.Error.RequestID
@@ -63,9 +63,9 @@ func (t requestTable) add(e *record.Entry) {
 	t.row(e.ID, string(e.State), e.Model, e.UpdatedAt.Format(time.RFC3339), cost(e), code, requestID)
 }
 
-func cost(e *record.Entry) string {
+func cost(e *store.Entry) string {
 	if e.CostUSDCents == nil {
 		return "-"
 	}
-	return record.Dollars(*e.CostUSDCents)
+	return store.Dollars(*e.CostUSDCents)
 }

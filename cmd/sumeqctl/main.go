@@ -13,7 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 )
 
 const description = `Show and mend a sumeq fleet.
@@ -25,16 +25,17 @@ type flags struct {
 	JSON         bool             `help:"Print JSON for scripts; lists are JSON Lines."`
 	Version      kong.VersionFlag `help:"Print the version."`
 
-	Status  statusCmd  `cmd:"" help:"Show the backlog, limits, holds, archive and replicas."`
-	Get     getCmd     `cmd:"" help:"Show requests by id."`
-	List    listCmd    `cmd:"" help:"List requests."`
-	Cancel  cancelCmd  `cmd:"" help:"Cancel requests, after a preview."`
-	Redrive redriveCmd `cmd:"" help:"Send stopped requests again, after a preview."`
-	Resend  resendCmd  `cmd:"" help:"Send failed callbacks again, after a preview."`
-	Export  exportCmd  `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
-	Spend   spendCmd   `cmd:"" help:"Sum up what Sume has charged."`
-	Check   checkCmd   `cmd:"" help:"Check a worker's settings, Redis and the key, at no cost."`
-	Rebind  rebindCmd  `cmd:"" help:"Hand this Redis over to another Sume host or workspace."`
+	Status   statusCmd   `cmd:"" help:"Show the backlog, limits, holds, archive and replicas."`
+	Get      getCmd      `cmd:"" help:"Show requests by id."`
+	List     listCmd     `cmd:"" help:"List requests."`
+	Cancel   cancelCmd   `cmd:"" help:"Cancel requests, after a preview."`
+	Redrive  redriveCmd  `cmd:"" help:"Send stopped requests again, after a preview."`
+	Unfollow unfollowCmd `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
+	Resend   resendCmd   `cmd:"" help:"Send failed callbacks again, after a preview."`
+	Export   exportCmd   `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
+	Spend    spendCmd    `cmd:"" help:"Sum up what Sume has charged."`
+	Check    checkCmd    `cmd:"" help:"Check a worker's settings, Redis and the key, at no cost."`
+	Rebind   rebindCmd   `cmd:"" help:"Hand this Redis over to another Sume host or workspace."`
 }
 
 // session is what every subcommand works with.
@@ -43,7 +44,7 @@ type session struct {
 	json     bool
 	settings config.Store
 	rdb      *redis.Client
-	store    *record.Store
+	store    *store.Store
 }
 
 func main() { cli.Main("sumeqctl", run) }
@@ -63,7 +64,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	}
 	defer rdb.Close()
 	parsed.BindTo(ctx, (*context.Context)(nil))
-	return parsed.Run(&session{IO: std, json: f.JSON, settings: f.Store, rdb: rdb, store: record.NewStore(rdb, rules)})
+	return parsed.Run(&session{IO: std, json: f.JSON, settings: f.Store, rdb: rdb, store: store.New(rdb, rules)})
 }
 
 // A table lines up its rows when it is flushed.

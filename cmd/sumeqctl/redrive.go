@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -22,7 +22,7 @@ func (c *redriveCmd) Run(ctx context.Context, s *session) error {
 	a := action{
 		verb: "redrive", once: true, note: "None is paid twice: a job that already exists is followed.",
 		usual: []request.State{request.Archived}, allowed: []request.State{request.Archived, request.Failed, request.Canceled},
-		apply: func(e *record.Entry) error {
+		apply: func(e *store.Entry) error {
 			if len(c.IDs) > 0 || e.State == request.Canceled {
 				e.WithdrawCancel()
 			}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -16,10 +16,10 @@ type resendCmd struct {
 
 func (c *resendCmd) Run(ctx context.Context, s *session) error {
 	ended := slices.DeleteFunc(request.States(), func(state request.State) bool { return !state.Ended() })
-	a := action{verb: "resend", usual: ended, allowed: ended, apply: (*record.Entry).Resend, note: "Each callback keeps its webhook-id. Nothing is bought."}
+	a := action{verb: "resend", usual: ended, allowed: ended, apply: (*store.Entry).Resend, note: "Each callback keeps its webhook-id. Nothing is bought."}
 	if c.Dismiss {
 		a.verb, a.note = "dismiss", "Their callbacks stay undelivered."
-		a.apply = func(e *record.Entry) error { e.CallbackDismissed = true; return nil }
+		a.apply = func(e *store.Entry) error { e.CallbackDismissed = true; return nil }
 	}
 	c.failedCallback = true
 	report, err := s.change(ctx, c.changeFlags, a)

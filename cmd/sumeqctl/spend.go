@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -38,7 +38,7 @@ type spendGroup struct {
 }
 
 func (c *spendCmd) Run(ctx context.Context, s *session) error {
-	var dimensions []func(*record.Entry) string
+	var dimensions []func(*store.Entry) string
 	for _, by := range c.By {
 		dimension, err := grouping(by)
 		if err != nil {
@@ -48,7 +48,7 @@ func (c *spendCmd) Run(ctx context.Context, s *session) error {
 	}
 	var report spendReport
 	groups, jobs := map[string]spendGroup{}, 0
-	unread := s.each(ctx, c.selection, func(e *record.Entry) error {
+	unread := s.each(ctx, c.selection, func(e *store.Entry) error {
 		if e.CostUSDCents == nil && e.State == request.Completed {
 			report.NotFinal++
 		} else if e.CostUSDCents != nil && (*e.CostUSDCents > 0 || e.State == request.Completed) {
@@ -78,7 +78,7 @@ func (c *spendCmd) Run(ctx context.Context, s *session) error {
 	t := newTable(s.Out)
 	t.row(strings.ToUpper(strings.Join(c.By, "\t")), "JOBS", "CENTS", "USD")
 	row := func(names string, jobs int, cents int64) {
-		t.row(names, strconv.Itoa(jobs), strconv.FormatInt(cents, 10), record.Dollars(cents))
+		t.row(names, strconv.Itoa(jobs), strconv.FormatInt(cents, 10), store.Dollars(cents))
 	}
 	for _, g := range report.Groups {
 		var names []string
@@ -94,16 +94,16 @@ func (c *spendCmd) Run(ctx context.Context, s *session) error {
 	return errors.Join(unread, t.Flush())
 }
 
-func grouping(by string) (func(*record.Entry) string, error) {
+func grouping(by string) (func(*store.Entry) string, error) {
 	switch label, byLabel := strings.CutPrefix(by, "label:"); {
 	case by == "day":
-		return func(e *record.Entry) string { return e.EndedAt.Format(time.DateOnly) }, nil
+		return func(e *store.Entry) string { return e.EndedAt.Format(time.DateOnly) }, nil
 	case by == "model":
-		return func(e *record.Entry) string { return e.Model }, nil
+		return func(e *store.Entry) string { return e.Model }, nil
 	case by == "batch":
-		return func(e *record.Entry) string { return e.Batch }, nil
+		return func(e *store.Entry) string { return e.Batch }, nil
 	case byLabel && label != "":
-		return func(e *record.Entry) string { return e.Labels[label] }, nil
+		return func(e *store.Entry) string { return e.Labels[label] }, nil
 	}
 	return nil, cli.WithCode(cli.ExitUsage, fmt.Errorf("--by: %q is not day, model, batch or label:NAME", by))
 }

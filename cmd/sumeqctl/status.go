@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/gate"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -24,7 +24,7 @@ type statusCmd struct {
 }
 
 func (s *session) fleet(ctx context.Context, ceilings config.Ceilings) (status.Fleet, error) {
-	return status.Reader{Redis: s.rdb, Store: s.store, Gate: gate.New(s.rdb, ceilings.Gate())}.Read(ctx)
+	return status.Reader{Store: s.store, Settings: ceilings.Settings()}.Read(ctx)
 }
 
 func (c *statusCmd) Run(ctx context.Context, s *session) error {
@@ -41,7 +41,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	t := newTable(s.Out)
 	for _, h := range f.Holds {
 		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s (HTTP %d, request_id %s)", h.Reason,
-			cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends"), h.Since.Format(time.RFC3339), h.Code, h.Status, cmp.Or(h.RequestID, "none")))
+			heldWork(h), h.Since.Format(time.RFC3339), h.Code, h.Status, cmp.Or(h.RequestID, "none")))
 		t.row("", h.Remedy)
 	}
 	if len(f.Paused) > 0 {
@@ -59,9 +59,15 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 			text += ", oldest waiting " + seconds(f.Backlog[p].OldestSeconds)
 		}
 		t.row("backlog "+string(p), text)
+		if why := f.Waiting[p]; why != "" {
+			t.row("", why)
+		}
 	}
 	t.row("slots", fmt.Sprintf("%d held, aiming for %.0f; Sume runs %s and accepts %s%s", f.Slots.Held, f.Slots.Target,
 		limit(f.Slots.RunningLimit), limit(f.Slots.TotalLimit), pause("its queue is full", f.Slots.FullSeconds)))
+	if f.Slots.Reserved > 0 {
+		t.row("", fmt.Sprintf("long jobs leave %d free for high priority", f.Slots.Reserved))
+	}
 	t.row("writes", budget(f.Writes))
 	t.row("reads", budget(f.Reads))
 	t.row("requests", counts(f.States))
@@ -69,11 +75,22 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))
 	}
 	t.row("callbacks", fmt.Sprintf("%d waiting, %d failed", f.Callbacks.Waiting, f.Callbacks.Failed))
-	t.row("spend", record.Dollars(f.SpendUSDCents))
+	t.row("spend", store.Dollars(f.SpendUSDCents))
 	for _, r := range f.Replicas {
 		t.row("replica", fmt.Sprintf("%s, pid %d, up %s", r.Host, r.PID, seconds(time.Since(r.Started).Seconds())))
 	}
 	return t.Flush()
+}
+
+func heldWork(h admission.HoldStatus) string {
+	work := cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends")
+	if h.Batch != "" {
+		work += fmt.Sprintf(" in batch %q", h.Batch)
+	}
+	if h.Replica != "" {
+		work += " with the key of " + h.Replica
+	}
+	return work
 }
 
 func (c *statusCmd) showBatch(ctx context.Context, s *session) error {
@@ -88,7 +105,7 @@ func (c *statusCmd) showBatch(ctx context.Context, s *session) error {
 	t.row("batch", b.Name)
 	t.row("progress", fmt.Sprintf("%d of %d ended", b.Total-b.Counts[request.Queued]-b.Counts[request.Submitted], b.Total))
 	t.row("requests", counts(b.Counts))
-	t.row("spend", record.Dollars(b.SpendUSDCents))
+	t.row("spend", store.Dollars(b.SpendUSDCents))
 	if b.ETASeconds == nil {
 		t.row("ETA", "unknown until a job has ended")
 	} else {
@@ -107,7 +124,7 @@ func counts(byState map[request.State]int64) string {
 	return cmp.Or(strings.Join(parts, ", "), "none")
 }
 
-func budget(b gate.BudgetStatus) string {
+func budget(b admission.BudgetStatus) string {
 	return fmt.Sprintf("%.0f of %s in %.0fs%s", b.Used, limit(b.Limit), b.WindowSeconds, pause("throttled", b.PausedSeconds))
 }
 

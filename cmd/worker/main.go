@@ -15,8 +15,9 @@ import (
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/demo"
 	"github.com/sumeq/sumeq/internal/logging"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker"
 )
 
@@ -64,7 +65,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if err := redisconn.CheckDurable(ctx, rdb, f.RedisAssurances()); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)
 	}
-	if err := record.NewStore(rdb, record.Rules{}).Prove(ctx); err != nil {
+	if err := store.New(rdb, validate.Rules{}).Prove(ctx); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)
 	}
 	listener, err := net.Listen("tcp", f.Listen)

@@ -15,9 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -25,18 +24,12 @@ import (
 var ErrForeign = errors.New("this Redis holds another Sume account's requests")
 
 const (
-	bindingKey = "sumeq:binding"
+	bindingKey, bindingField = "sumeq:workspace", "owner"
 	// maxKeys is how many of the workspace's API keys are remembered.
 	maxKeys = 50
 	// askTimeout bounds the questions to Sume about one key.
 	askTimeout = 5 * time.Second
 )
-
-var swapScript = redis.NewScript(queue.Lua + `
-evenWhenFull()
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2])
-return 1`)
 
 // An owner is what Redis remembers of its Sume account.
 type owner struct {
@@ -46,8 +39,7 @@ type owner struct {
 	// KeyMarks stand for the API keys that were found to be the workspace's.
 	KeyMarks []string `json:"key_marks"`
 	// FormerMarks stand for the keys of the previous owner.
-	FormerMarks []string  `json:"former_marks,omitzero"`
-	RotatedAt   time.Time `json:"rotated_at,omitzero"`
+	FormerMarks []string `json:"former_marks,omitzero"`
 	// ReboundAt is when a person last changed the owner. Older jobs are the previous owner's.
 	ReboundAt time.Time `json:"rebound_at,omitzero"`
 
@@ -57,13 +49,13 @@ type owner struct {
 // A Binding checks API keys for one Sume host against one Redis.
 type Binding struct {
 	rdb   redis.UniversalClient
-	store *record.Store
+	store *store.Store
 	host  string
 }
 
 // New returns a Binding for the Sume at host.
-func New(rdb redis.UniversalClient, store *record.Store, host string) Binding {
-	return Binding{rdb, store, host}
+func New(rdb redis.UniversalClient, records *store.Store, host string) Binding {
+	return Binding{rdb, records, host}
 }
 
 // Check returns ErrForeign when the key is another account's, and another error
@@ -94,36 +86,38 @@ func (b Binding) Rebind(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	return record.Unavailable(b.rdb.Set(context.WithoutCancel(ctx), bindingKey, text, 0).Err())
+	return store.Unavailable(b.rdb.HSet(context.WithoutCancel(ctx), bindingKey, bindingField, text).Err())
 }
 
 // claim is Check, but remembers a key that passes. The first one binds the Redis.
-func (b Binding) claim(ctx context.Context, key string) (owner, error) {
+func (b Binding) claim(ctx context.Context, key string) error {
 	for {
 		before, err := b.load(ctx)
 		if err != nil {
-			return before, err
+			return err
 		}
 		after, err := b.admit(ctx, before, key)
 		if err != nil || slices.Equal(after.KeyMarks, before.KeyMarks) {
-			return after, err
+			return err
 		}
 		text, err := json.Marshal(after)
 		if err != nil {
-			return before, err
+			return err
 		}
-		if swapped, err := swapScript.Run(ctx, b.rdb, []string{bindingKey}, before.stored, text).Bool(); swapped || err != nil {
-			return after, record.Unavailable(err)
+		var save store.Writes
+		save.Add("HSET", bindingKey, bindingField, string(text))
+		if swapped, err := b.store.WriteIf(ctx, bindingKey, bindingField, before.stored, save); swapped || err != nil {
+			return err
 		}
 	}
 }
 
 func (b Binding) load(ctx context.Context) (o owner, err error) {
-	o.stored, err = b.rdb.Get(ctx, bindingKey).Result()
+	o.stored, err = b.rdb.HGet(ctx, bindingKey, bindingField).Result()
 	if errors.Is(err, redis.Nil) {
 		return o, nil
 	} else if err != nil {
-		return o, record.Unavailable(err)
+		return o, store.Unavailable(err)
 	}
 	return o, json.Unmarshal([]byte(o.stored), &o)
 }
@@ -163,9 +157,6 @@ func (b Binding) admit(ctx context.Context, o owner, key string) (owner, error) 
 		return o, err
 	case !proved && len(o.KeyMarks) > 0:
 		return o, nil // it passes for now, and is checked again until a job can tell
-	}
-	if len(o.KeyMarks) > 0 {
-		o.RotatedAt = time.Now()
 	}
 	o.Host, o.Workspace = b.host, cmp.Or(o.Workspace, workspace)
 	o.KeyMarks = append([]string{mark}, o.KeyMarks[:min(len(o.KeyMarks), maxKeys-1)]...)

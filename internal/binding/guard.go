@@ -18,7 +18,6 @@ type Guard struct {
 	mu sync.Mutex
 	// passed is the last key that passed, and tried the last that was checked.
 	passed, tried string
-	rotatedAt     time.Time
 	// ready is closed once a key has passed.
 	ready chan struct{}
 }
@@ -46,7 +45,7 @@ func (g *Guard) Key() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if key := g.configured(); key != g.tried {
-		_, err := g.binding.claim(context.Background(), key)
+		err := g.binding.claim(context.Background(), key)
 		g.note(key, err) // Watch reports an error
 	}
 	return g.passed
@@ -55,14 +54,11 @@ func (g *Guard) Key() string {
 // Check checks the configured key, and binds a Redis that has no owner yet.
 func (g *Guard) Check(ctx context.Context) error {
 	key := g.configured()
-	o, err := g.binding.claim(ctx, key)
+	err := g.binding.claim(ctx, key)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if key == g.configured() { // else Key may have moved on meanwhile
 		g.note(key, err)
-	}
-	if err == nil {
-		g.rotatedAt = o.RotatedAt
 	}
 	return err
 }
@@ -97,11 +93,4 @@ func (g *Guard) Watch(ctx context.Context, log zerolog.Logger) error {
 			log.Warn().Err(err).Msg("cannot check that the API key is this Redis's workspace's; a new key is not used until then")
 		}
 	}
-}
-
-// Rotated reports whether the fleet has taken up a new key within a span of time.
-func (g *Guard) Rotated(within time.Duration) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return time.Since(g.rotatedAt) < within
 }

@@ -15,9 +15,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/gate"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // Store is the settings of every program.
@@ -28,7 +28,7 @@ type Store struct {
 }
 
 // Open returns a Redis client and the rules for new requests.
-func (s Store) Open() (*redis.Client, record.Rules, error) {
+func (s Store) Open() (*redis.Client, validate.Rules, error) {
 	rules, err := s.Rules()
 	if err != nil {
 		return nil, rules, err
@@ -42,7 +42,7 @@ func (s Store) Open() (*redis.Client, record.Rules, error) {
 }
 
 // Rules returns what may be enqueued.
-func (s Store) Rules() (rules record.Rules, err error) {
+func (s Store) Rules() (rules validate.Rules, err error) {
 	routes, err := s.Paths()
 	if err != nil {
 		return rules, err
@@ -51,7 +51,7 @@ func (s Store) Rules() (rules record.Rules, err error) {
 	delete(routes, "video")
 	rules.Kinds = slices.Sorted(maps.Keys(routes))
 	for _, item := range items(s.CallbackAllow) {
-		origin, err := record.Origin(item)
+		origin, err := validate.Origin(item)
 		if err != nil || strings.Count(strings.TrimSuffix(item, "/"), "/") != 2 || strings.ContainsAny(item, "?#*") {
 			return rules, errors.New("SUMEQ_CALLBACK_ALLOW: each entry must be a scheme and a host with no path or wildcard, as https://api.example.com")
 		}
@@ -81,9 +81,9 @@ type Ceilings struct {
 	MaxJobs            int `env:"SUMEQ_MAX_JOBS" placeholder:"N" help:"Keep at most this many unfinished jobs. Default: what the plan needs."`
 }
 
-// Gate returns the ceilings for the gate.
-func (c Ceilings) Gate() gate.Ceilings {
-	return gate.Ceilings{WritesPerMinute: c.MaxWritesPerMinute, Jobs: c.MaxJobs}
+// Settings returns the ceilings as admission takes them.
+func (c Ceilings) Settings() admission.Settings {
+	return admission.Settings{MaxWritesPerMinute: c.MaxWritesPerMinute, MaxJobs: c.MaxJobs}
 }
 
 // IsLoopback reports whether a host, with or without a port, is this machine.

@@ -5,9 +5,11 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/redisconn"
 )
 
@@ -34,6 +36,7 @@ type Replica struct {
 	SumeAPIKeyFile string        `name:"sume-api-key-file" env:"SUME_API_KEY_FILE" placeholder:"PATH" help:"A file that holds the key. Changing it needs no restart."`
 	Listen         string        `env:"SUMEQ_LISTEN" default:"127.0.0.1:8080" help:"Address of the API and dashboard. Any but loopback needs both tokens."`
 	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
+	ReserveSlots   string        `env:"SUMEQ_RESERVE_SLOTS" default:"auto" help:"Running slots that long jobs leave free for high priority: a number, or auto for what recent high traffic needs."`
 	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"720h" help:"How long ended records are kept. Archived ones stay until a person acts."`
 	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
 	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
@@ -68,11 +71,12 @@ func (w Worker) Check() error {
 	_, baseErr := w.BaseURL()
 	_, keyErr := w.Key()
 	_, signerErr := w.Signer()
+	_, reserveErr := w.Admission()
 	_, _, listenErr := net.SplitHostPort(w.Listen)
 	alert, alertErr := url.Parse(w.AlertURL)
 	both := w.APIToken != "" && w.AdminToken != ""
 	return errors.Join(
-		rulesErr, baseErr, keyErr, signerErr, bad("SUMEQ_LISTEN", listenErr),
+		rulesErr, baseErr, keyErr, signerErr, reserveErr, bad("SUMEQ_LISTEN", listenErr),
 		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
 			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
 		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
@@ -96,4 +100,15 @@ func (w Worker) BaseURL() (string, error) {
 	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v1"),
 		require(u.Scheme == "https" || (u.Scheme == "http" && IsLoopback(u.Host)),
 			"SUME_API_BASE_URL", "must use https, or the key would travel in the clear; http is for loopback only")
+}
+
+// Admission returns the operator's limits.
+func (w Worker) Admission() (admission.Settings, error) {
+	settings := w.Settings()
+	if w.ReserveSlots == "" || strings.EqualFold(w.ReserveSlots, "auto") {
+		return settings, nil
+	}
+	n, err := strconv.Atoi(w.ReserveSlots)
+	settings.ReserveSlots = &n
+	return settings, require(err == nil && n >= 0, "SUMEQ_RESERVE_SLOTS", "must be auto, or a whole number of at least 0")
 }

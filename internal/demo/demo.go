@@ -17,9 +17,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/dashboard"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/internal/worker"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
@@ -57,8 +58,8 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 		return err
 	}
 	defer rdb.Close()
-	store := record.NewStore(rdb, record.Rules{})
-	defer store.Close()
+	records := store.New(rdb, validate.Rules{})
+	defer records.Close()
 
 	fmt.Fprintf(out, welcome, "http://"+listener.Addr().String(), dashboard.Path, cfg.RedisURL)
 	if cfg.CallbackAllow != "" {
@@ -66,7 +67,7 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return worker.Run(ctx, cfg, rdb, listener, log) })
-	group.Go(func() error { return runSamples(ctx, store, out) })
+	group.Go(func() error { return runSamples(ctx, records, out) })
 	return group.Wait()
 }
 
@@ -85,19 +86,19 @@ For enqueue and sumeqctl: export REDIS_URL=%[3]s
 
 const throttledPrompt, refusedPrompt = "a lighthouse in fog", "a bowl of lemons"
 
-func runSamples(ctx context.Context, store *record.Store, out io.Writer) error {
+func runSamples(ctx context.Context, records *store.Store, out io.Writer) error {
 	sample := func(id, kind, model, prompt string) request.Request {
 		input := fmt.Sprintf(`{"model":%q,"prompt":%q}`, model, prompt)
 		return request.Request{ID: id, Kind: kind, Input: json.RawMessage(input), Batch: "demo"}
 	}
-	outcomes := store.Enqueue(ctx,
+	outcomes := records.Enqueue(ctx,
 		sample("demo-image", "image", "gpt-image-2", "a red kite over dunes"),
 		sample("demo-video", "video", "seedance-2", "waves at sunrise, slow pan"),
 		sample("demo-archived", "image", "retired-model", refusedPrompt),
 		sample("demo-throttled", "image", "gpt-image-2", throttledPrompt),
 	)
 	for _, o := range outcomes {
-		e, err := store.Wait(ctx, o.Record.ID)
+		e, err := records.Wait(ctx, o.Record.ID)
 		if errors.Is(err, context.Canceled) {
 			break
 		} else if err = errors.Join(o.Err, err); err != nil {

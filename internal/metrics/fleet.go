@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/status"
 )
 
@@ -43,13 +43,14 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge("slots_held", "Unfinished jobs and sends in flight.", float64(f.Slots.Held), nil)
 	gauge("slots_target", "Slots that the fleet holds under a backlog.", f.Slots.Target, nil)
+	gauge("slots_reserved", "Running slots that long jobs must leave to high priority.", float64(f.Slots.Reserved), nil)
 	limit("slots_running_limit", "Jobs that Sume runs at once.", f.Slots.RunningLimit, nil)
-	for name, b := range map[gate.Budget]gate.BudgetStatus{gate.Writes: f.Writes, gate.Reads: f.Reads} {
-		labels := prometheus.Labels{"budget": string(name)}
+	for name, b := range map[string]admission.BudgetStatus{"writes": f.Writes, "reads": f.Reads} {
+		labels := prometheus.Labels{"budget": name}
 		gauge("budget_used", "Calls in the present window.", b.Used, labels)
 		limit("budget_limit", "Calls allowed in a window.", b.Limit, labels)
 	}
-	for _, reason := range gate.Reasons() {
+	for _, reason := range admission.Reasons() {
 		held := false
 		for _, h := range f.Holds {
 			held = held || h.Reason == reason
@@ -57,7 +58,7 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		gauge("hold", "Whether sends are held for this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
 	}
 	gauge("callbacks_waiting", "Callbacks that are still being tried.", float64(f.Callbacks.Waiting), nil)
-	gauge("callbacks_failed", "Callbacks that were given up, and are in the archive.", float64(f.Callbacks.Failed), nil)
+	gauge("callbacks_failed", "Callbacks that were given up, and not resent or dismissed.", float64(f.Callbacks.Failed), nil)
 	gauge("queues_paused", "Queues that an operator has paused.", float64(len(f.Paused)), nil)
 	gauge("replicas", "Live workers.", float64(len(f.Replicas)), nil)
 	gauge("redis_memory_ratio", "Redis's used memory over its maxmemory, or 0 with no limit.", f.RedisMemoryShare, nil)

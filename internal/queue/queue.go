@@ -1,29 +1,22 @@
-// Package queue knows how asynq v0.26 lays out a task in Redis. sumeq writes
-// tasks itself so that a record and its task change in one atomic step, which
-// asynq's client cannot offer. The tests read them back through asynq.
+// Package queue names sumeq's asynq queues and tasks, and handles those tasks
+// through asynq's Client and Inspector. It knows nothing of how asynq stores them.
 package queue
 
 import (
-	_ "embed"
 	"regexp"
+	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/google/uuid"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
 )
-
-// Lua opens every script that touches tasks.
-//
-//go:embed queue.lua
-var Lua string
 
 // Queue names. All begin with Prefix, so another asynq application can share the Redis.
 const (
 	Prefix         = "sume-"
 	Poll           = Prefix + "poll"
-	Alert          = Prefix + "alert"
 	CallbackPrefix = Prefix + "callback-"
 )
 
@@ -32,18 +25,14 @@ const (
 	TypeSubmit   = "sume:submit"
 	TypePoll     = "sume:poll"
 	TypeCallback = "sume:callback"
-	TypeAlert    = "sume:alert"
 )
-
-// WakeChannel tells idle workers to look for tasks.
-const WakeChannel = "sumeq:wake"
 
 // Submit names the queue of requests that wait to be sent at a priority.
 func Submit(p request.Priority) string { return Prefix + string(p) }
 
-// Requests lists the queues whose tasks belong to a record.
-func Requests() []string {
-	return []string{Submit(request.High), Submit(request.Default), Submit(request.Low), Poll}
+// Submits lists the queues of all priorities, most urgent first.
+func Submits() []string {
+	return []string{Submit(request.High), Submit(request.Default), Submit(request.Low)}
 }
 
 var unsafeInName = regexp.MustCompile(`^https?://|[^a-z0-9.-]`)
@@ -58,56 +47,37 @@ func Callback(origin string) string {
 	})
 }
 
-// Key names one of asynq's structures for a queue, such as "pending" or "t:"+id.
-func Key(queue, part string) string { return "asynq:{" + queue + "}:" + part }
-
-// Sum adds up the sizes that a pipeline has read.
-func Sum(counts []*redis.IntCmd) (total int64) {
-	for _, c := range counts {
-		total += c.Val()
-	}
-	return total
-}
-
-// A Task is the part of asynq's message that sumeq sets.
-type Task struct {
-	ID, Queue, Type string
-	Payload         []byte
-	// Retention keeps the task in the dashboard's completed list.
-	Retention time.Duration
-	// Error and FailedAt are shown for an archived task.
-	Error    string
-	FailedAt time.Time
-}
-
+// Each of asynq's reports on a queue visits all of its groups. So once MaxGroups
+// lines wait, new tasks share OverflowGroup. That changes only what the dashboard shows.
 const (
-	// asynq archives a task whose retries are used up, whatever its error. Handlers count for themselves.
-	maxRetry = 1 << 30
-	// asynq abandons a handler at its timeout, so this is far beyond any step.
-	timeout = 24 * time.Hour
+	MaxGroups     = 1000
+	OverflowGroup = "more-lines"
 )
 
-// Message encodes the task as asynq's protobuf TaskMessage.
-func (t Task) Message() []byte {
-	m := make([]byte, 0, len(t.Payload)+128)
-	text := func(field protowire.Number, v string) {
-		if v != "" {
-			m = protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), v)
+// Group names the asynq group in which a line's tasks wait, as kind:model:batch. asynqmon puts it in URLs as it is.
+func Group(l admission.Line) string {
+	return strings.TrimRight(strings.Map(func(r rune) rune {
+		if r == ':' || r == '.' || r == '-' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') {
+			return r
 		}
+		return '_'
+	}, l.Kind+":"+l.Model+":"+l.Batch), ":")
+}
+
+// NewTaskID returns an id that sorts after those made before it, so a group lists its tasks in order of arrival.
+func NewTaskID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// CreatedAt is when NewTaskID made an id. It is zero for any other id.
+func CreatedAt(taskID string) time.Time {
+	if id, err := uuid.Parse(taskID); err == nil && id.Version() == 7 {
+		return time.Unix(id.Time().UnixTime())
 	}
-	number := func(field protowire.Number, v int64) {
-		if v > 0 {
-			m = protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(v))
-		}
-	}
-	text(1, t.Type)
-	text(2, string(t.Payload))
-	text(3, t.ID)
-	text(4, t.Queue)
-	number(5, maxRetry)
-	text(7, t.Error)
-	number(8, int64(timeout.Seconds()))
-	number(11, t.FailedAt.Unix())
-	number(12, int64(t.Retention.Seconds()))
-	return m
+	return time.Time{}
+}
+
+// A Payload is what a submit or poll task carries. The input lives once, in the record.
+type Payload struct {
+	Version        int    `json:"v"`
+	ID             string `json:"id"`
+	IdempotencyKey string `json:"idempotency_key"`
 }

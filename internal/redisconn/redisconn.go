@@ -2,6 +2,7 @@
 package redisconn
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"strings"
@@ -29,20 +30,21 @@ func open(rawURL string) (*redis.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	const dialTimeout = 2 * time.Second
+	// asynq needs a round trip for each task, so a distant Redis is only fast over many connections.
+	const dialTimeout, poolSize = 2 * time.Second, 64
 	if u.Query().Has("master_name") {
 		opts, err := redis.ParseFailoverURL(rawURL)
 		if err != nil {
 			return nil, err
 		}
-		opts.ContextTimeoutEnabled = true
+		opts.ContextTimeoutEnabled, opts.PoolSize = true, cmp.Or(opts.PoolSize, poolSize)
 		return redis.NewFailoverClient(opts), nil
 	}
 	opts, err := redis.ParseURL(rawURL)
 	if err != nil {
 		return nil, err
 	}
-	opts.ContextTimeoutEnabled, opts.DialerRetries = true, 1
+	opts.ContextTimeoutEnabled, opts.DialerRetries, opts.PoolSize = true, 1, cmp.Or(opts.PoolSize, poolSize)
 	if opts.DialTimeout == 0 {
 		opts.DialTimeout = dialTimeout
 	}

@@ -32,6 +32,9 @@ const (
 	HoldKind  Effect = "forbidden" // hold the kind that the key may not use
 )
 
+// Holds reports whether one refusal with this effect is enough to hold work.
+func (e Effect) Holds() bool { return e == HoldKey || e == HoldFunds || e == HoldKind }
+
 // A Decision is one row of the policy.
 type Decision struct {
 	Action Action

@@ -7,12 +7,18 @@ import (
 
 // Codes for the stops that are sumeq's own.
 const (
-	CodeParked      = "parked"
-	CodeUnknownKind = "unknown_kind"
-	CodeNoInput     = "no_input"
-	CodeWorkerLost  = "worker_lost"
-	CodePanic       = "worker_panic"
-	CodeJobFailed   = "job_failed"
+	CodeParked     = "parked"
+	CodeUnfollowed = "unfollowed"
+	CodeNoInput    = "no_input"
+	CodeWorkerLost = "worker_lost"
+	CodePanic      = "worker_panic"
+	CodeJobFailed  = "job_failed"
+)
+
+// Codes that the fleet tells apart from the rest of their row.
+const (
+	CodeUnreachable  = sumeclient.CodeUnreachable
+	CodeUnknownModel = "model_not_found"
 )
 
 // Codes for jobs that ended oddly.
@@ -38,14 +44,15 @@ var remedies = map[string]string{
 	"open_key_route_not_allowed":   scope,
 	"invalid_request":              newInput,
 	"bad_request":                  newInput,
-	"model_not_found":              newInput,
+	CodeUnknownModel:               newInput,
 	"project_not_found":            newInput,
 	"payload_too_large":            newInput,
 	"provider_refused":             newInput,
 	"idempotency_conflict":         "Sume holds this key with another body. Look at that job before you enqueue under a new id.",
 	"job_not_found":                "Check that the key belongs to the job's workspace, then redrive to poll again.",
 	CodeParked:                     "Redrive it to send it, or cancel it.",
-	CodeUnknownKind:                "Add the kind to SUMEQ_ROUTES on every worker, then redrive.",
+	CodeUnfollowed:                 "Its job may still end and be charged. Redrive it to follow the job again.",
+	"unknown_kind":                 "Add the kind to SUMEQ_ROUTES on every worker, then redrive.", // records of format 1 can have it
 	CodeNoInput:                    "Enqueue it again, then redrive.",
 	CodePanic:                      "Report the stack trace in the worker's log, then redrive.",
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -187,7 +187,7 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 func merge[M ~map[string]V, V any](into *M, name, text string) error {
 	var more M
 	if err := json.Unmarshal([]byte(text), &more); err != nil {
-		return record.JSONError(name, err)
+		return validate.JSONError(name, err)
 	}
 	if len(more) > 0 {
 		*into = withDefaults(*into, more)

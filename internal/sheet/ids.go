@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -37,7 +37,7 @@ func (r *reader) nameRows() {
 
 	first := make(map[string]int, len(r.rows))
 	for i, row := range r.rows {
-		id := record.FoldID(row.ID)
+		id := validate.FoldID(row.ID)
 		if j, seen := first[id]; !seen {
 			first[id] = i
 		} else if r.rows[j].Key != row.WithID(r.rows[j].ID).Key && !r.givenUp() {
@@ -54,7 +54,7 @@ func contentName(r request.Request) string {
 	_ = json.Unmarshal(r.Input, &members) // it has been checked
 	for name, value := range members {
 		if text, err := jsontext.AppendUnquote(nil, value); err == nil {
-			members[name], _ = jsontext.AppendQuote(nil, record.Tidy(string(text)))
+			members[name], _ = jsontext.AppendQuote(nil, validate.Tidy(string(text)))
 		} else if value.Kind() == 'n' {
 			delete(members, name)
 		}

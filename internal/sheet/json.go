@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // readJSON reads requests that follow one another, or stand in an array.
@@ -47,7 +47,7 @@ func (r *reader) readJSON(data []byte) {
 		if dec.StackDepth() > 0 { // an array may be all on one line
 			number, item = item, item+1
 		}
-		if req, err := record.Parse(value); err != nil {
+		if req, err := validate.Parse(value); err != nil {
 			r.fail(number, err)
 		} else {
 			r.add(number, req)

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -29,7 +29,7 @@ const (
 
 // Options say how to read a file.
 type Options struct {
-	Rules record.Rules
+	Rules validate.Rules
 	// Defaults fills the fields that a row leaves empty, and its Input the input fields.
 	Defaults request.Request
 	// Ignore lists columns to skip.
@@ -40,7 +40,7 @@ type Options struct {
 
 // A Row is a checked request and its place in the file.
 type Row struct {
-	record.Checked
+	validate.Checked
 	// Number is the row as a spreadsheet counts it, the line of JSON Lines, or the place in a JSON array.
 	Number int
 	// Alike is shared by rows that have no id of their own and the same kind and input.
@@ -61,7 +61,7 @@ func Read(file io.Reader, opts Options) ([]Row, error) {
 	r := &reader{Options: opts}
 	if len(opts.Defaults.Input) > 0 {
 		if err := json.Unmarshal(opts.Defaults.Input, &r.defaultInput); err != nil {
-			return nil, record.JSONError("input", err)
+			return nil, validate.JSONError("input", err)
 		}
 	}
 	if startsLikeJSON.Match(data) {

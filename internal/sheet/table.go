@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // oneColumn is a separator that no text has, so that a lone prompt column may hold commas.
@@ -128,7 +128,7 @@ func rows(data []byte, separator rune) iter.Seq[tableRow] {
 			row.number -= breaksInCells
 			for i, cell := range row.cells {
 				breaksInCells += strings.Count(cell, "\n")
-				row.cells[i] = record.Tidy(cell)
+				row.cells[i] = validate.Tidy(cell)
 			}
 			if (row.err != nil || filled(row.cells) > 0) && !yield(row) {
 				return

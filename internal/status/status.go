@@ -1,25 +1,26 @@
-// Package status gathers the state of the whole fleet from Redis, for the API,
-// sumeqctl and the metrics. It writes only the replicas' heartbeats, and a read takes
-// the same time for any backlog.
+// Package status gathers the state of the whole fleet from Redis, for the API, sumeqctl
+// and the metrics. It writes nothing, and a read takes the same time for any backlog.
 package status
 
 import (
 	"context"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
 )
 
 // Fleet is the answer to GET /v1/status.
 type Fleet struct {
-	record.Counts
-	gate.Status
-	Callbacks Callbacks `json:"callbacks"`
+	store.Counts
+	admission.Status
+	// Waiting says, for each priority that has a backlog, why that is not being sent.
+	Waiting   map[request.Priority]string `json:"waiting"`
+	Callbacks Callbacks                   `json:"callbacks"`
 	// Paused lists the queues that an operator has paused.
 	Paused   []string  `json:"paused"`
 	Replicas []Replica `json:"replicas"`
@@ -35,11 +36,18 @@ type Callbacks struct {
 	Failed  int64 `json:"failed"`
 }
 
+// A Replica is a worker that has been heard from in the last ten seconds.
+type Replica struct {
+	Host    string    `json:"host"`
+	PID     int       `json:"pid"`
+	Started time.Time `json:"started"`
+}
+
 // A Reader reads the fleet's state.
 type Reader struct {
-	Redis redis.UniversalClient
-	Store *record.Store
-	Gate  *gate.Gate
+	Store *store.Store
+	// Settings are assumed while no replica is alive to give its own.
+	Settings admission.Settings
 }
 
 // Read returns the fleet's state now.
@@ -47,15 +55,16 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	if f.Counts, err = r.Store.Counts(ctx); err != nil {
 		return f, err
 	}
-	beats, err := r.heartbeats(ctx)
+	overview, err := r.Store.Overview(ctx)
 	if err != nil {
 		return f, err
 	}
-	ceilings := r.Gate.Ceilings()
-	for _, beat := range beats { // the newest replica has the settings that a deploy is bringing in
-		f.Replicas, ceilings = append(f.Replicas, beat.Replica), beat.Ceilings
+	settings := r.Settings
+	for _, h := range overview.Heartbeats { // the newest replica has the settings that a deploy is bringing in
+		f.Replicas, settings = append(f.Replicas, Replica{h.Host, h.PID, h.Started}), h.Settings
 	}
-	if f.Status, err = r.Gate.Status(ctx, ceilings); err != nil {
+	f.Status = overview.State.Status(settings, overview.Held, r.Store.Now())
+	if f.Waiting, err = r.Store.WhyBacklogsWait(ctx); err != nil {
 		return f, err
 	}
 	used, limit, err := r.Store.Memory(ctx)
@@ -65,34 +74,16 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	if limit > 0 {
 		f.RedisMemoryShare = used / limit
 	}
-	f.RedisFull = f.RedisMemoryShare > record.MemoryShare
+	f.RedisFull = f.RedisMemoryShare > store.MemoryShare
 	if f.Callbacks.Failed, err = r.Store.FailedCallbacks(ctx); err != nil {
 		return f, err
 	}
-	return f, record.Unavailable(r.readQueues(ctx, &f))
-}
-
-func (r Reader) readQueues(ctx context.Context, f *Fleet) error {
-	names, err := r.Redis.SMembers(ctx, "asynq:queues").Result()
-	if err != nil {
-		return err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, queue.Prefix) })
-	slices.Sort(names)
-	pipe := r.Redis.Pipeline()
-	var paused, waiting []*redis.IntCmd
-	for _, q := range names {
-		paused = append(paused, pipe.Exists(ctx, queue.Key(q, "paused")))
-		if strings.HasPrefix(q, queue.CallbackPrefix) {
-			waiting = append(waiting, pipe.LLen(ctx, queue.Key(q, "pending")), pipe.LLen(ctx, queue.Key(q, "active")), pipe.ZCard(ctx, queue.Key(q, "retry")))
+	queues, err := r.Store.Tasks.Info(ctx, func(string) bool { return true })
+	for _, name := range slices.Sorted(maps.Keys(queues)) {
+		if queues[name].Paused {
+			f.Paused = append(f.Paused, name)
 		}
 	}
-	_, err = pipe.Exec(ctx)
-	for i, q := range names {
-		if paused[i].Val() == 1 {
-			f.Paused = append(f.Paused, q)
-		}
-	}
-	f.Callbacks.Waiting = queue.Sum(waiting)
-	return err
+	f.Callbacks.Waiting = queue.CallbacksWaiting(queues)
+	return f, store.Unavailable(err)
 }

@@ -141,6 +141,7 @@ func (c *Client) call(ctx context.Context, method, path, idempotencyKey string, 
 	}
 	defer resp.Body.Close()
 	reply := c.read(ctx, resp)
+	reply.KeyMark = Mark(key)
 	reply.Refusal.hide(key)
 	reply.Job.Error.hide(key)
 	return reply

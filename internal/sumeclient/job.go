@@ -42,6 +42,9 @@ func (j Job) NewState() bool {
 	return !slices.Contains([]string{"", Queued, "in_queue", Processing, "in_progress", Completed, Failed, Canceled}, j.Status)
 }
 
+// Waiting reports whether the job is still in Sume's queue.
+func (j Job) Waiting() bool { return j.Status == Queued || j.Status == "in_queue" }
+
 // Ended reports whether Sume has given its verdict.
 func (j Job) Ended() bool {
 	_, billed := j.Cost()

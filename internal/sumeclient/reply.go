@@ -20,6 +20,8 @@ type Reply struct {
 	PollAfter Number
 	Rate      Rate
 	Limits    Limits
+	// KeyMark stands for the API key that the call was made with.
+	KeyMark string
 	// Jobs and NextCursor are a page of the job list.
 	Jobs       []Job
 	NextCursor string

@@ -6,9 +6,10 @@ import (
 	"maps"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/gate"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -19,69 +20,49 @@ const (
 	// rekeyPages is the least that is searched before a key changes. After a loss
 	// of Redis, the key's job is older than anything in the record.
 	rekeyPages = 100
-	// maxLookupRefusals is how often Sume may refuse the job list outright before a person is asked.
-	maxLookupRefusals = 5
+	// maxSearches bounds the lookups that wait for a search, which can take minutes, so that they leave room for polls.
+	maxSearches = 512
 	// pageTries is how often one page is asked for before the search is put off.
 	pageTries = 4
 	// archivedLookupGap is the wait after a search for archived requests has failed.
 	archivedLookupGap = 15 * time.Second
 )
 
-// lookup finds out whether a job exists under the request's key.
-func (w *Worker) lookup(ctx context.Context, c *claim, e *record.Entry) outcome {
-	// A search can take minutes, for which it must not stand in the way of polls.
-	if !w.intake.move(c, lookupLane) {
-		return outcome{change: func(e *record.Entry) { e.LookupAt = e.Now().Add(retrypolicy.Backoff(3)) }}
+// lookUp finds out whether a job exists under the request's key.
+func (w *Worker) lookUp(ctx context.Context, e *store.Entry) outcome {
+	if !w.searches.TryAcquire(1) {
+		return outcome{change: func(e *store.Entry) { e.LookupAt = e.Now.Add(retrypolicy.Backoff(3)) }}
 	}
-	began := e.Now()
-	q := queryFor(e)
+	defer w.searches.Release(1)
+	lookup, q := lifecycle.Lookup{Began: w.Store.Now()}, queryFor(e)
 	// The list has no filter by key, so all the lookups that wait share one pass over it.
-	f := w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
-	if q.job.ID != "" && (!q.job.Dead() || (f == nil && e.IsVerdict(q.job.ID, began))) {
-		return outcome{bought: q.job.ID, change: func(e *record.Entry) { e.Accept(q.job.ID) }}
-	}
-	return outcome{change: func(e *record.Entry) {
-		if f == nil || e.BeforeResend { // the key protects a resend even when the list cannot be read
-			e.NoJobFound(began)
-			return
-		}
-		e.ReadErrors++
-		e.LookupAt = e.Now().Add(retrypolicy.Wait(f, e.ReadErrors))
-		if d := retrypolicy.Decide(f); d.Action == retrypolicy.Fix && d.Fleet != retrypolicy.HoldKey && e.ReadErrors >= maxLookupRefusals {
-			unread := failure(f, retrypolicy.Alert)
-			unread.Message = "the job list cannot be read, so a job may exist: " + unread.Message
-			e.GiveUp(unread)
-		}
-	}}
+	lookup.Refusal = w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
+	lookup.Job = q.job
+	return outcome{bought: e.JobFound(lookup), change: func(e *store.Entry) { e.LookedUp(lookup) }}
 }
 
-// lookUpArchived searches for the jobs that archived requests may have, so that a
+// LookUpArchived searches for the jobs that archived requests may have, so that a
 // paid job is followed, and a cancel is settled, without waiting for a person.
-func (w *Worker) lookUpArchived(ctx context.Context) error {
+func (w *Worker) LookUpArchived(ctx context.Context) error {
 	entries, err := w.Store.ArchivedInDoubt(ctx)
 	if len(entries) == 0 {
 		return err
 	}
 	var queries []*query
-	began := entries[0].Now()
+	began := w.Store.Now()
 	for _, e := range entries {
 		queries = append(queries, queryFor(e))
 	}
 	if f := w.search(ctx, queries); f != nil {
-		sleep(ctx, archivedLookupGap)
+		repeat.Sleep(ctx, archivedLookupGap)
 		return f
 	}
 	for i, read := range entries {
-		job := queries[i].job
-		_, failed := w.Store.Apply(ctx, read, func(e *record.Entry) error {
-			switch {
-			case !e.ArchivedInDoubt() || e.Busy() || e.Endings != read.Endings || began.Before(e.ListTrustedAt()):
-				return record.ErrUnchanged
-			case job.ID != "" && !job.Dead():
-				e.Accept(job.ID)
-			default:
-				e.NoJobWhileArchived()
+		_, failed := w.Store.Apply(ctx, read, func(e *store.Entry) error {
+			if !e.ArchivedInDoubt() || e.Endings != read.Endings || began.Before(e.ListTrustedAt()) {
+				return store.ErrUnchanged
 			}
+			e.LookedUpWhileArchived(queries[i].job)
 			return nil
 		})
 		err = cmp.Or(err, failed)
@@ -89,7 +70,7 @@ func (w *Worker) lookUpArchived(ctx context.Context) error {
 	return err
 }
 
-func queryFor(e *record.Entry) *query {
+func queryFor(e *store.Entry) *query {
 	return &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeyBound}
 }
 
@@ -108,7 +89,7 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 	for _, q := range queries {
 		open[q.key] = q
 	}
-	// A handler that lost its claim may still be asking for the same key as its successor.
+	// A handler whose task was taken over may still be asking for the same key as its successor.
 	asked := maps.Clone(open)
 	defer func() {
 		for _, q := range queries {
@@ -150,27 +131,13 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 // faults, since a search of many pages would otherwise never reach its end.
 func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
 	for tries := 0; ; {
-		ticket, admitted := w.awaitRead(ctx)
-		if !admitted {
-			return sumeclient.Reply{Refusal: &sumeclient.Refusal{Code: sumeclient.CodeUnreachable, Message: "interrupted"}}
-		}
-		r := w.heard(ctx, ticket, "list", "", w.Sume.List(ctx, jobsPerPage, cursor))
+		r := w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, jobsPerPage, cursor) })
 		d := retrypolicy.Decide(r.Refusal)
-		if d.Fleet == retrypolicy.Throttle { // the gate has the wait
+		if d.Fleet == retrypolicy.Throttle { // the read budget has the wait
 			continue
 		}
-		if tries++; d.Action != retrypolicy.Retry || tries == pageTries || !sleep(ctx, retrypolicy.Wait(r.Refusal, tries-1)) {
+		if tries++; d.Action != retrypolicy.Retry || tries == pageTries || !repeat.Sleep(ctx, retrypolicy.Wait(r.Refusal, tries-1)) {
 			return r
-		}
-	}
-}
-
-// awaitRead waits until the read budget has room for one call.
-func (w *Worker) awaitRead(ctx context.Context) (gate.Ticket, bool) {
-	for {
-		ticket, wait, err := w.Gate.Admit(ctx, gate.Reads)
-		if err != nil || wait == 0 || !sleep(ctx, wait) {
-			return ticket, err == nil && wait == 0
 		}
 	}
 }

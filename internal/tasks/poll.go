@@ -1,109 +1,89 @@
 package tasks
 
 import (
-	"cmp"
 	"context"
-	"time"
 
-	"github.com/sumeq/sumeq/internal/gate"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/request"
 )
 
-const (
-	// maxNotFound is how many 404s in a row show that a job is gone, not late.
-	maxNotFound = 5
-	// costPatience is how long a completed job's bill is read until it is final.
-	costPatience = 24 * time.Hour
-)
-
-// poll follows a job one step towards Sume's verdict and its final cost.
-func (w *Worker) poll(ctx context.Context, c *claim, e *record.Entry) outcome {
-	if e.Costing {
-		return w.pollCost(ctx, c, e)
-	}
-	if e.Cancel == request.CancelRequested && !e.JobEnded && !e.CancelAt.After(e.Now()) {
-		return w.cancel(ctx, c, e)
-	}
-	if e.JobEnded {
-		return w.conclude(ctx, c, e, sumeclient.Reply{})
-	}
-	status := w.heard(ctx, c.Ticket, "status", e.ID, w.Sume.Status(ctx, e.JobID))
-	if status.Refusal != nil || !status.Job.Ended() {
-		return outcome{change: func(e *record.Entry) { pollAgain(e, status) }}
-	}
-	return w.conclude(ctx, c, e, status)
+func (w *Worker) readJob(ctx context.Context, e *store.Entry) sumeclient.Reply {
+	return w.read(ctx, "job", e, func() sumeclient.Reply { return w.Sume.Job(ctx, e.JobID) })
 }
 
-// pollAgain schedules the next poll. No read error spends an attempt or fails a job.
-func pollAgain(e *record.Entry, r sumeclient.Reply) {
-	f := r.Refusal
-	if f == nil {
-		e.Error, e.ReadErrors, e.NotFound = nil, 0, 0
-		e.After(retrypolicy.PollWait(r.PollAfter))
-		return
+// poll asks whether the job has ended.
+func (w *Worker) poll(ctx context.Context, e *store.Entry) outcome {
+	var reply sumeclient.Reply
+	if e.PollWholeJob {
+		reply = w.readJob(ctx, e)
+	} else {
+		reply = w.read(ctx, "status", e, func() sumeclient.Reply { return w.Sume.Status(ctx, e.JobID) })
 	}
-	// A dead key is waited out at the gate. A long backoff would keep the slot idle after the fix.
-	if e.ReadErrors++; f.Status == 401 {
-		e.ReadErrors = 1
+	if reply.Refusal != nil || !reply.Job.Ended() {
+		return outcome{change: func(e *store.Entry) { e.Polled(reply) }}
 	}
-	if e.NotFound++; f.Status != 404 || f.Code == sumeclient.CodeUnreadable {
-		e.NotFound = 0 // a proxy's 404 says nothing of the job
-	}
-	e.After(retrypolicy.Wait(f, e.ReadErrors))
-	switch {
-	case e.NotFound < maxNotFound:
-		e.Note(failure(f, retrypolicy.Poll))
-	case e.Cancel == request.CancelRequested:
-		e.Conclude(request.Canceled)
-		e.KeySpent = false // the job was never seen dead, so a redrive only looks again
-	default:
-		e.Archive(failure(f, retrypolicy.Fix))
-	}
+	return w.jobEnded(ctx, e, reply)
 }
 
-func (w *Worker) pollCost(ctx context.Context, c *claim, e *record.Entry) outcome {
-	r := w.heard(ctx, c.Ticket, "job", e.ID, w.Sume.Job(ctx, e.JobID))
-	return outcome{change: func(e *record.Entry) {
-		var final bool
-		e.CostUSDCents, final = r.Job.Cost()
-		e.Costing = !final && e.Now().Sub(e.EndedAt) < costPatience
-		e.CostPolls++
-		e.After(retrypolicy.Wait(cmp.Or(r.Refusal, &sumeclient.Refusal{BodyWait: r.PollAfter}), e.CostPolls))
-	}}
+func (w *Worker) readResult(ctx context.Context, e *store.Entry) outcome {
+	return w.jobEnded(ctx, e, sumeclient.Reply{})
 }
 
-// cancel asks Sume to drop the job. Polls go on in between until that is settled.
-func (w *Worker) cancel(ctx context.Context, c *claim, e *record.Entry) outcome {
-	later := func(wait time.Duration) outcome {
-		return outcome{change: func(e *record.Entry) { e.CancelAt = e.Now().Add(wait) }}
+// jobEnded reads what the reply that gave the verdict left out, and reports the verdict.
+func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.Reply) outcome {
+	if reply.Job.Usage == nil || (reply.Job.Result == nil && reply.Job.Error == nil) {
+		reply = w.readJob(ctx, e)
 	}
-	ticket, wait, err := w.Gate.Admit(ctx, gate.Writes)
-	if err != nil || wait > 0 {
-		return later(max(wait, 100*time.Millisecond))
+	job := reply.Job
+	job.Terminal = true // an earlier reply said so
+	read := reply.Refusal == nil && job.Ended()
+	if read && !job.Dead() && job.Result == nil {
+		reply = w.read(ctx, "result", e, func() sumeclient.Reply { return w.Sume.Result(ctx, e.JobID) })
+		job.Result = reply.Job.Result
+		// A passing fault or a dead key says nothing about the result.
+		d := retrypolicy.Decide(reply.Refusal)
+		read = d.Action != retrypolicy.Retry && d.Fleet != retrypolicy.HoldKey
 	}
-	r := w.heard(ctx, ticket, "cancel", e.ID, w.Sume.Cancel(ctx, e.JobID))
-	switch f := r.Refusal; {
-	case f == nil && r.Job.Ended():
-		return w.conclude(ctx, c, e, r)
-	case f == nil:
-		return later(retrypolicy.Backoff(3))
-	case f.Code == "job_generation_already_started":
-		return outcome{change: func(e *record.Entry) { e.Cancel = request.CancelTooLate; e.After(retrypolicy.Wait(f, 1)) }}
-	case f.Code == "job_not_cancelable": // it has ended, and the next poll says how
-		return outcome{change: func(e *record.Entry) { e.Cancel = request.CancelTooLate }}
-	default:
-		return later(retrypolicy.Wait(f, 2+e.ReadErrors))
+	if e.Step != lifecycle.ReadResult {
+		w.report(false, store.Report{Event: admission.Event{Verdict: verdictOn(e.ID, job, reply)}})
 	}
+	return outcome{change: func(e *store.Entry) { e.JobEnded(job, reply, read) }}
 }
 
-// heard logs, counts and reports the reply to any call but a submit.
-func (w *Worker) heard(ctx context.Context, t gate.Ticket, call, id string, r sumeclient.Reply) sumeclient.Reply {
+func verdictOn(id string, job sumeclient.Job, last sumeclient.Reply) *admission.Verdict {
+	v := &admission.Verdict{ID: id, Completed: job.Status == sumeclient.Completed}
+	if v.Timed = !job.CreatedAt.IsZero() && !job.StartedAt.IsZero() && !job.CompletedAt.IsZero(); v.Timed {
+		v.Waited = max(0, job.StartedAt.Sub(job.CreatedAt.Time).Seconds())
+		v.Ran = max(0, job.CompletedAt.Sub(job.StartedAt.Time).Seconds())
+	}
+	if job.Status == sumeclient.Failed {
+		f := lifecycle.JobFailure(job, last)
+		v.Failure = &admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID}
+	}
+	return v
+}
+
+func (w *Worker) readBill(ctx context.Context, e *store.Entry) outcome {
+	reply := w.readJob(ctx, e)
+	return outcome{change: func(e *store.Entry) { e.BillRead(reply) }}
+}
+
+// cancel asks Sume to drop the job. The dispatcher has counted the write.
+func (w *Worker) cancel(ctx context.Context, e *store.Entry) outcome {
+	sentAt := w.Store.Now()
+	if until, err := w.Store.StoppedUntil(ctx, admission.Scope{}); err != nil || sentAt.Before(until) {
+		return outcome{change: (*store.Entry).PostponeCancel}
+	}
+	reply := w.Sume.Cancel(ctx, e.JobID)
 	if ctx.Err() == nil {
-		w.observe(call, id, r.Refusal, retrypolicy.Poll)
-		w.tellGate(ctx, false, func() error { return w.Gate.Called(ctx, t, r) })
+		w.observe("cancel", e.ID, reply.Refusal, retrypolicy.Poll)
+		w.reportAnswer(w.answer(admission.Cancel, e, sentAt, reply, e.WaitAfter(reply)))
 	}
-	return r
+	if reply.Refusal == nil && reply.Job.Ended() {
+		return w.jobEnded(ctx, e, reply)
+	}
+	return outcome{change: func(e *store.Entry) { e.CancelAnswered(reply) }}
 }

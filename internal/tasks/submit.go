@@ -1,132 +1,112 @@
 package tasks
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/request"
 )
 
-// keyTrustedFor is how long a resend relies on Sume's memory of the idempotency key.
-// Neither its lifetime is published, nor whether it holds across API keys.
-const keyTrustedFor = time.Hour
+const (
+	// claimLife is how long after its claim a send may still start. It is shorter than
+	// a takeover, so a replica that was frozen does not act on old permission.
+	claimLife = 2 * time.Second
+	// maxInputBytes is how much input the sends in flight may hold before the next ones wait.
+	maxInputBytes = 48 << 20
+	// probeTimeout is short, because the fleet hears of a 402 only after the balance is read.
+	probeTimeout = 3 * time.Second
+)
 
-// submit sends a request once, and applies the retry policy to the answer.
-func (w *Worker) submit(ctx context.Context, c *claim, e *record.Entry) outcome {
-	route, known := w.Routes[e.Kind]
+// claim takes a request's grant. If release is nil, there is nothing to send: this replica
+// could not use the grant and gave it back, or the record has moved on. Otherwise call it after the send.
+func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, release func(), err error) {
+	size, expiry := int64(e.InputBytes()), e.GrantedAt.Add(lifecycle.GrantLife)
+	ctx, cancel := context.WithTimeout(w.life.taking, expiry.Sub(w.Store.Now()))
+	defer cancel()
+	if _, known := w.Routes[e.Kind]; !known || !w.maySend() || w.inputs.Acquire(ctx, size) != nil {
+		claimed, _, err = w.write(t, e, outcome{change: (*store.Entry).ReturnGrant})
+		return claimed, nil, err
+	}
 	mark := w.Sume.KeyMark()
-	switch {
-	case e.Unwanted() || c.stale():
-		return w.withoutSend(ctx, c, e, func(*record.Entry) {})
-	case len(c.Input) == 0:
-		return w.withoutSend(ctx, c, e, func(e *record.Entry) {
-			e.Archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeNoInput, Message: "its input is no longer stored"})
-		})
-	case !known:
-		return w.withoutSend(ctx, c, e, func(e *record.Entry) {
-			e.Archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeUnknownKind, Message: "this worker has no route for " + e.Kind})
-		})
-	case !e.DoubtSince.IsZero() && (e.Now().Sub(e.DoubtSince) > keyTrustedFor || cmp.Or(e.DoubtMark, mark) != mark):
-		return w.withoutSend(ctx, c, e, func(e *record.Entry) { e.Lookup = true })
+	claimed, wrote, err := w.write(t, e, outcome{change: func(e *store.Entry) { e.Claim(mark, size > 0) }})
+	if err != nil || !wrote || !claimed.Sending() {
+		w.inputs.Release(size)
+		return claimed, nil, err
 	}
+	return claimed, func() { w.inputs.Release(size) }, nil
+}
 
-	began := e.Now()
-	reply := w.Sume.Submit(ctx, route, e.IdempotencyKey, c.Input)
-	f := reply.Refusal
-	if f != nil && ctx.Err() != nil {
-		// Our own shutdown cut the call, which costs the request no attempt.
-		return outcome{change: func(e *record.Entry) { e.Sent(began); e.Attempts--; e.CutOff(mark) }}
+// send sends a claimed request once, and reports the answer.
+func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
+	input, err := w.Store.Input(ctx, e)
+	if err != nil || w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
+		return outcome{change: (*store.Entry).ReturnGrant}
 	}
-	if o, replayed := w.replayed(ctx, c, e, began, reply); replayed {
-		return o
+	sentAt := w.Store.Now()
+	reply := w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, input)
+	if reply.Refusal != nil && ctx.Err() != nil {
+		return outcome{change: (*store.Entry).Interrupted}
 	}
-	d := retrypolicy.Decide(f)
-	wait := retrypolicy.PollWait(reply.PollAfter)
-	if f != nil {
-		wait = retrypolicy.Wait(f, e.Attempts-e.FullAttempts+1)
+	d, wait := retrypolicy.Decide(reply.Refusal), e.WaitAfter(reply)
+	var balance sumeclient.Number
+	if d.Fleet == retrypolicy.HoldFunds {
+		balance = w.balance(ctx)
 	}
-	w.observe("submit", e.ID, f, d.Action)
+	// The dispatcher hears first, so that no send slips into the slot that a refusal frees.
+	answer := w.answer(admission.Submit, e, sentAt, reply, wait)
+	if e.IsReplay(reply, balance) {
+		w.observe("submit", e.ID, reply.Refusal, retrypolicy.Retry)
+		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: reply.Status}, Action: retrypolicy.Retry} // it holds nothing
+		w.reportAnswer(answer)
+		return outcome{change: (*store.Entry).Replayed}
+	}
+	w.observe("submit", e.ID, reply.Refusal, d.Action)
+	w.reportAnswer(answer)
+
+	o := outcome{bought: lifecycle.JobOf(reply), change: func(e *store.Entry) { e.Answered(reply, wait, w.MaxAttempts) }}
 	if d.Action == retrypolicy.Retry {
 		w.Metrics.Waits.Observe(wait.Seconds())
-	}
-	// The gate hears first, so that no send slips into the slot that a refusal frees.
-	w.tellGate(ctx, f != nil, func() error { return w.Gate.Submitted(ctx, c.Ticket, e, reply, d, wait) })
-
-	o := outcome{bought: reply.Job.ID}
-	if f != nil && d.Action == retrypolicy.Poll {
-		o.bought = f.JobID()
-	}
-	if d.Action == retrypolicy.Retry {
-		o.notBefore = e.Now().Add(wait)
-	}
-	o.change = func(e *record.Entry) {
-		e.Sent(began)
-		e.SlotsHeld = c.Ticket.Held
-		if d.Action != retrypolicy.Fix && !reply.Job.Ended() {
-			e.After(wait)
-		}
-		if o.bought != "" {
-			e.Accept(o.bought)
-			e.JobEnded = reply.Job.Ended()
-		} else {
-			w.refused(e, f, d, mark)
-		}
+		o.notBefore = answer.Refusal.Until
 	}
 	return o
 }
 
-func (w *Worker) refused(e *record.Entry, f *sumeclient.Refusal, d retrypolicy.Decision, keyMark string) {
-	// Sume promises only of a 4xx that it made no job.
-	if retrypolicy.MayStillRun(f) {
-		e.CutOff(keyMark)
-	} else if d.Unknown || d.Action == retrypolicy.Poll || (f.Status != 0 && f.Status/100 != 4) {
-		e.Doubt(d.Unknown, keyMark)
-	}
-	if d.SpendsKey {
-		e.KeySpent, e.DeadJobID = true, cmp.Or(f.JobID(), e.DeadJobID)
-	}
-	if d.Fleet == retrypolicy.Full {
-		e.FullAttempts++
-	}
-	switch d.Action {
-	case retrypolicy.Poll: // a job exists, and Sume did not name it
-		e.Note(failure(f, d.Action))
-		e.Lookup = true
-	case retrypolicy.Retry:
-		w.retry(e, failure(f, d.Action))
-	case retrypolicy.Fix, retrypolicy.Alert:
-		e.Archive(failure(f, d.Action))
-	}
+// stopped reports whether some replica has met a refusal that voids a grant made at that time. If Redis cannot say, it has.
+func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.Time) bool {
+	until, err := w.Store.StoppedUntil(ctx, admission.Scope{}, admission.KeyScope(w.Sume.KeyMark()), l.Scope(admission.OneKind), l.Scope(admission.OneModel))
+	return err != nil || grantedAt.Before(until)
 }
 
-// retry leaves the request queued, unless it is out of tries.
-func (w *Worker) retry(e *record.Entry, f request.Failure) {
-	if e.Attempts-e.FullAttempts >= w.MaxAttempts || e.FullAttempts >= retrypolicy.MaxFullAttempts {
-		f.Message = "out of tries: " + f.Message
-		e.Archive(f)
-		return
-	}
-	e.Note(f)
+// balance reads the dollars available, once for all who ask at the same time.
+func (w *Worker) balance(ctx context.Context) sumeclient.Number {
+	return w.balances.Do(struct{}{}, func([]struct{}) sumeclient.Number {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if !w.reads.await(ctx, w.Store.Now) {
+			return sumeclient.Number{}
+		}
+		return w.Sume.Balance(ctx)
+	})
 }
 
-// withoutSend ends a step that does not use the write that the gate gave it.
-func (w *Worker) withoutSend(ctx context.Context, c *claim, e *record.Entry, change func(*record.Entry)) outcome {
-	if c.Queue != queue.Poll {
-		w.tellGate(ctx, false, func() error { return w.Gate.Unused(ctx, c.Ticket, e) })
-	}
-	return outcome{change: change}
-}
-
-// tellGate makes a report. One about a refusal is repeated until Redis has it, since it may stop the fleet.
-func (w *Worker) tellGate(ctx context.Context, insist bool, report func() error) {
-	if insist {
-		_ = w.persist(ctx, "report to the gate", report) // persist has logged it
-	} else if err := report(); err != nil {
-		w.Log.Debug().Err(err).Msg("the gate missed a report")
+// ProbeFunds reads the balance while there is a hold for funds, and reports what that means for each.
+func (w *Worker) ProbeFunds(ctx context.Context, holds []*admission.Hold) {
+	var balance *sumeclient.Number
+	at := w.Store.Now()
+	for _, h := range holds {
+		if h.Reason != admission.Funds || h.Cause.Status != 402 {
+			continue
+		}
+		if balance == nil {
+			balance = new(w.balance(ctx))
+		}
+		if balance.OK {
+			probe := admission.Probe{Reason: h.Reason, Scope: h.Scope, Finding: h.JudgeBalance(balance.Value), At: at}
+			w.report(false, store.Report{Event: admission.Event{Probe: &probe}})
+		}
 	}
 }

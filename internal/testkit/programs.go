@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -63,6 +64,24 @@ func Program(t *testing.T, name string) string {
 	t.Helper()
 	require.NoError(t, build())
 	return filepath.Join(binDir, name)
+}
+
+// Mutant builds a worker in which one piece of a file below internal/ is replaced. The test must run in e2e/.
+func Mutant(t *testing.T, file, old, replacement string) (program string) {
+	t.Helper()
+	source, err := filepath.Abs("../internal/" + file)
+	require.NoError(t, err)
+	text, err := os.ReadFile(source)
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(text), old))
+	dir := t.TempDir()
+	changed, overlay, program := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "worker")
+	replace, _ := json.Marshal(struct{ Replace map[string]string }{map[string]string{source: changed}})
+	require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600))
+	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
+	out, err := exec.Command("go", "build", "-overlay", overlay, "-o", program, "../cmd/worker").CombinedOutput()
+	require.NoError(t, err, string(out))
+	return program
 }
 
 // Env points a program at this stack.

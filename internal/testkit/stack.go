@@ -23,11 +23,11 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/gate"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -44,7 +44,7 @@ type Stack struct {
 	Server    *rig.Redis
 	Sume      *sumetest.Server
 	Client    *sumeq.Client
-	Store     *record.Store
+	Store     *store.Store
 	Inspector *asynq.Inspector
 	// URL is the address of the worker that was started last.
 	URL  string
@@ -65,7 +65,7 @@ func New(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 		s.RedisURL = "redis://" + miniredis.RunT(t).Addr()
 	}
 	s.Redis = s.open(s.RedisURL)
-	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), record.NewStore(s.Redis, record.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
+	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), store.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
 	cfg.PollHint = cmp.Or(cfg.PollHint, 50*time.Millisecond)
 	s.Sume = sumetest.Start(cfg)
 	t.Cleanup(func() {
@@ -153,7 +153,7 @@ func (s *Stack) EnqueueMany(prefix string, n int, p sumeq.Priority) {
 }
 
 // Entry reads a request.
-func (s *Stack) Entry(id string) *record.Entry {
+func (s *Stack) Entry(id string) *store.Entry {
 	s.T.Helper()
 	e, err := s.Store.Load(s.T.Context(), id)
 	require.NoError(s.T, err)
@@ -161,16 +161,16 @@ func (s *Stack) Entry(id string) *record.Entry {
 }
 
 // Edit changes a record behind the workers' backs, to reach a state that would take hours.
-func (s *Stack) Edit(id string, change func(*record.Entry)) {
+func (s *Stack) Edit(id string, change func(*store.Entry)) {
 	s.T.Helper()
-	_, err := s.Store.Update(s.T.Context(), id, func(e *record.Entry) error { change(e); return nil })
+	_, err := s.Store.Update(s.T.Context(), id, func(e *store.Entry) error { change(e); return nil })
 	require.NoError(s.T, err)
 }
 
 // Redrive is sumeqctl redrive for one request.
 func (s *Stack) Redrive(id string) {
 	s.T.Helper()
-	s.Edit(id, func(e *record.Entry) { e.WithdrawCancel(); require.NoError(s.T, e.Redrive()) })
+	s.Edit(id, func(e *store.Entry) { e.WithdrawCancel(); require.NoError(s.T, e.Redrive()) })
 }
 
 // Cancel cancels a request.
@@ -188,13 +188,13 @@ func (s *Stack) Until(what string, done func() bool) {
 }
 
 // Await waits for a request to be in a state.
-func (s *Stack) Await(id string, state sumeq.State) *record.Entry {
+func (s *Stack) Await(id string, state sumeq.State) *store.Entry {
 	s.T.Helper()
-	return s.AwaitThat(id, string(state), func(e *record.Entry) bool { return e.State == state })
+	return s.AwaitThat(id, string(state), func(e *store.Entry) bool { return e.State == state })
 }
 
 // AwaitThat waits for a request to meet a condition.
-func (s *Stack) AwaitThat(id, what string, done func(*record.Entry) bool) (e *record.Entry) {
+func (s *Stack) AwaitThat(id, what string, done func(*store.Entry) bool) (e *store.Entry) {
 	s.T.Helper()
 	var err error
 	ok := rig.Until(Patience, func() bool { e, err = s.Store.Load(s.T.Context(), id); return err == nil && done(e) })
@@ -205,22 +205,28 @@ func (s *Stack) AwaitThat(id, what string, done func(*record.Entry) bool) (e *re
 // AwaitRecord waits for a record, as a producer reads it, to meet a condition.
 func (s *Stack) AwaitRecord(id, what string, done func(sumeq.Record) bool) sumeq.Record {
 	s.T.Helper()
-	return s.AwaitThat(id, what, func(e *record.Entry) bool { return done(e.Record) }).Record
+	return s.AwaitThat(id, what, func(e *store.Entry) bool { return done(e.Record) }).Record
 }
 
 // AwaitTask waits for a request's task to be in one of asynq's states, and returns it as asynq reads it.
 func (s *Stack) AwaitTask(id, state string) *asynq.TaskInfo {
 	s.T.Helper()
-	e := s.AwaitThat(id, "a task in state "+state, func(e *record.Entry) bool { return e.TaskState() == state })
+	e := s.AwaitThat(id, "a task in state "+state, func(e *store.Entry) bool { return s.TaskState(e) == state })
 	info, err := s.Inspector.GetTaskInfo(e.TaskQueue, e.TaskID)
 	require.NoError(s.T, err)
 	return info
 }
 
+// TaskState is asynq's state of a request's task.
+func (s *Stack) TaskState(e *store.Entry) string {
+	state, _ := s.Store.Tasks.State(e.TaskQueue, e.TaskID) // after an error it is empty
+	return string(state)
+}
+
 // AwaitCount waits for that many requests to be in a state.
 func (s *Stack) AwaitCount(state sumeq.State, n int64) {
 	s.T.Helper()
-	var c record.Counts
+	var c store.Counts
 	var err error
 	ok := rig.Until(Patience, func() bool { c, err = s.Store.Counts(s.T.Context()); return err == nil && c.States[state] == n })
 	require.True(s.T, ok, "there never were %d %s: %v, %v", n, state, c.States, err)
@@ -229,7 +235,7 @@ func (s *Stack) AwaitCount(state sumeq.State, n int64) {
 // Status reads the fleet.
 func (s *Stack) Status() status.Fleet {
 	s.T.Helper()
-	f, err := status.Reader{Redis: s.Redis, Store: s.Store, Gate: gate.New(s.Redis, gate.Ceilings{})}.Read(s.T.Context())
+	f, err := status.Reader{Store: s.Store}.Read(s.T.Context())
 	require.NoError(s.T, err)
 	return f
 }

@@ -6,14 +6,15 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 const maxWait = 10 * time.Minute
 
 func (s *Server) enqueue(w http.ResponseWriter, r *http.Request, body []byte) error {
-	req, err := record.Parse(body)
+	req, err := validate.Parse(body)
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var e *record.Entry
+	var e *store.Entry
 	if wait > 0 {
 		if !s.limits.longPolls.TryAcquire(1) {
 			return newProblem(http.StatusTooManyRequests, "this replica holds all the long polls that it can; repeat the call, or read without wait")
@@ -48,7 +49,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 		e, _ = s.Fleet.Store.Wait(ctx, r.PathValue("id"))
 	}
 	if e == nil || !e.State.Ended() { // time is up: answer with the record as it stands now
-		if e, err = s.Fleet.Store.Load(r.Context(), r.PathValue("id")); err != nil {
+		if e, err = s.Fleet.Store.Get(r.Context(), r.PathValue("id")); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/record"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -55,7 +55,7 @@ func (s *Server) storeBulk(ctx context.Context, items []jsontext.Value) []bulkRe
 		var indexes []int
 		for size := 0; next < len(items) && size < groupBytes; next++ {
 			size += len(items[next])
-			switch req, err := record.Parse(items[next]); {
+			switch req, err := validate.Parse(items[next]); {
 			case err != nil:
 				results[next] = resultOf(request.Outcome{Err: err})
 			case unavailable != nil:
@@ -98,7 +98,7 @@ func splitBulk(body []byte) ([]jsontext.Value, error) {
 		err = json.Unmarshal(body, &bulk, lenientJSON, json.RejectUnknownMembers(true))
 	}
 	if err != nil {
-		return nil, record.JSONError("", err)
+		return nil, validate.JSONError("", err)
 	}
 	if n := bulk.Requests.length; !bulk.Requests.found || n > maxBulkRequests {
 		return nil, &request.InvalidError{Field: "requests", Reason: fmt.Sprintf("must be an array of at most %d requests, and has %d", maxBulkRequests, n)}

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/sumeq/sumeq/internal/dashboard"
+	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -16,7 +16,7 @@ const maxPageSize = 1000
 
 // dashboard puts the dashboard under the same limits as the API.
 func (s *Server) dashboard() handler {
-	pages := s.asReport(infallible(dashboard.New(s.Fleet.Redis, s.Fleet.Store)))
+	pages := s.asReport(infallible(dashboard.New(s.Redis, s.Fleet.Store)))
 	return withBody(s.limits.singleBodies, maxOtherBytes, func(w http.ResponseWriter, r *http.Request, body []byte) error {
 		if size, err := strconv.Atoi(r.URL.Query().Get("size")); err == nil && (size < 1 || size > maxPageSize) {
 			return &request.InvalidError{Field: "size", Reason: fmt.Sprintf("must be from 1 to %d", maxPageSize)}

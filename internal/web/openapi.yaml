@@ -195,6 +195,7 @@ components:
             properties:
               stage: {type: string, description: "Sume's name for the step that made the file, where it gives one"}
         result: {type: object, description: "The rest of a completed job's result, kept when the job ended oddly"}
+        waiting: {type: string, description: "Why a queued request is not being sent. It starts with turn, run_at, sume_wait, lookup, hold, paused or no_worker, and a colon"}
         cost_usd_cents: {type: integer, nullable: true, description: The captured amount; null until Sume calls it final}
         error:
           type: object
@@ -262,6 +263,7 @@ components:
           properties:
             held: {type: integer}
             target: {type: number}
+            reserved: {type: integer, description: Running slots that long jobs must leave to high priority}
             running_limit: {type: number, nullable: true}
             total_limit: {type: number, nullable: true}
             full_seconds: {type: number}
@@ -273,13 +275,19 @@ components:
             type: object
             additionalProperties: false
             properties:
-              reason: {type: string, enum: [key, funds, forbidden, outage]}
+              reason: {type: string, enum: [key, funds, forbidden, outage, rejected]}
               scope: {type: string, description: "Empty for all work, else kind/ or kind/model"}
+              batch: {type: string, description: Narrows the scope to one batch}
+              replica: {type: string, description: A worker whose API key is held. Those with another key carry on}
               status: {type: integer}
               code: {type: string}
               request_id: {type: string}
               remedy: {type: string}
               since: {$ref: "#/components/schemas/Time"}
+        waiting:
+          type: object
+          description: By priority, why its oldest request is not being sent
+          additionalProperties: {type: string}
         callbacks:
           type: object
           additionalProperties: false

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -44,7 +44,7 @@ func problemFor(err error) *problem {
 		status, field = http.StatusConflict, "id"
 	case errors.Is(err, request.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, request.ErrUnavailable), errors.Is(err, record.ErrNewer):
+	case errors.Is(err, request.ErrUnavailable), errors.Is(err, store.ErrNewer):
 		status = http.StatusServiceUnavailable
 	}
 	p := newProblem(status, redact.Message(err.Error()))

@@ -10,11 +10,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/dashboard"
-	"github.com/sumeq/sumeq/internal/record"
 	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/web/dashboard"
 )
 
 //go:embed openapi.yaml
@@ -22,6 +24,7 @@ var openAPI []byte
 
 // A Server holds what the handlers need.
 type Server struct {
+	Redis                redis.UniversalClient
 	Fleet                status.Reader
 	Metrics              prometheus.Gatherer
 	APIToken, AdminToken string
@@ -58,7 +61,7 @@ type route struct {
 func (s *Server) routes() []route {
 	metrics := infallible(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	return []route{
-		{"POST /v1/requests", producer, withBody(s.limits.singleBodies, record.MaxRequestBytes, s.enqueue)},
+		{"POST /v1/requests", producer, withBody(s.limits.singleBodies, validate.MaxRequestBytes, s.enqueue)},
 		{"POST /v1/requests/bulk", producer, withBody(s.limits.bulkBodies, maxBulkBytes, s.enqueueBulk)},
 		{"GET /v1/requests/{id}", producer, withoutBody(s.get)},
 		{"POST /v1/requests/{id}/cancel", producer, withoutBody(s.cancel)},
@@ -108,12 +111,12 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
 	if err := s.Fleet.Store.Prove(ctx); err != nil {
-		return newProblem(http.StatusServiceUnavailable, record.Refused(err))
+		return newProblem(http.StatusServiceUnavailable, store.Refused(err))
 	}
 	if !s.Working() {
 		return newProblem(http.StatusServiceUnavailable, "the API key is not checked yet; the log says why")
 	}
-	if err := s.Fleet.Redis.Set(ctx, "sumeq:ready", "", time.Minute).Err(); err != nil {
+	if err := s.Fleet.Store.TryWrite(ctx); err != nil {
 		return newProblem(http.StatusServiceUnavailable, "Redis does not take writes")
 	}
 	return text(w, "text/plain", []byte("ok\n"))

@@ -1,22 +1,28 @@
-// Package worker wires one replica together: the task handlers and the HTTP server.
+// Package worker wires one replica together: the task handlers, the dispatcher and the HTTP server.
 package worker
 
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"os"
+	"slices"
+	"time"
 
+	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/gate"
+	"github.com/sumeq/sumeq/internal/dispatch"
 	"github.com/sumeq/sumeq/internal/metrics"
-	"github.com/sumeq/sumeq/internal/record"
-	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/notify"
 	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/tasks"
 	"github.com/sumeq/sumeq/internal/web"
@@ -30,40 +36,52 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	base, err3 := cfg.BaseURL()
 	key, err4 := cfg.Key()
 	signer, err5 := cfg.Signer()
-	busy, err6 := redisconn.Pipelined(rdb) // for the scripts that run for each task
+	settings, err6 := cfg.Admission()
 	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return err
 	}
-	store := record.NewStore(busy, rules.Own())
-	defer store.Close()
-	guard := binding.NewGuard(binding.New(rdb, store, base), key)
+	records := store.NewForWorker(rdb, rules)
+	defer records.Close()
+	guard := binding.NewGuard(binding.New(rdb, records, base), key)
+	sume, receivers := sumeclient.New(base, guard.Key), sumeclient.NewHTTPClient()
+	defer sume.Close()
+	defer receivers.CloseIdleConnections()
+	fleet := status.Reader{Store: records, Settings: settings}
+	counters, registry := metrics.New(fleet)
+
+	host, _ := os.Hostname() // a status without it is still of use
+	identity := store.Heartbeat{
+		Name: uuid.NewString(), Host: host, PID: os.Getpid(), Started: time.Now().UTC(), Settings: settings,
+		Replica: admission.Replica{Kinds: slices.Sorted(maps.Keys(routes))}, CallbackOrigins: rules.CallbackOrigins,
+	}
+	handlers := &tasks.Worker{
+		Redis: rdb, Store: records, Sume: sume, Metrics: counters, Log: log,
+		Callbacks: notify.Callbacks{Store: records, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
+		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
+	}
+	dispatcher := &dispatch.Dispatcher{
+		Store: records, Replica: handlers, Metrics: counters, Log: log,
+		Alerts: notify.Alerts{URL: cfg.AlertURL, Redis: rdb, HTTP: receivers, Log: log},
+		Name:   identity.Name, KeyMark: sume.KeyMark, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
+	}
+	api := &web.Server{Redis: rdb, Fleet: fleet, Metrics: registry, APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, Log: log, Working: guard.Passed}
+
 	if err := guard.Check(ctx); errors.Is(err, binding.ErrForeign) {
 		return err
-	} else if err == nil { // otherwise Watch reports it, and the leader publishes later
-		if err := store.PublishRules(ctx); err != nil {
+	} else if err == nil { // otherwise Watch reports it, and the replica joins once its key has passed
+		if err := handlers.Join(ctx); err != nil {
 			log.Warn().Err(err).Msg("cannot publish the settings to producers yet")
 		}
 	}
-	sume := sumeclient.New(base, guard.Key)
-	defer sume.Close()
-	fleet := status.Reader{Redis: rdb, Store: store, Gate: gate.New(rdb, cfg.Gate())}
-	counters, registry := metrics.New(fleet)
-
 	group, ctx := errgroup.WithContext(ctx)
-	handlers := &tasks.Worker{
-		Redis: busy, Store: store, Gate: fleet.Gate, Sume: sume, Metrics: counters, Log: log,
-		Routes: routes, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention, Drain: cfg.Drain,
-		AlertURL: cfg.AlertURL, CallbackOrigins: rules.CallbackOrigins, CallbackSigner: signer, KeyRotated: guard.Rotated,
-	}
-	api := &web.Server{Fleet: fleet, Metrics: registry, APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, Log: log, Working: guard.Passed}
 	group.Go(func() error { return guard.Watch(ctx, log) })
 	group.Go(func() error {
 		select {
 		case <-guard.Ready():
-			return handlers.Run(ctx)
+			handlers.Run(ctx, dispatcher.Run)
 		case <-ctx.Done():
-			return nil
 		}
+		return nil
 	})
 	group.Go(func() error { return api.Serve(ctx, listener, cfg.Drain) })
 	group.Go(func() error {

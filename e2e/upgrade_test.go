@@ -1,0 +1,128 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+var upgradeRequests = flag.Int("upgrade.requests", 10_000, "waiting requests in the test of an upgrade")
+
+// storeInFormat1 enqueues as a producer of format 1 does. testdata/format-1.json shows that layout.
+func storeInFormat1(s *testkit.Stack, requests ...sumeq.Request) {
+	ctx, client := s.T.Context(), asynq.NewClientFromRedisClient(s.Redis)
+	for page := range slices.Chunk(requests, 1000) {
+		pipe, tasks := s.Redis.Pipeline(), make([]*asynq.Task, len(page))
+		for i, r := range page {
+			c, err := validate.Rules{}.Check(r)
+			require.NoError(s.T, err)
+			now, taskID, name := time.Now().UTC().Truncate(time.Millisecond), uuid.NewString(), queue.Submit(c.Priority)
+			id, _ := json.Marshal(c.ID)
+			doc := fmt.Sprintf(`{"id":%s,"kind":%q,"model":%q,"state":"queued","priority":%q,"idempotency_key":%q,`+
+				`"created_at":%[6]q,"updated_at":%[6]q,"task_id":%q,"task_queue":%q}`,
+				id, c.Kind, c.Model, c.Priority, c.Key, now.Format(time.RFC3339Nano), taskID, name)
+			pipe.HSet(ctx, "sumeq:r:"+c.ID, "v", "1", "rev", taskID, "doc", doc, "task", asynqKey(name, "t:"+taskID), "scope", c.Kind+"/"+c.Model, "body", string(c.Input))
+			member := redis.Z{Member: fmt.Sprintf("%013d%s", now.UnixMilli(), c.ID)}
+			pipe.ZAdd(ctx, "sumeq:index:all", member)
+			pipe.ZAdd(ctx, "sumeq:index:queued:"+string(c.Priority), member)
+			tasks[i] = asynq.NewTask(queue.TypeSubmit, fmt.Appendf(nil, `{"v":1,"id":%s,"idempotency_key":%q}`, id, c.Key),
+				asynq.TaskID(taskID), asynq.Queue(name), asynq.MaxRetry(1<<30))
+		}
+		_, err := pipe.Exec(ctx)
+		require.NoError(s.T, err)
+		for _, err := range queue.Each(len(tasks), func(i int) error { _, err := client.Enqueue(tasks[i]); return err }) {
+			require.NoError(s.T, err)
+		}
+	}
+}
+
+// This test runs alone, since it fills the machine.
+func TestAnUpgradeOfALargeBacklogSurvivesAKill(t *testing.T) {
+	n := *upgradeRequests
+	s := testkit.NewReal(t, sume{JobTime: forever, PollHint: time.Minute}, "--appendfsync", "no")
+	requests := make([]sumeq.Request, n)
+	for i := range requests {
+		requests[i] = testkit.Request(fmt.Sprint("a", i))
+	}
+	storeInFormat1(s, requests...)
+	inLine := func() int { return int(s.Redis.ZCard(t.Context(), "sumeq:line:default\t\t\timage\tm").Val()) }
+
+	victim := s.Spawn()
+	s.Until("a part is converted", func() bool { return inLine() > n/10 })
+	victim.Kill()
+	require.Less(t, inLine(), n*9/10, "the kill came half way")
+	s.Spawn()
+	storeInFormat1(s, testkit.Request("during"))
+	require.Eventually(t, func() bool {
+		status := s.Status()
+		return s.Redis.Get(t.Context(), "sumeq:migrated-to-2").Val() == "done" && inLine() == int(status.States[sumeq.Queued])
+	}, 5*testkit.Patience, 100*time.Millisecond)
+
+	late := testkit.Request("after")
+	late.Priority = sumeq.High
+	storeInFormat1(s, late)
+	s.Await("after", sumeq.Submitted)
+
+	seen := 0
+	for e, err := range s.Store.List(t.Context(), store.Filter{}) {
+		require.NoError(t, err)
+		c, _ := validate.Rules{}.Check(testkit.Request(e.ID))
+		require.Equal(t, c.Key, e.IdempotencyKey)
+		require.False(t, e.State.Ended(), "%+v", e)
+		seen++
+	}
+	require.Equal(t, n+2, seen)
+	require.Equal(t, inLine(), queueInfo(s, defaultQueue).Aggregating)
+	require.Len(t, s.Sume.Ledger(), int(s.Status().States[sumeq.Submitted]))
+}
+
+func TestAnUpgradeKeepsHoldsParkedWorkAndUnsentAlerts(t *testing.T) {
+	s := newStack(t, sume{BalanceCents: new(int64(20))})
+	ctx, pager, video := t.Context(), newReceiver(t, nil), testkit.Request("video")
+	asVideo(&video)
+	storeInFormat1(s, video, testkit.Request("image"))
+	// Format 1 set the work behind a narrow hold aside, as a task scheduled for the next day.
+	task := s.Entry("video").Task
+	info, err := s.Inspector.GetTaskInfo(task.TaskQueue, task.TaskID)
+	require.NoError(t, err)
+	require.NoError(t, s.Inspector.DeleteTask(task.TaskQueue, task.TaskID))
+	client := asynq.NewClientFromRedisClient(s.Redis)
+	_, err = client.Enqueue(asynq.NewTask(info.Type, info.Payload), asynq.TaskID(info.ID), asynq.Queue(info.Queue), asynq.ProcessIn(24*time.Hour))
+	require.NoError(t, err)
+	since := time.Now().Add(-time.Hour).Truncate(time.Second)
+	require.NoError(t, s.Redis.HSet(ctx, "sumeq:gate:holds", "funds video/m", fmt.Sprintf(
+		`{"name":"funds video/m","reason":"funds","scope":"video\/m","status":402,"code":"insufficient_funds","request_id":"req_old",`+
+			`"since":%d,"need_usd":0.4,"have_usd":0.2,"interval":600000,"growth":3,"max_interval":600000}`, since.UnixMilli())).Err())
+	_, err = client.Enqueue(asynq.NewTask("sume:alert", fmt.Appendf(nil, `{"text":"sumeq is holding","event":"started","at":%q}`,
+		since.Format(time.RFC3339))), asynq.Queue("sume-alert"))
+	require.NoError(t, err)
+
+	s.Start(func(c *config.Worker) { c.AlertURL = pager.URL })
+	s.Await("image", sumeq.Completed)
+	hold := awaitHolds(s, 1)[0]
+	require.Equal(t, []string{"video/m", "req_old"}, []string{hold.Scope, hold.RequestID})
+	require.True(t, hold.Since.Equal(since))
+	require.False(t, slices.ContainsFunc(s.Sends(), func(c sumetest.Call) bool { return c.Kind == "video" }))
+
+	topUp(s, 1000)
+	s.Await("video", sumeq.Completed)
+	got := pager.await(s, 2)
+	require.True(t, strings.Contains(got[0].body, `"started"`) && strings.Contains(got[1].body, `"ended"`), got)
+}

@@ -1,0 +1,155 @@
+// Package admission decides which waiting request may be sent to Sume next.
+//
+// It is pure: events and a time go in, and grants, holds and alerts come out. It
+// reads no clock, Redis or network, so hours of traffic can be tested in moments.
+//
+// Its words:
+//
+//   - A line is the waiting requests of one priority, caller, batch, kind and model.
+//   - A grant lets the next request of a line be sent.
+//   - A request holds a slot from its grant until Sume's verdict on its job.
+//   - A budget is the calls that Sume allows in a window of time.
+//   - A hold stops the grants within a scope, such as one model, while a fault lasts.
+//   - A trial is one request that a hold lets through, to see whether the fault is over.
+//   - An incident is one fault as a person hears of it: one alert and one all-clear.
+//
+// The caller repeats three steps: pass on what has changed (SetFleet, SetWaiting,
+// Apply), call Tick, and call Release.
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// Settings are the operator's limits. The zero value sets none.
+type Settings struct {
+	// MaxWritesPerMinute and MaxJobs keep the fleet below Sume's own limits.
+	MaxWritesPerMinute int `json:"max_writes_per_minute"`
+	MaxJobs            int `json:"max_jobs"`
+	// ReserveSlots is how many running slots long jobs must leave to high priority. Nil follows the traffic.
+	ReserveSlots *int `json:"reserve_slots"`
+}
+
+// State is what a successor needs to carry on. The lines and the slots are not
+// part of it, because the records give those.
+type State struct {
+	Writes Budget `json:"writes"`
+	// Reads is the latest word on the read budget, for people. Each replica paces its own reads.
+	Reads  Rate             `json:"reads"`
+	Plan   Plan             `json:"plan"`
+	Models map[string]*Pace `json:"models"`
+	// Urgent is the latest jobs of high priority, oldest first.
+	Urgent    []UrgentJob `json:"urgent"`
+	Holds     []*Hold     `json:"holds"`
+	Incidents []*Incident `json:"incidents"`
+	// LiftedAt is when a hold was last lifted, by reason.
+	LiftedAt map[Reason]time.Time `json:"lifted_at"`
+	// NoticedAt is when each error code last caused a notice.
+	NoticedAt map[string]time.Time `json:"noticed_at"`
+	// Turn counts the grants below high priority, to give low its share.
+	Turn int `json:"turn"`
+	// MovedAt is when work last moved, or when there was last none to move.
+	MovedAt      time.Time `json:"moved_at"`
+	StallAlerted bool      `json:"stall_alerted"`
+
+	// The rest describes the last Release, for people.
+	Paused   []request.Priority `json:"paused"`
+	Limit    Limit              `json:"limit"`
+	Target   int                `json:"target"`
+	Reserved int                `json:"reserved"`
+}
+
+// A Limit is what kept a Release from granting more. The zero Limit means that nothing did.
+type Limit string
+
+// The limits.
+const (
+	LimitSlots  Limit = "slots"
+	LimitWrites Limit = "writes"
+)
+
+// Fleet is what the dispatcher sees of the replicas and the queues.
+type Fleet struct {
+	Replicas []Replica
+	// Paused lists the priorities whose queue an operator has paused.
+	Paused []request.Priority
+	// Queued lists the priorities that have a request with no job, whether in a line or waiting to retry.
+	Queued []request.Priority
+}
+
+// A Replica is a live worker.
+type Replica struct {
+	// KeyMark stands for its API key.
+	KeyMark string   `json:"key_mark"`
+	Kinds   []string `json:"kinds"`
+}
+
+// An Admission is one dispatcher's view of the fleet. It is not safe for concurrent use.
+type Admission struct {
+	State
+	settings Settings
+	fleet    Fleet
+	lines    lines
+	slots    map[string]*heldSlot
+	evidence evidence
+	// freeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
+	freeSince time.Time
+	// load is the running slots that the held ones were expected to fill, at the last Release.
+	load     float64
+	tickedAt time.Time
+	alerts   []Alert
+}
+
+// New returns an Admission that carries on from state, with no lines and no slots yet.
+func New(state State, settings Settings) *Admission {
+	if state.Models == nil {
+		state.Models = map[string]*Pace{}
+	}
+	if state.LiftedAt == nil {
+		state.LiftedAt = map[Reason]time.Time{}
+	}
+	if state.NoticedAt == nil {
+		state.NoticedAt = map[string]time.Time{}
+	}
+	state.Writes.ceiling = settings.MaxWritesPerMinute
+	return &Admission{State: state, settings: settings, lines: newLines(), slots: map[string]*heldSlot{}, evidence: newEvidence()}
+}
+
+// SetFleet replaces what is known of the replicas and the queues.
+func (a *Admission) SetFleet(f Fleet) { a.fleet, a.Paused = f, f.Paused }
+
+// SetWaiting says how many requests stand in a line.
+func (a *Admission) SetWaiting(l Line, n int) { a.lines.set(l, n) }
+
+// Tick does what falls due with time alone. It acts at most twice a second.
+func (a *Admission) Tick(now time.Time) {
+	if now.Sub(a.tickedAt).Abs() < 500*time.Millisecond {
+		return
+	}
+	if !a.tickedAt.IsZero() {
+		a.fadeDelays(now.Sub(a.tickedAt))
+	}
+	a.tickedAt = now
+	a.forgetOldLimits(now)
+	a.liftUnneededHolds(now)
+	a.advanceIncidents(now)
+	a.noticeOverdueJobs(now)
+	a.noticeStall(now)
+}
+
+// TakeAlerts returns the alerts that have come up since it was last called.
+func (a *Admission) TakeAlerts() []Alert {
+	alerts := a.alerts
+	a.alerts = nil
+	return alerts
+}
+
+// canServe reports whether a live replica knows the kind and has an API key that is not held.
+func (a *Admission) canServe(kind string) bool {
+	return slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool {
+		return slices.Contains(r.Kinds, kind) && a.KeyHold(r.KeyMark) == nil
+	})
+}

@@ -1,0 +1,296 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/request"
+)
+
+// A Reason is why work is held.
+type Reason string
+
+// The reasons for a hold.
+const (
+	Key       Reason = "key"       // Sume does not accept an API key
+	Funds     Reason = "funds"     // the money does not cover the work
+	Forbidden Reason = "forbidden" // the key may not use a kind
+	Outage    Reason = "outage"    // sends or polls keep failing
+	Rejected  Reason = "rejected"  // a model or a batch is always refused
+)
+
+// Reasons lists every Reason.
+func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejected} }
+
+const (
+	// A failed trial in an outage costs nothing, so the gaps between them stay short. These are seconds.
+	firstOutageGap, outageGrowth, maxOutageGap = 2, 2, 30
+	// Any other failed trial archives its request, so these soon become rare.
+	firstGap, gapGrowth, maxGap = 4, 3, 600
+	// idleHoldLife ends a hold that no request has come to try.
+	idleHoldLife = 15 * time.Minute
+	// hopelessFor is how long a Hopeless finding stops trials.
+	hopelessFor = 10 * time.Second
+	// trialChoices is how many lines of each rota are considered for a trial.
+	trialChoices = 16
+)
+
+// A Hold stops the grants in a scope. Paid jobs are still polled.
+type Hold struct {
+	Reason Reason    `json:"reason"`
+	Scope  Scope     `json:"scope"`
+	Cause  Cause     `json:"cause"`
+	Since  time.Time `json:"since"`
+	// Replica names the worker that met a dead key.
+	Replica string `json:"replica,omitzero"`
+	// TrialAt is when the next trial may go, and Gap the seconds that led up to it.
+	TrialAt time.Time `json:"trial_at"`
+	Gap     float64   `json:"gap"`
+	// CheapTrials means that a failed trial is retried, not archived.
+	CheapTrials bool `json:"cheap_trials,omitzero"`
+	// EndsBy says what shows that the fault is over.
+	EndsBy Proof `json:"ends_by,omitzero"`
+	// NeedUSD and HaveUSD come from a 402.
+	NeedUSD float64 `json:"need_usd,omitzero"`
+	HaveUSD float64 `json:"have_usd,omitzero"`
+	// SeenBroken means that a probe has seen the fault. Until HopelessUntil no trial could succeed.
+	SeenBroken    bool      `json:"seen_broken,omitzero"`
+	HopelessUntil time.Time `json:"hopeless_until,omitzero"`
+}
+
+// A Proof is what ends a hold.
+type Proof string
+
+// The proofs.
+const (
+	AcceptedSend Proof = ""
+	AnyAnswer    Proof = "any_answer"    // failed polls opened the hold, so a good poll ends it too
+	CompletedJob Proof = "completed_job" // failed jobs opened it, so Sume accepting another proves nothing
+)
+
+// HoldScope returns the reason and the scope of the hold that one refusal opens by itself, if it does.
+func (r Refusal) HoldScope(l Line) (reason Reason, scope Scope, holds bool) {
+	switch {
+	case r.Effect == retrypolicy.HoldKey:
+		return Key, KeyScope(r.KeyMark), true
+	case r.Effect == retrypolicy.HoldKind:
+		return Forbidden, l.Scope(OneKind), true
+	case r.Effect == retrypolicy.HoldFunds && r.MoneyLeft:
+		return Funds, l.Scope(OneModel), true
+	}
+	return Funds, Scope{}, r.Effect == retrypolicy.HoldFunds
+}
+
+// KeyHold returns the hold on the replicas that have this API key, or nil.
+func (s *State) KeyHold(mark string) *Hold { return s.findHold(Key, KeyScope(mark)) }
+
+func (s *State) findHold(reason Reason, scope Scope) *Hold {
+	if i := slices.IndexFunc(s.Holds, func(h *Hold) bool { return h.Reason == reason && h.Scope == scope }); i >= 0 {
+		return s.Holds[i]
+	}
+	return nil
+}
+
+func (a *Admission) heldScopes() map[Scope]bool {
+	held := map[Scope]bool{}
+	for _, h := range a.Holds {
+		held[h.Scope] = true
+	}
+	return held
+}
+
+// open starts a hold because of a call that was made at sentAt, unless the same hold is in force.
+func (a *Admission) open(h Hold, sentAt, now time.Time) {
+	if same := a.findHold(h.Reason, h.Scope); same != nil {
+		same.NeedUSD, same.HaveUSD = h.NeedUSD, h.HaveUSD
+		return
+	}
+	if !sentAt.After(a.LiftedAt[h.Reason]) {
+		return // the call is older than the fix
+	}
+	h.Since, h.Gap = now, firstGap
+	if h.CheapTrials {
+		h.Gap = firstOutageGap
+	}
+	// A key's hold is lifted for each of its trials, so the incident remembers how many there were.
+	incident := a.joinIncident(&h, now)
+	if h.Reason == Key && incident.Gap > 0 {
+		h.Gap = min(incident.Gap*gapGrowth, maxGap)
+	}
+	incident.Gap, h.TrialAt = h.Gap, now.Add(seconds(h.Gap))
+	a.Holds = append(a.Holds, &h)
+}
+
+// Adopt carries on a hold that has had its alert.
+func (a *Admission) Adopt(h Hold, now time.Time) {
+	since := h.Since
+	a.open(h, now, now)
+	for _, in := range a.Incidents {
+		if in.includes(&h) {
+			in.AlertAt, in.Widest.Since = time.Time{}, since
+		}
+	}
+	if held := a.findHold(h.Reason, h.Scope); held != nil {
+		held.Since = since
+	}
+}
+
+// lift ends a hold. If the fault is surely over the all-clear follows at once, and otherwise after a quiet spell.
+func (a *Admission) lift(h *Hold, surely bool, now time.Time) {
+	wasAllStopped := h.Scope.Level == Everything || !slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return a.KeyHold(r.KeyMark) == nil })
+	a.Holds = slices.DeleteFunc(a.Holds, func(other *Hold) bool { return other == h })
+	a.LiftedAt[h.Reason] = now
+	a.moved(now)
+	for _, narrower := range a.Holds {
+		if narrower.Reason == h.Reason && h.Scope.contains(narrower.Scope) {
+			narrower.TrialAt = now
+		}
+	}
+	if wasAllStopped {
+		a.Writes.Distrust()
+	}
+	a.holdLifted(h, surely, now)
+}
+
+// liftWhere lifts the holds that a success has shown to be needless.
+func (a *Admission) liftWhere(proved func(*Hold) bool, now time.Time) {
+	for _, h := range slices.Clone(a.Holds) {
+		if proved(h) {
+			a.lift(h, false, now)
+		}
+	}
+}
+
+func (h *Hold) trialDue(now time.Time) bool {
+	return !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
+}
+
+// nextTrial returns a line whose holds all allow a trial now, or nil. The trials take
+// turns over the lines: those that have waited longest for one go first, and among them high priority.
+func (a *Admission) nextTrial(now time.Time) (best *waitingLine) {
+	if !slices.ContainsFunc(a.Holds, func(h *Hold) bool { return h.Scope.Level != OneKey && h.trialDue(now) }) {
+		return nil
+	}
+	consider := func(line *waitingLine) {
+		if line != nil && a.allowsTrial(line.Line, now) && (best == nil || a.lines.compareForTrial(line, best) < 0) {
+			best = line
+		}
+	}
+	for name, rota := range a.lines.rotas {
+		seen := 0
+		for line := range inTurn(rota) {
+			if consider(line); seen == trialChoices {
+				break
+			}
+			seen++
+		}
+		for _, h := range a.Holds { // a held batch may stand anywhere in its rota
+			if name.Batch = h.Scope.Batch; h.Scope.Level == OneBatch && h.trialDue(now) {
+				consider(a.lines.byName[name])
+			}
+		}
+	}
+	if best != nil {
+		a.countTrial(best, now)
+	}
+	return best
+}
+
+func (a *Admission) allowsTrial(l Line, now time.Time) (allowed bool) {
+	for _, h := range a.Holds {
+		if h.Scope.Covers(l) {
+			if !h.trialDue(now) {
+				return false
+			}
+			allowed = true
+		}
+	}
+	return allowed && a.sendable(l)
+}
+
+func (ls *lines) compareForTrial(a, b *waitingLine) int {
+	urgency := func(l *waitingLine) int { return slices.Index(request.Priorities(), l.Priority) }
+	return cmp.Or(ls.tried[a.Line].Compare(ls.tried[b.Line]), cmp.Compare(urgency(a), urgency(b)), cmp.Compare(a.turn, b.turn))
+}
+
+func (a *Admission) countTrial(line *waitingLine, now time.Time) {
+	a.lines.tried[line.Line] = now
+	for _, h := range a.Holds {
+		if !h.Scope.Covers(line.Line) {
+			continue
+		}
+		if h.CheapTrials {
+			h.Gap = min(h.Gap*outageGrowth, maxOutageGap)
+		} else {
+			h.Gap = min(h.Gap*gapGrowth, maxGap)
+		}
+		h.TrialAt = now.Add(seconds(h.Gap))
+	}
+}
+
+// A Probe is what a read, which costs nothing, has shown about the cause of a hold.
+type Probe struct {
+	Reason  Reason  `json:"reason"`
+	Scope   Scope   `json:"scope"`
+	Finding Finding `json:"finding"`
+	// At is when the read began.
+	At time.Time `json:"at"`
+}
+
+// A Finding is the result of a Probe.
+type Finding string
+
+// The findings.
+const (
+	Unclear  Finding = "unclear"
+	Fixed    Finding = "fixed"
+	Short    Finding = "short"    // not fixed, but a cheaper request might succeed
+	Hopeless Finding = "hopeless" // no request can succeed, so none is tried
+)
+
+// JudgeBalance says what a balance in dollars means for a hold for funds.
+func (h *Hold) JudgeBalance(usd float64) Finding {
+	switch {
+	case usd == 0:
+		return Hopeless
+	case usd >= h.NeedUSD && usd > h.HaveUSD:
+		return Fixed
+	}
+	return Short
+}
+
+func (a *Admission) probed(p Probe, now time.Time) {
+	h := a.findHold(p.Reason, p.Scope)
+	// A key may be able to read and yet not to submit. So a good read ends a hold
+	// only if an earlier read failed, or if no request has come to make a trial.
+	const trialWait = 2 * time.Second
+	switch {
+	case h == nil || p.At.Before(h.Since):
+	case p.Finding == Hopeless:
+		h.SeenBroken, h.HopelessUntil = true, now.Add(hopelessFor)
+	case p.Finding == Short:
+		h.SeenBroken, h.HopelessUntil = true, time.Time{}
+	case p.Finding == Fixed && h.SeenBroken:
+		a.lift(h, true, now)
+	case h.Reason == Key && h.trialDue(now): // a grant cannot choose its replica, so the trial is to let them work again
+		a.lift(h, false, now)
+	case p.Finding == Fixed && h.trialDue(now.Add(-trialWait)):
+		a.lift(h, true, now)
+	}
+}
+
+// liftUnneededHolds ends the holds that nothing has waited behind for long, and those on keys that no replica has any more.
+func (a *Admission) liftUnneededHolds(now time.Time) {
+	for _, h := range slices.Clone(a.Holds) {
+		keyGone := h.Scope.Level == OneKey && len(a.fleet.Replicas) > 0 && now.Sub(h.Since) > 2*time.Second &&
+			!slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return r.KeyMark == h.Scope.KeyMark })
+		if keyGone || (h.trialDue(now) && now.Sub(h.TrialAt) > idleHoldLife) {
+			a.lift(h, true, now)
+		}
+	}
+	if len(a.Holds) == 0 {
+		clear(a.lines.tried)
+	}
+}

@@ -1,0 +1,105 @@
+package admission
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+// The fleet learns that a job has ended only at its next poll, so by then Sume's slot
+// has been free for a while. To keep every slot busy, a few jobs must already wait in
+// Sume's queue. But that queue is first come, first served, so a long one delays urgent
+// work. A Pace says how many slots to hold so that each job waits there only briefly.
+//
+// For example, an image runs for 5 s, waits 2 s in Sume's queue and takes 1 s to be
+// noticed. It runs for 5/8 of the time that it holds its slot, which is its weight.
+// So 64 held slots keep 40 running slots busy. For a video of a minute, 42 are enough.
+
+const (
+	// maxQueueTime is the seconds that a job should wait in Sume's queue, to even out chance.
+	maxQueueTime = 2.0
+	// longJob is the seconds from which a job is too long for high priority to wait for.
+	longJob = 20.0
+	// delayHalfLife makes a learned Delay fade, so that the queue shrinks once Sume is prompt again.
+	delayHalfLife = 10 * time.Minute
+	// maxModels bounds the paces that are remembered.
+	maxModels = 200
+)
+
+// A Pace is how one model's jobs spend their time, in seconds, as running averages.
+type Pace struct {
+	// Run is the time in one of Sume's running slots.
+	Run float64 `json:"run"`
+	// Delay is how long Sume lets a job sit in its queue even while slots are free.
+	Delay float64 `json:"delay"`
+	// Overhead is the time for which a slot is held while Sume does not have the job: before it arrives, and after it ends.
+	Overhead float64 `json:"overhead"`
+	// Jobs counts the verdicts behind these figures, and SeenAt is the last one's time.
+	Jobs   int       `json:"jobs"`
+	SeenAt time.Time `json:"seen_at"`
+}
+
+// Until a model's first verdict, its kind is all that there is to go by.
+var (
+	imagePace = Pace{Run: 5, Overhead: 1}
+	otherPace = Pace{Run: 60, Overhead: 1}
+)
+
+func (s *State) pace(l Line) *Pace {
+	switch p := s.Models[l.modelName()]; {
+	case p != nil:
+		return p
+	case l.Kind == "image":
+		return &imagePace
+	default:
+		return &otherPace
+	}
+}
+
+func (p *Pace) queueTime() float64 { return min(maxQueueTime, p.Run/2) }
+
+// weight is the share of its held time for which a job is expected to run.
+func (p *Pace) weight() float64 { return p.Run / (p.Run + p.Delay + p.Overhead + p.queueTime()) }
+
+func (p *Pace) long() bool { return p.Run >= longJob }
+
+func (a *Admission) learnPace(slot *heldSlot, v Verdict, now time.Time) {
+	if !v.Timed && !v.Completed {
+		return // it may never have started
+	}
+	p := new(*a.pace(slot.Line))
+	held := now.Sub(slot.Since).Seconds()
+	if !v.Timed {
+		v.Waited = min(p.queueTime(), held/2)
+		v.Ran = held - v.Waited - min(p.Overhead, held/4)
+	}
+	p.Jobs, p.SeenAt = p.Jobs+1, now
+	average := func(old *float64, sample float64, over int) { *old += (sample - *old) / float64(min(p.Jobs, over)) }
+	// A few fast or stuck jobs must not swing the figures, so each sample is bounded.
+	const shortestRun, longestOverhead = 0.1, 15
+	average(&p.Run, max(v.Ran, shortestRun), 50)
+	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
+	// Any other wait includes time behind running jobs, and can only show that the delay is shorter.
+	if slot.sitting || slot.satBesideFreeSlots || v.Waited < p.Delay {
+		average(&p.Delay, min(v.Waited, 2*p.Delay+15), 4)
+	}
+	a.remember(slot.Line.modelName(), p)
+	if v.Timed {
+		a.guessFromWait(slot, p, v.Waited)
+	}
+	a.noteUrgent(slot.Slot, v.Ran)
+}
+
+func (a *Admission) remember(model string, p *Pace) {
+	if a.Models[model] = p; len(a.Models) > maxModels {
+		names := slices.Sorted(maps.Keys(a.Models))
+		delete(a.Models, slices.MinFunc(names, func(x, y string) int { return a.Models[x].SeenAt.Compare(a.Models[y].SeenAt) }))
+	}
+}
+
+func (a *Admission) fadeDelays(elapsed time.Duration) {
+	for _, p := range a.Models {
+		p.Delay *= math.Pow(0.5, max(0, elapsed.Seconds())/delayHalfLife.Seconds())
+	}
+}

@@ -1,0 +1,181 @@
+package admission
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// maxSending bounds the grants that each replica may have unanswered.
+	maxSending = 256
+	// lowsTurn gives low priority one grant in this many while default waits too.
+	lowsTurn = 5
+	// spareLoad lets the load pass the running slots by a little, which matters on a small plan.
+	spareLoad = 0.75
+	// highsShare of the jobs that Sume accepts is left to high priority.
+	highsShare = 0.1
+	// healthyRoom, times the running slots, is what a model with stuck jobs must leave of Sume's queue.
+	healthyRoom = 1.75
+)
+
+// A Grant lets the next request of a line be sent.
+type Grant struct {
+	Line Line
+	// LeastTried asks for the request that has been sent least often, in place of the oldest.
+	// While sends fail, that tells a bad request from an outage.
+	LeastTried bool
+	// Free means that an outage is on, so a failure must use up none of the request's tries.
+	Free bool
+}
+
+// Release grants all that may be sent now. Each grant must come back as an event:
+// a SlotChange, or an UnusedGrant. Call it again only once those have been applied.
+func (a *Admission) Release(now time.Time) (grants []Grant) {
+	u, held := a.measure(now), a.heldScopes()
+	a.Reserved, a.Limit = a.reserve(now), ""
+	for u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
+		line := a.nextTrial(now)
+		if line == nil {
+			line = a.nextInTurn(u, held, now)
+		}
+		if line == nil {
+			break
+		}
+		incident := a.incidentCovering(Outage, line.Line)
+		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: incident != nil || a.evidence.failing(line.Line)})
+		u.add(line.Line, a.pace(line.Line), false)
+		u.sending++
+		a.lines.take(line)
+		a.Writes.Spend(now)
+	}
+	a.load, a.Target = u.load, a.target(u)
+	return grants
+}
+
+// GrantCancel reports whether a cancel may be sent now, and counts it if so. A cancel needs a write and no slot.
+func (a *Admission) GrantCancel(now time.Time) bool {
+	if a.Writes.NextAt(now, true).After(now) {
+		return false
+	}
+	a.Writes.Spend(now)
+	return true
+}
+
+// NextAt is when time alone may allow another grant. It is zero if only an event can, or a Tick.
+func (a *Admission) NextAt(now time.Time) time.Time {
+	if a.Limit != LimitWrites {
+		return time.Time{}
+	}
+	if at := a.Writes.NextAt(now, true); at.After(now) {
+		return at
+	}
+	return a.Writes.NextAt(now, false)
+}
+
+// mayGrant checks the limits that bind even high priority and trials.
+func (a *Admission) mayGrant(u *usage, now time.Time) bool {
+	switch {
+	case now.Before(a.Plan.FullUntil) || !a.hasRoom(u, request.High):
+		a.Limit = LimitSlots
+	case a.Writes.NextAt(now, true).After(now):
+		a.Limit = LimitWrites
+	default:
+		return true
+	}
+	return false
+}
+
+// nextInTurn picks the next line by priority, and within a priority by fair shares.
+func (a *Admission) nextInTurn(u *usage, held map[Scope]bool, now time.Time) *waitingLine {
+	fairest := func(p request.Priority) *waitingLine {
+		return a.lines.fairest(p, u, func(l Line) bool {
+			return a.sendable(l) && !held[Scope{}] && !held[l.Scope(OneKind)] && !held[l.Scope(OneModel)] && a.modelFits(l, u)
+		}, func(l Line) bool { return !held[l.Scope(OneBatch)] })
+	}
+	if line := fairest(request.High); line != nil {
+		return line
+	}
+	first, second := request.Default, request.Low
+	if a.Turn%lowsTurn == lowsTurn-1 {
+		first, second = second, first
+	}
+	line := fairest(first)
+	if line == nil {
+		line = fairest(second)
+	}
+	// When the fairest line does not fit, nothing goes. A lighter one in its place could starve it.
+	switch {
+	case line == nil:
+	case !a.hasRoom(u, line.Priority) || !a.keepsQueueShort(u, a.pace(line.Line)):
+		a.Limit = LimitSlots
+	case a.Writes.NextAt(now, false).After(now):
+		a.Limit = LimitWrites
+	default:
+		a.Turn++
+		return line
+	}
+	return nil
+}
+
+func (a *Admission) sendable(l Line) bool {
+	return !slices.Contains(a.fleet.Paused, l.Priority) && a.canServe(l.Kind)
+}
+
+// room is how many slots a priority may fill before Sume would refuse a job.
+func (a *Admission) room(p request.Priority) float64 {
+	total, others := a.Plan.total(), math.Round(a.Plan.Others)
+	switch {
+	case p != request.High:
+		return max(1, total-others-max(1, total*highsShare))
+	case others > 0: // their number is never exact
+		return max(1, total-others-total/50)
+	}
+	return total
+}
+
+// ceiling is how many slots a priority may fill under the operator's limit.
+func (s Settings) ceiling(p request.Priority) int {
+	switch {
+	case s.MaxJobs == 0:
+		return math.MaxInt
+	case p == request.High:
+		return s.MaxJobs
+	}
+	return s.MaxJobs - int(float64(s.MaxJobs)*highsShare)
+}
+
+func (a *Admission) hasRoom(u *usage, p request.Priority) bool {
+	return float64(u.counted+1) <= a.room(p) && u.all < a.settings.ceiling(p)
+}
+
+// keepsQueueShort reports whether one more job is needed to keep Sume's running slots busy; see Pace.
+// However long another application makes the queue, the fleet may hold as many jobs as can run.
+func (a *Admission) keepsQueueShort(u *usage, p *Pace) bool {
+	running := a.Plan.running()
+	return float64(u.counted+1) <= running || u.load+(a.Plan.Others+1)*p.weight() <= running+spareLoad
+}
+
+// modelFits keeps long jobs out of the reserve, and a model with stuck jobs from filling Sume's queue.
+func (a *Admission) modelFits(l Line, u *usage) bool {
+	running := a.Plan.running()
+	inReserve := a.Reserved > 0 && l.Priority != request.High && a.pace(l).long() &&
+		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.Reserved))
+	crowdsOut := u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running
+	if inReserve || crowdsOut {
+		a.Limit = LimitSlots
+	}
+	return !inReserve && !crowdsOut
+}
+
+// target is about how many slots the fleet holds under a backlog of the present mix of work.
+func (a *Admission) target(u *usage) int {
+	weight := imagePace.weight()
+	if u.load > 0 {
+		weight = u.load / float64(u.counted)
+	}
+	running := a.Plan.running()
+	return int(min(a.room(request.Default), max(running, (running+spareLoad)/weight-a.Plan.Others)))
+}

@@ -1,0 +1,110 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// Status is what the fleet has learned, and how much of it is in use.
+type Status struct {
+	Slots  SlotStatus   `json:"slots"`
+	Writes BudgetStatus `json:"writes"`
+	Reads  BudgetStatus `json:"reads"`
+	Holds  []HoldStatus `json:"holds"`
+}
+
+// SlotStatus counts unfinished jobs. A limit is nil until Sume names it.
+type SlotStatus struct {
+	Held int64 `json:"held"`
+	// Target is how many the fleet holds under a backlog. High priority may go beyond it.
+	Target float64 `json:"target"`
+	// Reserved is how many running slots long jobs must leave to high priority.
+	Reserved     int      `json:"reserved"`
+	RunningLimit *float64 `json:"running_limit"`
+	TotalLimit   *float64 `json:"total_limit"`
+	// FullSeconds is what is left of the wait after a queue_full.
+	FullSeconds float64 `json:"full_seconds"`
+}
+
+// HoldStatus is a hold as people see it.
+type HoldStatus struct {
+	Reason Reason `json:"reason"`
+	// Scope is empty for all work, else "kind/" or "kind/model". Batch narrows it.
+	Scope string `json:"scope"`
+	Batch string `json:"batch,omitzero"`
+	// Replica names a worker whose API key is held. Those with another key carry on.
+	Replica string `json:"replica,omitzero"`
+	Cause
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Status describes the hold.
+func (h *Hold) Status() HoldStatus {
+	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC()}
+	if h.Reason == Key {
+		s.Replica = h.Replica
+	}
+	return s
+}
+
+// Status describes the state of a fleet with these settings that holds that many slots.
+func (s *State) Status(settings Settings, held int64, now time.Time) Status {
+	writes := s.Writes
+	writes.ceiling = settings.MaxWritesPerMinute
+	const firstTarget = 10
+	status := Status{
+		Slots: SlotStatus{
+			Held: held, Target: float64(min(cmp.Or(s.Target, firstTarget), settings.ceiling(request.Default))), Reserved: s.Reserved,
+			RunningLimit: known(s.Plan.Running), TotalLimit: known(s.Plan.Total), FullSeconds: secondsLeft(s.Plan.FullUntil, now),
+		},
+		Writes: writes.status(now),
+		Reads:  BudgetStatus{Limit: known(s.Reads.Limit), WindowSeconds: cmp.Or(s.Writes.Window, sumesWindow)},
+	}
+	if held > 0 { // otherwise nothing is being read, and the last count is out of date
+		status.Reads.Used = float64(s.Reads.Limit - s.Reads.Remaining)
+	}
+	for _, h := range s.Holds {
+		status.Holds = append(status.Holds, h.Status())
+	}
+	return status
+}
+
+// holdOn returns a hold that stops a line, or nil.
+func (s *State) holdOn(l Line, replicas []Replica) *Hold {
+	if i := slices.IndexFunc(s.Holds, func(h *Hold) bool { return h.Scope.Covers(l) }); i >= 0 {
+		return s.Holds[i]
+	}
+	if len(replicas) > 0 && !slices.ContainsFunc(replicas, func(r Replica) bool { return s.KeyHold(r.KeyMark) == nil }) {
+		return s.KeyHold(replicas[0].KeyMark)
+	}
+	return nil
+}
+
+// WhyWaiting says why the requests of a line are not being sent. For the zero Line it speaks of the fleet as a whole.
+// The word before the colon is one of no_worker, paused, hold, sume_wait and turn.
+func (s *State) WhyWaiting(l Line, replicas []Replica, now time.Time) string {
+	knowsKind := func(r Replica) bool { return l.Kind == "" || slices.Contains(r.Kinds, l.Kind) }
+	switch h := s.holdOn(l, replicas); {
+	case len(replicas) == 0:
+		return "no_worker: no worker is running"
+	case !slices.ContainsFunc(replicas, knowsKind):
+		return fmt.Sprintf("no_worker: no running worker has the kind %q in SUMEQ_ROUTES", l.Kind)
+	case slices.Contains(s.Paused, l.Priority):
+		return fmt.Sprintf("paused: an operator has paused the queue of %s priority", l.Priority)
+	case h != nil:
+		return fmt.Sprintf("hold: %s are held (%s) because of %s", h.Scope, h.Reason, h.Cause.Code)
+	case now.Before(s.Writes.PausedUntil):
+		return "sume_wait: Sume is rate limiting the fleet until " + s.Writes.PausedUntil.UTC().Format(time.RFC3339)
+	case now.Before(s.Plan.FullUntil):
+		return "sume_wait: Sume's queue is full"
+	case s.Limit == LimitSlots:
+		return "turn: every job slot is in use"
+	case s.Limit == LimitWrites:
+		return "turn: sends are being paced to Sume's rate limit"
+	}
+	return "turn: it is next in line, or about to be retried"
+}

@@ -1,0 +1,137 @@
+// Package dispatch is the work of the one elected replica, the dispatcher. It releases
+// waiting tasks as package admission decides (release.go), repairs what is late or
+// missing (sweep.go), and does the fleet's slower chores (chores.go).
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/metrics"
+	"github.com/sumeq/sumeq/internal/notify"
+	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/store"
+)
+
+const (
+	// electionGap is the pause between a follower's looks at the leader.
+	electionGap = 500 * time.Millisecond
+	// leaderSilence is how long the leader's token may stay the same before a follower takes over.
+	// Each follower times that on its own clock, so no clocks need agree.
+	leaderSilence = 2500 * time.Millisecond
+)
+
+// A Replica is what the dispatcher needs of the replica that it runs on.
+type Replica interface {
+	RedisFull() bool
+	RunWithoutAsynq(*store.Entry)
+	ProbeFunds(context.Context, []*admission.Hold)
+	LookUpArchived(context.Context) error
+}
+
+// A Dispatcher stands for election, and dispatches while it leads.
+type Dispatcher struct {
+	Store   *store.Store
+	Replica Replica
+	Alerts  notify.Alerts
+	Metrics *metrics.Counters
+	Log     zerolog.Logger
+
+	// Name is this replica's, and KeyMark stands for its API key.
+	Name        string
+	KeyMark     func() string
+	Settings    admission.Settings
+	MaxAttempts int
+	Retention   time.Duration
+}
+
+// Run returns when ctx ends.
+func (d *Dispatcher) Run(ctx context.Context) {
+	var failures repeat.FailureLog
+	var lastToken string
+	for since := time.Now(); ; {
+		token, leader, err := d.Store.LeaderToken(ctx)
+		if err != nil || token != lastToken {
+			lastToken, since = token, time.Now()
+		}
+		if err == nil && (token == "" || leader == d.Name || time.Since(since) >= leaderSilence) {
+			err = d.lead(ctx, token)
+		}
+		if errors.Is(err, store.ErrDeposed) {
+			err = nil
+		}
+		if failures.IsNews(err) && ctx.Err() == nil {
+			d.Log.Warn().Err(err).Msg("cannot dispatch; nothing is sent until Redis allows it")
+		}
+		if !repeat.Sleep(ctx, electionGap) {
+			return
+		}
+	}
+}
+
+// A term is one spell as the dispatcher. After any error what it remembers may differ
+// from Redis, so it ends, and the next one starts from what Redis has.
+type term struct {
+	*Dispatcher
+	lead *store.Lead
+	// admission belongs to the release loop alone.
+	admission *admission.Admission
+	fleet     atomic.Pointer[fleetView]
+	// wakeRelease and wakeSweep cut those loops' pauses short.
+	wakeRelease, wakeSweep repeat.Signal
+}
+
+func (d *Dispatcher) lead(ctx context.Context, token string) error {
+	lead, err := d.Store.TakeLead(ctx, d.Name, token)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if ctx.Err() != nil {
+			_ = lead.Resign(context.WithoutCancel(ctx)) // failing that, the others notice the silence
+		}
+	}()
+	t := &term{Dispatcher: d, lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
+	if err := t.load(ctx); err != nil {
+		return err
+	}
+	d.Log.Debug().Msg("this replica is now the dispatcher")
+
+	during, end := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer end()
+	loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
+	loops.Go(func() { t.sweep(during) })
+	for _, c := range t.chores() {
+		loops.Go(func() { repeat.Every(during, c.pause, d.Log, c.name, c.run) })
+	}
+	return t.release(during)
+}
+
+// load reads what the last dispatcher left.
+func (t *term) load(ctx context.Context) error {
+	if err := errors.Join(t.Store.MigrateSlots(ctx), t.watchFleet(ctx)); err != nil {
+		return err
+	}
+	// The state is read again, because others read the view's copy.
+	overview, err := t.Store.Overview(ctx)
+	if err != nil {
+		return err
+	}
+	t.admission = admission.New(overview.State, t.Settings)
+	slots, err := t.lead.Slots(ctx)
+	if err != nil {
+		return err
+	}
+	for _, slot := range slots {
+		t.admission.Apply(admission.Event{Slot: &slot}, t.Store.Now())
+	}
+	return t.adoptFormat1Gate(ctx)
+}

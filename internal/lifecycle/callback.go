@@ -1,0 +1,51 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// Announcement is the notes on a request's callbacks. Each ending of the request gets one.
+type Announcement struct {
+	// Endings counts the times that the request has ended; a redrive allows another.
+	Endings int `json:"endings"`
+	// Announced is the last ending that got a callback task.
+	Announced int `json:"announced"`
+	// EventID is that callback's webhook-id, and CallbackTask the id of its task.
+	EventID      string `json:"event_id"`
+	CallbackTask string `json:"callback_task"`
+	// CallbackDismissed means that an operator has given the failed callback up.
+	CallbackDismissed bool `json:"callback_dismissed"`
+}
+
+func (r *Request) noteEnding() {
+	r.Endings++
+	if r.CallbackURL != "" {
+		r.Callback, r.EventID, r.CallbackTask, r.CallbackDismissed = &request.Delivery{State: "pending"}, "", "", false
+	}
+}
+
+// NeedsAnnouncing reports whether the present ending needs a callback task. A completed
+// job's callback waits for one more read of its bill, which is nearly always final by then.
+func (r *Request) NeedsAnnouncing() bool {
+	return r.CallbackURL != "" && r.State.Ended() && r.Announced != r.Endings && (r.Step != ReadBill || r.BillReads > 0)
+}
+
+// CallbackFailed reports whether the callback of the request's present ending was given up.
+func (r *Request) CallbackFailed() bool {
+	return r.State.Ended() && r.Callback != nil && r.Callback.State == "failed"
+}
+
+// Resend gives a failed callback fresh tries.
+func (r *Request) Resend() error {
+	if !r.CallbackFailed() {
+		return fmt.Errorf("%w: it has no failed callback", ErrState)
+	}
+	r.Callback, r.CallbackDismissed = &request.Delivery{State: "pending"}, false
+	r.AnnounceAgain()
+	return nil
+}
+
+// AnnounceAgain asks for a new callback task, with the same webhook-id.
+func (r *Request) AnnounceAgain() { r.Announced = 0 }

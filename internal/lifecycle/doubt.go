@@ -1,0 +1,155 @@
+package lifecycle
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// slowestSubmit is how long Sume may work on a submit. Ten seconds have been recorded.
+	slowestSubmit = 12 * time.Second
+	// listLag is how long a new job may be missing from the list. Sume publishes no figure.
+	listLag = 12 * time.Second
+	// lookAgain is the gap between lookups that cannot prove anything yet.
+	lookAgain = 3 * time.Second
+	// maxLookupRefusals is how often Sume may refuse the job list outright before a person is asked.
+	maxLookupRefusals = 5
+)
+
+// Doubt is the notes on sends that may have made a job which Sume never named. A lookup ends the doubt.
+type Doubt struct {
+	// DoubtSince is the first such send, and DoubtMark stands for its API key, when that is known.
+	DoubtSince time.Time `json:"doubt_since"`
+	DoubtMark  string    `json:"doubt_mark"`
+	// Unanswered means that one of those sends got no usable answer at all.
+	Unanswered bool `json:"unanswered"`
+	// SendEndsAt is when Sume should have finished with the last of them.
+	SendEndsAt time.Time `json:"send_ends_at"`
+	// DoubtChecked means that the job list was searched after the request was archived.
+	DoubtChecked bool `json:"doubt_checked"`
+}
+
+// InDoubt reports whether the request may have a job that nobody knows of.
+func (r *Request) InDoubt() bool { return !r.DoubtSince.IsZero() }
+
+// doubt notes that the last send may have made a job. A later refusal proves nothing about it.
+func (r *Request) doubt(unanswered bool) {
+	r.DoubtSince, r.DoubtMark = cmp.Or(r.DoubtSince, r.LastSentAt), cmp.Or(r.DoubtMark, r.SendingMark)
+	r.Unanswered, r.DoubtChecked = r.Unanswered || unanswered, false
+	r.SendEndsAt = later(r.SendEndsAt, r.Now)
+}
+
+// cutOff notes that Sume may still be working on the last send. Nobody knows what
+// Sume makes of two overlapping submits, so the resend waits, and looks in the list first.
+func (r *Request) cutOff() {
+	r.doubt(true)
+	r.SendEndsAt = later(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit))
+	r.NotBefore, r.Step = later(r.NotBefore, r.SendEndsAt), LookBeforeResend
+}
+
+// ListTrustedAt is when the job list must show any job that the request's sends made.
+func (r *Request) ListTrustedAt() time.Time {
+	if !r.InDoubt() {
+		return time.Time{}
+	}
+	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit)).Add(listLag)
+}
+
+// A Lookup is what a search of the job list came to.
+type Lookup struct {
+	Began time.Time
+	// Job is a live job under the key if there is one, else the newest dead one, else zero.
+	Job sumeclient.Job
+	// Refusal is why the search could not be finished.
+	Refusal *sumeclient.Refusal
+}
+
+// JobFound returns the job that a lookup shows to be the request's own, if any. A dead job
+// counts only as the outcome of a send in doubt; otherwise an earlier refusal left it behind.
+func (r *Request) JobFound(l Lookup) string {
+	isVerdict := l.Refusal == nil && (r.Unanswered || r.JobMentioned()) && !l.Began.Before(r.ListTrustedAt()) &&
+		l.Job.ID != r.DeadJobID && !r.KeyBound && r.Step == LookUp && !r.Unwanted()
+	if !l.Job.Dead() || isVerdict {
+		return l.Job.ID
+	}
+	return ""
+}
+
+// LookedUp applies a lookup.
+func (r *Request) LookedUp(l Lookup) {
+	switch job := r.JobFound(l); {
+	case job != "":
+		r.Accept(job)
+	case r.Step == LookBeforeResend: // the key protects a resend even when the list cannot be read
+		if !r.lookAgainBefore(r.SendEndsAt, l) {
+			r.Step = Send
+		}
+	case l.Refusal != nil:
+		r.lookupFailed(l.Refusal)
+	case r.lookAgainBefore(r.ListTrustedAt(), l):
+	case r.JobMentioned() && !r.Unwanted(): // sending again is not safe
+		f := *r.Error
+		f.Message += "; the job list has no job with this key"
+		r.giveUp(f)
+	default:
+		r.clearDoubt()
+		if r.Step = Send; r.KeyBound {
+			r.rekey()
+		}
+	}
+}
+
+// lookAgainBefore plans another lookup if this one began too early to count, and reports whether it did.
+func (r *Request) lookAgainBefore(trustedAt time.Time, l Lookup) bool {
+	r.LookupAt = time.Time{}
+	if l.Began.Before(trustedAt) {
+		r.LookupAt = r.Now.Add(min(lookAgain, trustedAt.Sub(r.Now)))
+	}
+	return !r.LookupAt.IsZero()
+}
+
+func (r *Request) lookupFailed(f *sumeclient.Refusal) {
+	r.ReadErrors++
+	r.LookupAt = r.Now.Add(retrypolicy.Wait(f, r.ReadErrors))
+	if d := retrypolicy.Decide(f); d.Action == retrypolicy.Fix && d.Fleet != retrypolicy.HoldKey && r.ReadErrors >= maxLookupRefusals {
+		unread := failure(f, retrypolicy.Alert)
+		unread.Message = "the job list cannot be read, so a job may exist: " + unread.Message
+		r.giveUp(unread)
+	}
+}
+
+// ArchivedInDoubt reports whether the request is archived, and nobody has looked yet for a job that it may have.
+func (r *Request) ArchivedInDoubt() bool {
+	return r.State == request.Archived && r.InDoubt() && !r.DoubtChecked
+}
+
+// LookedUpWhileArchived applies a lookup for such a request. A live job is followed, and a
+// cancel that waited for this goes ahead. Anything else is still a person's to decide.
+func (r *Request) LookedUpWhileArchived(job sumeclient.Job) {
+	switch {
+	case job.ID != "" && !job.Dead():
+		r.Accept(job.ID)
+	case r.Cancel == request.CancelRequested:
+		r.clearDoubt()
+		r.reopen()
+	default:
+		r.DoubtChecked, r.Unanswered = true, false
+		r.note(*r.Error)
+	}
+}
+
+// JobMentioned reports whether Sume's last answer to a submit spoke of a job without naming it.
+func (r *Request) JobMentioned() bool {
+	return r.Error != nil && retrypolicy.Action(r.Error.Action) == retrypolicy.Poll
+}
+
+func (r *Request) clearDoubt() {
+	r.Doubt, r.ReadErrors = Doubt{}, 0
+	if r.Error != nil {
+		r.note(*r.Error)
+	}
+}

@@ -1,0 +1,98 @@
+package lifecycle
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/validate"
+)
+
+// Sume may remember a lack of money, or a dead job, under an idempotency key, and repeat
+// that answer for ever. Only then does a request's key change. Each key follows from the
+// first, so after a loss of Redis the same replays lead to the key that has the job.
+
+// maxFundsRekeys bounds the new keys that are tried while the balance looks enough.
+// After that the refusal is believed: the balance may leave out what running jobs hold.
+const maxFundsRekeys = 3
+
+// Key is the notes on a request's idempotency key.
+type Key struct {
+	// FirstKey is set once the key has changed, and Rekeys counts the changes.
+	FirstKey string `json:"first_key"`
+	Rekeys   int    `json:"rekeys"`
+	// KeySpent means that the key met a lack of money or a dead job, which Sume may
+	// repeat to it. KeyBound means that Sume did repeat it.
+	KeySpent bool `json:"key_spent"`
+	KeyBound bool `json:"key_bound"`
+	// DeadJobID is the last job under the key that failed or was canceled.
+	DeadJobID string `json:"dead_job_id"`
+	// FundsRekeys counts the latest changes of key that were for a lack of money.
+	// FundsWalked is the most that it came to before a redrive.
+	FundsRekeys int `json:"funds_rekeys"`
+	FundsWalked int `json:"funds_walked"`
+}
+
+// SameWork reports whether the request has c's kind and input, however c spells its id.
+func (r *Request) SameWork(c validate.Checked) bool {
+	return cmp.Or(r.FirstKey, r.IdempotencyKey) == c.WithID(r.ID).Key
+}
+
+// IsReplay reports whether a reply may be Sume's memory of the key rather than its answer
+// to this send: the dead job that a redrive wants replaced, or a lack of money that is over.
+// balance matters only for a lack of money.
+func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bool {
+	f, jobID := reply.Refusal, reply.Job.ID
+	d := retrypolicy.Decide(f)
+	if d.Fleet != retrypolicy.HoldFunds {
+		if d.SpendsKey {
+			jobID = f.JobID()
+		}
+		return jobID != "" && jobID == r.DeadJobID
+	}
+	// With no reading of the funds, a person's redrive is the word that they are there.
+	metBefore := r.KeySpent || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsWalked)
+	funds := retrypolicy.JudgeFunds(f, balance, r.Now)
+	return r.FundsRekeys < r.FundsWalked+maxFundsRekeys &&
+		(funds == retrypolicy.FundsEnough || (funds == retrypolicy.FundsUnknown && metBefore))
+}
+
+// Replayed applies such a reply. A first one may only have crossed a top-up, so the key
+// is sent once more. After a second, the key changes once a lookup has found no live job under it.
+func (r *Request) Replayed() {
+	r.countSend()
+	r.FreeAttempts++
+	r.endGrant()
+	if r.KeySpent {
+		r.KeyBound, r.Step = true, LookUp
+	}
+	r.KeySpent = true
+}
+
+func (r *Request) rekey() {
+	if r.DeadJobID == "" {
+		r.FundsRekeys++
+	} else {
+		r.FundsRekeys, r.FundsWalked = 0, 0
+	}
+	r.useKey(r.Rekeys + 1)
+}
+
+// returnToRefusedKey undoes the changes of key that did not help. When a new key was
+// refused too, the money really was short, so nothing shows that Sume has bound the old one.
+// A job under a later key could then not be found again after a loss of Redis.
+func (r *Request) returnToRefusedKey() {
+	if r.FundsRekeys > 0 && r.KeySpent && !r.InDoubt() {
+		r.useKey(r.Rekeys - r.FundsRekeys)
+		r.KeySpent, r.FundsWalked, r.FundsRekeys = true, max(r.FundsWalked, r.FundsRekeys), 0
+	}
+}
+
+// useKey moves to the request's nth key, counted from 0.
+func (r *Request) useKey(n int) {
+	r.FirstKey, r.Rekeys = cmp.Or(r.FirstKey, r.IdempotencyKey), n
+	r.IdempotencyKey = validate.NthKey(r.FirstKey, n)
+	r.KeySpent, r.KeyBound, r.DeadJobID = false, false, ""
+	r.FirstSentAt, r.LastSentAt = time.Time{}, time.Time{}
+}

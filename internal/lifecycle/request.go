@@ -1,0 +1,171 @@
+// Package lifecycle is a request's state machine: its states, its next step, and what
+// each of Sume's answers does to them. It is pure. The caller sets Request.Now, makes
+// the calls to Sume, and stores the result.
+//
+// The steps, in the usual order:
+//
+//	Send → Poll → ReadBill → None
+//
+// A send whose outcome is unknown leads to a lookup, which searches Sume's job list
+// for the request's idempotency key. A person's cancel leads to Cancel.
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/request"
+)
+
+// A Step is what a worker must do next for a request.
+type Step string
+
+// The steps. The first three belong to a queued request, and the next three to a submitted one.
+const (
+	Send   Step = "send"
+	LookUp Step = "look_up"
+	// LookBeforeResend is a lookup that need prove nothing: if it finds no job, the same key is sent again.
+	LookBeforeResend Step = "look_before_resend"
+	Poll             Step = "poll"
+	Cancel           Step = "cancel"
+	// ReadResult reads the details of a job that is known to have ended.
+	ReadResult Step = "read_result"
+	// ReadBill waits for a completed job's cost to be final.
+	ReadBill Step = "read_bill"
+	None     Step = ""
+)
+
+// A Request is a record with the notes that the workers keep on it. Its JSON is part of the stored format.
+type Request struct {
+	request.Record
+	// Now is the time that every method takes as the present.
+	Now time.Time `json:"-"`
+
+	// Prompt is the start of the input's prompt, for people.
+	Prompt      string `json:"prompt"`
+	CallbackURL string `json:"callback_url"`
+
+	Step Step `json:"step"`
+	// NotBefore is the end of the wait before the next send, poll or read. A lookup and a cancel have their own.
+	NotBefore time.Time `json:"not_before"`
+	LookupAt  time.Time `json:"lookup_at"`
+	CancelAt  time.Time `json:"cancel_at"`
+
+	Sends
+	Key
+	Doubt
+	Progress
+	Announcement
+}
+
+// Sends is the notes on a request's sends.
+type Sends struct {
+	// GrantedAt is when the dispatcher allowed the next send. FreeGrant means that it uses up none of the tries.
+	GrantedAt time.Time `json:"granted_at"`
+	FreeGrant bool      `json:"free_grant"`
+	// SendingSince is when a worker claimed that grant, and SendingMark stands for its API key.
+	SendingSince time.Time `json:"sending_since"`
+	SendingMark  string    `json:"sending_mark"`
+	// FullAttempts is how many of Attempts met a full queue, and FreeAttempts how many had a free grant.
+	FullAttempts int       `json:"full_attempts"`
+	FreeAttempts int       `json:"free_attempts"`
+	FirstSentAt  time.Time `json:"first_sent_at"`
+	LastSentAt   time.Time `json:"last_sent_at"`
+}
+
+// Progress is the notes on following a job.
+type Progress struct {
+	// SlotSince is when the request took its slot.
+	SlotSince time.Time `json:"slot_since"`
+	// JobStarted means that the job was seen running, and JobQueuedAt is when it was last seen queued.
+	JobStarted  bool      `json:"job_started"`
+	JobQueuedAt time.Time `json:"job_queued_at"`
+	// JobEndedAt is when the details of an ended job were first found missing.
+	JobEndedAt time.Time `json:"job_ended_at"`
+	// ReadErrors and NotFound count the reads in a row that failed, and that gave 404.
+	ReadErrors int `json:"read_errors"`
+	NotFound   int `json:"not_found"`
+	// PollWholeJob means that polls read the job's own route, because its status route failed.
+	PollWholeJob bool `json:"poll_whole_job"`
+	BillReads    int  `json:"cost_polls"`
+}
+
+// New returns a queued request.
+func New(r request.Record, prompt, callbackURL string, now time.Time) Request {
+	created := Request{Record: r, Now: now, Prompt: prompt, CallbackURL: callbackURL}
+	created.CreatedAt = now
+	created.reopen()
+	return created
+}
+
+// Granted reports whether the dispatcher has allowed a send that has not ended yet.
+func (r *Request) Granted() bool { return !r.GrantedAt.IsZero() }
+
+// Sending reports whether a worker has claimed the grant, and not yet written what came of it.
+func (r *Request) Sending() bool { return !r.SendingSince.IsZero() }
+
+// NeedsPerson reports whether the request's task belongs in asynq's archive.
+func (r *Request) NeedsPerson() bool { return r.State == request.Archived || r.State == request.Failed }
+
+// Overdue reports whether it is too late to buy.
+func (r *Request) Overdue() bool { return !r.ExpiresAt.IsZero() && !r.Now.Before(r.ExpiresAt) }
+
+// Unwanted reports whether nothing may be bought for the request any more.
+func (r *Request) Unwanted() bool { return r.Cancel == request.CancelRequested || r.Overdue() }
+
+// DueAt is when the next step may begin. The zero time is at once.
+func (r *Request) DueAt() time.Time {
+	switch r.Step {
+	case Send:
+		return later(r.NotBefore, r.RunAt)
+	case LookUp, LookBeforeResend:
+		return r.LookupAt
+	case Poll, ReadResult, ReadBill:
+		return r.NotBefore
+	default:
+		return time.Time{}
+	}
+}
+
+// Line is the line that the request waits in.
+func (r *Request) Line() admission.Line {
+	return admission.Line{Priority: r.Priority, Batch: r.Batch, Kind: r.Kind, Model: r.Model}
+}
+
+// Slot returns the slot that the request holds from its grant until its job ends. It is zero at any other time.
+func (r *Request) Slot() admission.Slot {
+	if !r.Granted() && r.Step != Poll && r.Step != Cancel {
+		return admission.Slot{}
+	}
+	return admission.Slot{
+		Line: r.Line(), Since: cmp.Or(r.SlotSince, r.SubmittedAt), Accepted: r.JobID != "",
+		Started: r.JobStarted, QueuedAt: r.JobQueuedAt, Unreadable: r.ReadErrors >= unreadableAfter,
+	}
+}
+
+// Problem is the record's error in one line, with what to do about it once it has stopped.
+func (r *Request) Problem() string {
+	f := r.Error
+	if f == nil {
+		return ""
+	}
+	text := f.Code
+	if f.Status != 0 {
+		text += fmt.Sprintf(" (HTTP %d)", f.Status)
+	}
+	text += fmt.Sprintf(", request_id %s: %s", cmp.Or(f.RequestID, "none"), f.Message)
+	if r.NeedsPerson() || r.State == request.Completed {
+		text += " → " + retrypolicy.Remedy(r.State, *f)
+	}
+	return text
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,128 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/hibiken/asynq"
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/metrics"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// maxDeliveries, at gaps that double from a second up to an hour, take about twelve hours.
+	maxDeliveries = 24
+	// A person is alerted when largeBacklog callbacks or more wait, and no fewer after backlogPatience.
+	largeBacklog    = 100
+	backlogPatience = 30 * time.Second
+)
+
+// A Signer returns a callback's webhook-signature header.
+type Signer interface {
+	Sign(id string, at time.Time, body []byte) (string, error)
+}
+
+// Callbacks posts each ending of a request to its callback_url, signed as Standard Webhooks specifies.
+type Callbacks struct {
+	Store *store.Store
+	// Origins are those that callbacks may go to.
+	Origins []string
+	Signer  Signer
+	HTTP    *http.Client
+	Metrics *metrics.Counters
+	Log     zerolog.Logger
+}
+
+// Handle runs a callback's task after that many earlier tries, and returns what asynq should do with it.
+// calls bounds the delivery, and writes the note of its result.
+func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries int) error {
+	var p queue.CallbackPayload
+	if err := json.Unmarshal(payload, &p); err != nil {
+		return queue.Archive("the callback cannot be decoded: " + err.Error())
+	}
+	err := c.deliver(calls, p)
+	next := redeliver(err, tries)
+	delivery, result := request.Delivery{State: "delivered"}, "delivered"
+	if err != nil {
+		delivery, result = request.Delivery{State: "pending", Error: redact.Message(err.Error())}, "retried"
+		if errors.Is(next, asynq.SkipRetry) {
+			delivery.State, result = "failed", "failed"
+		}
+		c.Log.Warn().Str("id", p.ID).Str("error", delivery.Error).Msg("callback " + result)
+	}
+	c.Metrics.Callbacks.WithLabelValues(result).Inc()
+	_, err = c.Store.Update(writes, p.ID, func(e *store.Entry) error {
+		if e.Endings != p.Ending {
+			return store.ErrUnchanged
+		}
+		e.Callback = &delivery
+		return nil
+	})
+	if next == nil && errors.Is(err, request.ErrUnavailable) {
+		return queue.Again{Reason: "delivered, but that was not stored"}
+	}
+	return next
+}
+
+var errNotAllowed = errors.New("its origin is not in SUMEQ_CALLBACK_ALLOW")
+
+func (c Callbacks) deliver(ctx context.Context, p queue.CallbackPayload) error {
+	if origin, _ := validate.Origin(p.URL); !slices.Contains(c.Origins, origin) {
+		return errNotAllowed
+	}
+	id, now := p.EventID(), time.Now()
+	signature, err := c.Signer.Sign(id, now, p.Record)
+	if err != nil {
+		return err
+	}
+	return post(ctx, c.HTTP, p.URL, http.Header{
+		"Webhook-Id": {id}, "Webhook-Timestamp": {strconv.FormatInt(now.Unix(), 10)}, "Webhook-Signature": {signature},
+	}, p.Record)
+}
+
+// redeliver is what asynq should do after a delivery that was preceded by that many tries.
+func redeliver(err error, tries int) error {
+	switch {
+	case err == nil:
+		return nil
+	case tries+1 >= maxDeliveries || errors.Is(err, errNotAllowed) || isStatus(err, http.StatusGone): // by 410 a receiver refuses for good
+		return queue.Archive(fmt.Sprintf("not delivered after %d tries: %v", tries+1, err))
+	}
+	gap := min(time.Second<<tries, time.Hour)
+	return queue.Again{Wait: max(gap+rand.N(gap/4), askedWait(err)), Reason: err.Error(), Failure: true}
+}
+
+// A BacklogWatch notices callbacks that pile up.
+type BacklogWatch struct {
+	// count callbacks were waiting at the time since. That is zero while there are few.
+	count int64
+	since time.Time
+}
+
+// Stuck reports whether many callbacks wait, and no fewer than a while ago.
+func (b *BacklogWatch) Stuck(waiting int64, now time.Time) bool {
+	switch {
+	case waiting < largeBacklog:
+		*b = BacklogWatch{}
+	case b.since.IsZero():
+		*b = BacklogWatch{waiting, now}
+	case now.Sub(b.since) >= backlogPatience:
+		grew := waiting >= b.count
+		*b = BacklogWatch{waiting, now}
+		return grew
+	}
+	return false
+}

@@ -1,0 +1,44 @@
+-- Reads a record, or changes it if it is still as the caller read it.
+--
+-- KEYS[1]  the record
+-- KEYS[2]  for a read or a new record: the record of the folded id
+-- KEYS[3]  with KEYS[2]: the other stored spellings of that id
+-- ARGV     none to read; else the expected rev ('' for no record), the new rev,
+--          the dispatcher that must be leading ('' for any), and then the commands
+-- Returns  {} after a change, else {v, doc, rev, busy, the body's size, the body if it is small}
+
+local SMALL_INPUT = 2048
+
+-- The key of a record whose id looks the same, if there is one.
+local function lookAlike()
+  if KEYS[2] ~= KEYS[1] and redis.call('EXISTS', KEYS[2]) == 1 then return KEYS[2] end
+  for _, id in ipairs(redis.call('ZRANGE', KEYS[3], 0, -1)) do
+    if redis.call('EXISTS', 'sumeq:r:' .. id) == 1 then return 'sumeq:r:' .. id end
+  end
+  return nil
+end
+
+local key = KEYS[1]
+local rev = redis.call('HGET', key, 'rev')
+local other = not rev and KEYS[2] and lookAlike()
+if other then
+  key = other
+  rev = redis.call('HGET', key, 'rev')
+end
+rev = rev or ''
+-- The client sends a script again when its reply is lost.
+if rev == ARGV[2] then return {} end
+
+if rev ~= ARGV[1] then
+  local v, doc, busy = unpack(redis.call('HMGET', key, 'v', 'doc', 'busy'))
+  local size = redis.call('HSTRLEN', key, 'body')
+  local body = size > 0 and size <= SMALL_INPUT and redis.call('HGET', key, 'body')
+  return {v or '', doc or '', rev, busy or '', tostring(size), body or ''}
+end
+
+if ARGV[3] ~= '' and redis.call('HGET', 'sumeq:dispatcher', 'leader') ~= ARGV[3] then
+  return {err = 'DEPOSED another replica is the dispatcher'}
+end
+if rev ~= '' then evenWhenFull() end
+run(4)
+return {}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// Counts sums up the store. Reading it takes the same time for any number of records.
+type Counts struct {
+	States  map[request.State]int64      `json:"states"`
+	Backlog map[request.Priority]Backlog `json:"backlog"`
+	// Archived counts the archived requests by error code.
+	Archived map[string]int64 `json:"archived"`
+	// SpendUSDCents is all that was ever captured, expired records included.
+	SpendUSDCents int64 `json:"spend_usd_cents"`
+}
+
+// A Backlog is the queued requests of one priority.
+type Backlog struct {
+	Count int64 `json:"count"`
+	// OldestSeconds does not count the time before a run_at.
+	OldestSeconds float64 `json:"oldest_seconds"`
+}
+
+// Counts reads the counts. It uses no transaction, which a full Redis would refuse.
+func (s *Store) Counts(ctx context.Context) (Counts, error) {
+	pipe := s.rdb.Pipeline()
+	sizes := map[string]*redis.IntCmd{}
+	for _, state := range request.States() {
+		for _, index := range stateIndexes(state) {
+			sizes[index] = pipe.ZCard(ctx, index)
+		}
+	}
+	archived, spent := pipe.HGetAll(ctx, archivedKey), pipe.Get(ctx, spentKey)
+	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+		return Counts{}, Unavailable(err)
+	}
+
+	c := Counts{States: map[request.State]int64{}, Archived: map[string]int64{}}
+	for _, state := range request.States() {
+		for _, index := range stateIndexes(state) {
+			c.States[state] += sizes[index].Val()
+		}
+	}
+	for code, n := range archived.Val() {
+		if n != "0" {
+			c.Archived[code] = integer(n)
+		}
+	}
+	c.SpendUSDCents = integer(spent.Val())
+	var err error
+	c.Backlog, err = s.Backlogs(ctx)
+	return c, err
+}
+
+// Backlogs reads the queued requests of each priority.
+func (s *Store) Backlogs(ctx context.Context) (map[request.Priority]Backlog, error) {
+	pipe := s.rdb.Pipeline()
+	sizes, oldest := map[request.Priority]*redis.IntCmd{}, map[request.Priority]*redis.StringSliceCmd{}
+	for _, p := range request.Priorities() {
+		sizes[p], oldest[p] = pipe.ZCard(ctx, queuedIndex(p)), pipe.ZRange(ctx, queuedIndex(p), 0, 0)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	backlogs := map[request.Priority]Backlog{}
+	for p, first := range oldest {
+		b := Backlog{Count: sizes[p].Val()}
+		for _, member := range first.Val() {
+			since, _ := splitMember(member)
+			b.OldestSeconds = max(0, s.Now().Sub(since).Seconds())
+		}
+		backlogs[p] = b
+	}
+	return backlogs, nil
+}
+
+// Batch reads a batch's progress.
+func (s *Store) Batch(ctx context.Context, name string) (request.Batch, error) {
+	fields, err := s.rdb.HGetAll(ctx, batchKey(name)).Result()
+	if err != nil {
+		return request.Batch{}, Unavailable(err)
+	}
+	if len(fields) == 0 {
+		return request.Batch{}, fmt.Errorf("batch %q: %w", name, request.ErrNotFound)
+	}
+	b := request.Batch{Name: name, Counts: map[request.State]int64{}, SpendUSDCents: integer(fields["cents"])}
+	for _, state := range request.States() {
+		b.Counts[state] = integer(fields[string(state)])
+		b.Total += b.Counts[state]
+	}
+	open := b.Counts[request.Queued] + b.Counts[request.Submitted]
+	if judged := b.Counts[request.Completed] + b.Counts[request.Failed]; open == 0 {
+		b.ETASeconds = new(int64(0))
+	} else if judged > 0 {
+		elapsed := time.Since(time.UnixMilli(integer(fields["started"])))
+		b.ETASeconds = new(1 + int64(max(0, elapsed.Seconds())*float64(open)/float64(judged)))
+	}
+	return b, nil
+}
+
+// integer reads a counter of Redis's. One that was never written is 0.
+func integer(s string) int64 {
+	n, _ := strconv.ParseInt(s, 10, 64)
+	return n
+}
+
+// FailedCallbacks counts the requests whose callback was given up and not dismissed.
+func (s *Store) FailedCallbacks(ctx context.Context) (int64, error) {
+	n, err := s.rdb.ZCard(ctx, failedCallbackIndex).Result()
+	return n, Unavailable(err)
+}

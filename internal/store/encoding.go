@@ -1,0 +1,137 @@
+package store
+
+import (
+	"bytes"
+	"compress/flate"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
+)
+
+// A record is a hash. Its field v is the format, and rev changes with every write. doc is the
+// Entry's JSON, followed by a newline and the input if that is small; a larger input is the field
+// body. Once a request has no next step, its doc is compressed with DEFLATE and starts with packedMark.
+
+// Format is the version of the stored records and task payloads.
+const Format = 2
+
+// Reasons why a stored record cannot be opened. Neither kind is ever rewritten.
+var (
+	ErrNewer   = errors.New("it was stored by a newer sumeq: upgrade this program")
+	ErrCorrupt = errors.New("its stored record cannot be decoded")
+)
+
+const (
+	// smallInputBytes is also in commit.lua.
+	smallInputBytes = 2048
+	packedMark      = 1
+)
+
+// dictionary primes the compression with what most records say. It is part of the format, and can never change.
+var dictionary = []byte(`"labels":{"run_at":"expires_at":"cancel":"done","callback":{"state":"delivered"},"callback_url":"https://` +
+	`"event_id":"msg_","callback_task":"announced":1,"error":{"action":"fix","status":400,"code":"message":"request_id":"req_` +
+	`"key_spent":true,"first_sent_at":"last_sent_at":"not_before":"failed","canceled","expired","archived","high","low"` +
+	`"duration":"resolution":"image_urls":["https://"type":"video","video/mp4",.mp4"stage":"poster","content_type":"image/png",` +
+	`"width":1024,"height":1024,"checksum_sha256":"{"id":"","kind":"image","model":"gpt-image-2","state":"completed",` +
+	`"priority":"default","batch":"","idempotency_key":"","job_id":"job_","attempts":1,"artifacts":[{"id":"artf_",` +
+	`"type":"image","url":"https://media.sume.com/artifacts/artf_/image.png","visibility":"public_by_link","size_bytes":}],` +
+	`"cost_usd_cents":4,"created_at":"2027-01-01T00:00:00.000Z","submitted_at":"Z","updated_at":"Z","ended_at":"Z","prompt":"",` +
+	`"endings":1,"task_id":"","task_queue":"sume-poll"}` + "\n" + `{"aspect_ratio":"16:9","model":"","prompt":"a photograph of the `)
+
+var (
+	compressors = sync.Pool{New: func() any {
+		w, _ := flate.NewWriterDict(nil, flate.DefaultCompression, dictionary) // it fails only for a bad level
+		return w
+	}}
+	decompressors = sync.Pool{New: func() any { return flate.NewReaderDict(nil, dictionary) }}
+)
+
+func (e *Entry) encode() []byte {
+	stored := *e
+	stored.Waiting = "" // it is worked out at each read
+	doc := mustJSON(&stored, json.OmitZeroStructFields(true))
+	if e.input != nil {
+		doc = append(append(doc, '\n'), e.input...)
+	}
+	if e.Step != lifecycle.None {
+		return doc
+	}
+	packed := bytes.NewBuffer([]byte{packedMark})
+	w := compressors.Get().(*flate.Writer)
+	defer compressors.Put(w)
+	w.Reset(packed)
+	_, _ = w.Write(doc) // a Buffer takes everything
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func unpack(doc []byte) ([]byte, error) {
+	if doc[0] != packedMark {
+		return doc, nil
+	}
+	r := decompressors.Get().(io.Reader)
+	defer decompressors.Put(r)
+	if err := r.(flate.Resetter).Reset(bytes.NewReader(doc[1:]), dictionary); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(r)
+}
+
+// stored is a record as commit.lua returns it.
+type stored struct {
+	version, doc, rev string
+	// busy belongs to format 1.
+	busy string
+	// body is empty unless it is small.
+	bodyBytes int
+	body      string
+}
+
+func (s stored) open() (*Entry, error) {
+	if s.doc == "" {
+		return nil, request.ErrNotFound
+	}
+	e := &Entry{snapshot: snapshot{rev: s.rev, inputBytes: s.bodyBytes}}
+	var err error
+	switch s.version {
+	case strconv.Itoa(Format):
+		err = e.decode([]byte(s.doc))
+	case "1":
+		err = e.decodeFormat1(s)
+	default:
+		return nil, ErrNewer
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return e, nil
+}
+
+func (e *Entry) decode(doc []byte) error {
+	doc, err := unpack(doc)
+	if err != nil {
+		return err
+	}
+	doc, input, hasInput := bytes.Cut(doc, []byte("\n"))
+	if hasInput {
+		e.input, e.inputBytes = input, len(input)
+	}
+	return json.Unmarshal(doc, e, jsontext.AllowDuplicateNames(true))
+}
+
+// mustJSON encodes our own types, whose text is valid UTF-8 or is made so here. The result has no newline.
+func mustJSON[T any](v T, opts ...json.Options) []byte {
+	data, err := json.Marshal(v, append(opts, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))...)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

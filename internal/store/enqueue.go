@@ -1,0 +1,122 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// A round trip carries at most this much, so Redis serves others in between.
+	chunkRequests = 500
+	chunkBytes    = 4 << 20
+	// overhead is about what Redis needs for a waiting request beside its input.
+	overhead = 2000
+)
+
+// Enqueue checks and stores requests. Each is stored whole or not at all, and a repeat is harmless.
+func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []request.Outcome {
+	rules, rulesErr := s.Rules(ctx)
+	storeErr := rulesErr // once Redis has failed, the remaining chunks are not tried
+	outcomes := make([]request.Outcome, len(requests))
+	var chunk []validate.Checked
+	var indexes []int
+	size := 0
+	var adding sync.WaitGroup
+	defer adding.Wait()
+	flush := func() {
+		if storeErr == nil && len(chunk) > 0 {
+			storeErr = s.reserve(ctx, size)
+		}
+		if storeErr != nil {
+			for _, i := range indexes {
+				outcomes[i].Err = storeErr
+			}
+		} else if len(chunk) > 0 {
+			stored, chores := s.storeChunk(ctx, chunk)
+			// One chunk's tasks are added while the next is checked and stored. What fails stays in the outbox.
+			adding.Wait()
+			adding.Go(func() { _ = s.doChores(ctx, chores) })
+			for n, o := range stored {
+				outcomes[indexes[n]] = o
+				if errors.Is(o.Err, request.ErrUnavailable) {
+					storeErr = o.Err
+				}
+			}
+		}
+		chunk, indexes, size = chunk[:0], indexes[:0], 0
+	}
+	for i, r := range requests {
+		c, err := rules.Check(r)
+		if err != nil {
+			outcomes[i].Err = cmp.Or(rulesErr, err) // rules that could not be read must not call it invalid
+			continue
+		}
+		chunk, indexes = append(chunk, c), append(indexes, i)
+		if size += len(c.Input) + overhead; len(chunk) == chunkRequests || size > chunkBytes {
+			flush()
+		}
+	}
+	flush()
+	return outcomes
+}
+
+// storeChunk creates the records that do not exist yet, and compares the others with their requests.
+// It returns what is left to do to asynq's tasks.
+func (s *Store) storeChunk(ctx context.Context, chunk []validate.Checked) (outcomes []request.Outcome, chores []chore) {
+	s.recentOverview(ctx) // for the number of lines
+	calls := make([]call, len(chunk))
+	for i, c := range chunk {
+		e := s.newEntry(c)
+		calls[i] = s.commit(&Entry{}, e, e.setInput(c.Input), "")
+	}
+	outcomes = make([]request.Outcome, len(chunk))
+	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
+	for i, r := range s.runConfirmed(ctx, calls) {
+		created := r.Entry == calls[i].after
+		if created {
+			chores = append(chores, calls[i].chores...)
+		} else {
+			r = s.restoreInput(ctx, r, chunk[i])
+		}
+		switch {
+		case r.Err != nil:
+			outcomes[i].Err = r.Err
+		case !created && !r.Entry.SameWork(chunk[i]):
+			outcomes[i].Err = named(chunk[i].ID, request.ErrConflict)
+		default:
+			s.Explain(ctx, r.Entry)
+			outcomes[i] = request.Outcome{Record: r.Entry.Record, Created: created}
+		}
+	}
+	return outcomes, chores
+}
+
+// restoreInput lets a repeated enqueue bring a freed input back. An expired request then
+// waits again, with the new times. A canceled one stays canceled until a redrive.
+func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) Result {
+	for r.Err == nil && r.Entry.InputFreed() && r.Entry.SameWork(c) {
+		after := *r.Entry
+		if after.State == request.Expired && !after.Revive(c.RunAt.UTC(), c.ExpiresAt.UTC()) {
+			break
+		}
+		write := s.commit(r.Entry, &after, after.setInput(c.Input), "")
+		if r = s.runConfirmed(ctx, []call{write})[0]; r.Entry == write.after {
+			_ = s.doChores(ctx, write.chores) // what fails stays in the outbox
+			break
+		}
+	}
+	return r
+}
+
+func (s *Store) newEntry(c validate.Checked) *Entry {
+	return &Entry{Request: lifecycle.New(request.Record{
+		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Batch: c.Batch, Labels: c.Labels,
+		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
+	}, c.Prompt, c.CallbackURL, s.Now())}
+}

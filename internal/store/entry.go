@@ -1,0 +1,55 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/redact"
+)
+
+// An Entry is a request as it is stored: its life cycle, its task, and its place in its line.
+type Entry struct {
+	lifecycle.Request
+	Task
+	// InLine means that the request's waits are over and its task lies in its group, so it may be granted.
+	InLine bool `json:"in_line"`
+	// Arrival orders its line. It is in microseconds, and stays the same through retries.
+	Arrival int64 `json:"arrival"`
+	// Unknown keeps the fields that a later release has added.
+	Unknown jsontext.Value `json:",embed"`
+
+	snapshot `json:"-"`
+}
+
+// snapshot is what was read beside the entry, and what the writer means to do with its task.
+type snapshot struct {
+	rev string
+	// format1 means that the record is still stored in the first format.
+	format1 bool
+	// input is set when it is small enough to be stored with the record. inputBytes is 0 once the input is freed.
+	input      []byte
+	inputBytes int
+	fate       taskFate
+}
+
+// Rev changes with every write.
+func (e *Entry) Rev() string { return e.rev }
+
+// Summary is the cost and main artifacts in one line, without the URLs' queries.
+func (e *Entry) Summary() string {
+	parts := []string{"cost unknown"}
+	if e.CostUSDCents != nil {
+		parts[0] = Dollars(*e.CostUSDCents)
+	}
+	for _, a := range e.MainArtifacts() {
+		url, _, _ := strings.Cut(a.URL, "?")
+		parts = append(parts, url)
+	}
+	return redact.Text(strings.Join(parts, " "), 1000)
+}
+
+// Dollars writes whole cents as $1.05.
+func Dollars(cents int64) string { return fmt.Sprintf("$%d.%02d", cents/100, cents%100) }

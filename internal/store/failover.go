@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// In a planned failover a replica is promoted while the old primary goes on taking
+// writes, all of which are then thrown away. The only sign on the old primary is
+// that it has one replica fewer.
+
+const (
+	// replicaWait is how long a write waits for the replicas. It is below the client's read timeout.
+	replicaWait = time.Second
+	// failoverTime is how long a primary that has lost a replica is not trusted.
+	// Sentinel demotes the old primary within about this time.
+	failoverTime = 20 * time.Second
+)
+
+// replication is what a server says about its role and its replicas. It is zero if the server does not say.
+type replication struct {
+	isReplica bool
+	// id names the primary's history. A promoted replica starts another, and keeps the old one as formerID.
+	id, formerID string
+	// justPromoted means that the former primary was in use within failoverTime, so connections to it may be open.
+	justPromoted bool
+	// online is how many replicas follow the primary now, and recent the most that did within failoverTime.
+	online, recent int
+	// syncing is how many are still getting their first copy. They cannot be promoted yet, but soon may be.
+	syncing int
+}
+
+func (r replication) connected() int { return r.online + r.syncing }
+
+func readReplication(info *redis.StringCmd) (r replication, err error) {
+	if info.Err() != nil && !isReply(info.Err()) {
+		return r, info.Err()
+	}
+	for line := range strings.Lines(info.Val()) {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); {
+		case name == "role":
+			r.isReplica = value == "slave" || value == "replica"
+		case name == "master_replid":
+			r.id = value
+		case name == "master_replid2":
+			r.formerID = value
+		case strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online"):
+			r.online++
+		case strings.HasPrefix(name, "slave") && strings.Contains(value, "state="):
+			r.syncing++
+		}
+	}
+	return r, nil
+}
+
+// countKey holds the most replicas that a primary has had within failoverTime.
+func countKey(replicationID string) string { return "sumeq:replicas:" + replicationID }
+
+// noteReplicas shares the count of replicas with all other clients, and adds to r what they have noted.
+func (s *Store) noteReplicas(ctx context.Context, r replication) (replication, error) {
+	if r.id == "" {
+		return r, nil
+	}
+	var noted [2]string
+	counts, err := s.rdb.MGet(ctx, countKey(r.id), countKey(r.formerID)).Result()
+	for i, count := range counts {
+		noted[i], _ = count.(string)
+	}
+	r.recent, r.justPromoted = max(r.online, int(integer(noted[0]))), noted[1] != ""
+	if err == nil && r.online > 0 && r.online == r.recent {
+		var w Writes
+		w.Add("SET", countKey(r.id), strconv.Itoa(r.online), "PX", strconv.FormatInt(failoverTime.Milliseconds(), 10))
+		err = s.Write(ctx, w)
+	}
+	return r, err
+}
+
+var errReplicaLost = fmt.Errorf(
+	"the primary has just lost a replica or been replaced, so a failover may be under way; try again, for up to %s", failoverTime)
+
+// runConfirmed is run for writes that will be acknowledged. It sends them only to a Redis
+// that is proved to take them whole, and fails them unless they would survive a failover.
+func (s *Store) runConfirmed(ctx context.Context, calls []call) []Result {
+	p, err := s.recentProof(ctx)
+	primary := p.replication
+	switch {
+	case err != nil:
+		return allFailed(calls, err)
+	case primary.online < primary.recent:
+		return allFailed(calls, Unavailable(errReplicaLost))
+	case primary.connected() == 0 && !primary.justPromoted:
+		return s.run(ctx, calls)
+	}
+	// During a failover a client has connections to both primaries, so the writes and their receipt must share one.
+	pipe := s.rdb.Pipeline()
+	cmds := addCalls(ctx, pipe, calls)
+	receipt := addReceipt(ctx, pipe, primary)
+	_, pipeErr := pipe.Exec(ctx)
+	after, err := readReplication(receipt.info)
+	if err == nil {
+		err = receipt.check(primary, after)
+	}
+	if err != nil || after.online != primary.online {
+		s.proofs.last.Store(nil) // so that the next write notes the change
+	}
+	if err != nil {
+		return allFailed(calls, Unavailable(err))
+	}
+	return s.resultsOf(calls, cmds, pipeErr)
+}
+
+func allFailed(calls []call, err error) []Result {
+	return slices.Repeat([]Result{{Err: err}}, len(calls))
+}
+
+// A receipt is the commands that follow writes, to show which server took them and how many replicas have them.
+type receipt struct {
+	publish *redis.IntCmd
+	wait    *redis.Cmd
+	info    *redis.StringCmd
+}
+
+func addReceipt(ctx context.Context, pipe redis.Pipeliner, primary replication) receipt {
+	// Any replica may be the one that is promoted, so all get the time to answer.
+	wanted := primary.online
+	if wanted == 0 && primary.syncing > 0 {
+		wanted = 1
+	}
+	return receipt{
+		// WAIT covers its connection's last write and all before it. A repeated enqueue writes nothing, so this does.
+		publish: pipe.Publish(ctx, endedChannel, ""),
+		wait:    pipe.Do(ctx, "WAIT", wanted, replicaWait.Milliseconds()),
+		info:    pipe.Info(ctx, "replication"),
+	}
+}
+
+// check returns why the writes may not survive a failover. before and after are what the primary said around them.
+func (r receipt) check(before, after replication) error {
+	copies, waitErr := r.wait.Int()
+	switch {
+	case r.publish.Err() != nil:
+		return refusal("PUBLISH", r.publish.Err())
+	case after.isReplica || after.id != before.id || after.online < before.online || after.connected() < before.connected():
+		return errReplicaLost
+	case redis.HasErrorPrefix(waitErr, "unknown command"):
+		return nil // a server without WAIT cannot say more
+	case waitErr != nil:
+		return refusal("WAIT", waitErr)
+	case copies == 0 && after.online > 0:
+		return errors.New("no replica has confirmed the write, so a failover could lose it; try again")
+	}
+	return nil
+}

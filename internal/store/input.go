@@ -1,0 +1,61 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
+)
+
+// keptInputBytes is the largest input that a completed, canceled or expired request keeps.
+// A few dozen of the largest would otherwise fill a small Redis for the whole retention.
+const keptInputBytes = 64 << 10
+
+// InputBytes is the size of the stored input, or 0 once that is freed.
+func (e *Entry) InputBytes() int { return e.inputBytes }
+
+// InputFreed reports whether the request needs to be enqueued again before it can be sent.
+func (e *Entry) InputFreed() bool {
+	return e.inputBytes == 0 && (e.State == request.Canceled || e.State == request.Expired)
+}
+
+// Redrive is lifecycle's, but refuses a request that has no input to send.
+func (e *Entry) Redrive() error {
+	if e.InputFreed() && e.State == request.Canceled {
+		return fmt.Errorf("%w: its input was over 64 KiB and is no longer stored; enqueue it again first", lifecycle.ErrState)
+	}
+	return e.Request.Redrive()
+}
+
+// setInput gives the entry its input. It returns the input if that is too large to be stored with the record.
+func (e *Entry) setInput(input []byte) (large []byte) {
+	if e.inputBytes = len(input); len(input) > smallInputBytes {
+		return input
+	}
+	e.input = input
+	return nil
+}
+
+// freeInput drops a large input as the request comes to an end that needs none.
+func (e *Entry) freeInput(before *Entry) {
+	needed := !e.State.Ended() || e.NeedsPerson()
+	if !needed && e.inputBytes > keptInputBytes && (e.State != before.State || before.format1) {
+		e.inputBytes = 0
+	}
+}
+
+// Input reads the body to send. It is empty if that was freed.
+func (s *Store) Input(ctx context.Context, e *Entry) ([]byte, error) {
+	if e.input != nil {
+		return e.input, nil
+	}
+	input, err := s.rdb.HGet(ctx, recordKey(e.ID), "body").Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, nil
+	}
+	return input, Unavailable(err)
+}

@@ -1,0 +1,149 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/admission"
+)
+
+// dispatcherKey is a hash. Its field leader names the replica that dispatches, and state is
+// that one's admission.State. token changes with each of the leader's reads and saves. So the
+// others can tell that it is alive, and it can tell when Redis has lost some of its writes.
+const dispatcherKey = "sumeq:dispatcher"
+
+// feedSize bounds the events and the lines of one read.
+const feedSize = 2000
+
+// ErrDeposed means that a Lead has ended, and what its dispatcher remembers is out of date.
+var ErrDeposed = errors.New("this replica is no longer the dispatcher")
+
+// LeaderToken returns the leader's present token and its name. Both are empty when nobody leads.
+func (s *Store) LeaderToken(ctx context.Context) (token, leader string, err error) {
+	var fields struct {
+		Token  string `redis:"token"`
+		Leader string `redis:"leader"`
+	}
+	err = s.rdb.HMGet(ctx, dispatcherKey, "token", "leader").Scan(&fields)
+	return fields.Token, fields.Leader, Unavailable(err)
+}
+
+// A Lead is one replica's term as the dispatcher. It is not safe for concurrent use.
+type Lead struct {
+	store *Store
+	name  string
+	term  string
+	steps int
+}
+
+func (l *Lead) token() string { return l.term + "-" + strconv.Itoa(l.steps) }
+
+// TakeLead makes a replica the dispatcher, if the token is still as given. Otherwise it returns ErrDeposed.
+func (s *Store) TakeLead(ctx context.Context, name, token string) (*Lead, error) {
+	l := &Lead{store: s, name: name, term: newRev()}
+	var w Writes
+	w.Add("HSET", dispatcherKey, "leader", name, "token", l.token())
+	w.Add("SUNIONSTORE", changedLinesKey, changedLinesKey, linesKey) // it must learn of every line
+	return l, l.writeIf(ctx, token, w)
+}
+
+func (l *Lead) writeIf(ctx context.Context, token string, w Writes) error {
+	ran, err := l.store.WriteIf(ctx, dispatcherKey, "token", token, w)
+	if err == nil && !ran {
+		return ErrDeposed
+	}
+	return err
+}
+
+// Resign lets another replica take over at once.
+func (l *Lead) Resign(ctx context.Context) error {
+	var w Writes
+	w.Add("HDEL", dispatcherKey, "leader", "token")
+	_, err := l.store.WriteIf(ctx, dispatcherKey, "leader", l.name, w)
+	return err
+}
+
+// Slots reads every slot, by request id.
+func (l *Lead) Slots(ctx context.Context) ([]admission.SlotChange, error) {
+	texts, err := l.store.rdb.HGetAll(ctx, slotsKey).Result()
+	var slots []admission.SlotChange
+	for id, text := range texts {
+		change := admission.SlotChange{ID: id}
+		if json.Unmarshal([]byte(text), &change.Slot) == nil {
+			slots = append(slots, change)
+		}
+	}
+	return slots, Unavailable(err)
+}
+
+// A Feed is what has changed since the dispatcher last saved.
+type Feed struct {
+	Events []admission.Event
+	// More means that there are later events.
+	More bool
+	// Lines gives the present size of the lines that have changed.
+	Lines map[admission.Line]int
+	// Cancels are the ids of requests whose cancel is due.
+	Cancels []string
+}
+
+// Read returns the feed. Its events come again until they have been saved.
+func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
+	token := l.token()
+	l.steps++
+	keys := []string{dispatcherKey, eventsKey, changedLinesKey, linesKey, cancelsKey}
+	parts, err := feedScript.Run(ctx, l.store.rdb, keys, token, l.token(), feedSize, millis(l.store.Now()), linePrefix).Slice()
+	if errors.Is(err, redis.Nil) {
+		return f, ErrDeposed
+	} else if err != nil {
+		return f, Unavailable(err)
+	}
+	events, lines := texts(parts[0]), texts(parts[1])
+	f = Feed{Events: make([]admission.Event, len(events)), More: len(events) == feedSize, Lines: map[admission.Line]int{}, Cancels: texts(parts[2])}
+	for i, text := range events {
+		if json.Unmarshal([]byte(text), &f.Events[i]) != nil {
+			f.Events[i] = admission.Event{}
+		}
+	}
+	for pair := range slices.Chunk(lines, 2) {
+		f.Lines[parseLine(pair[0])] = int(integer(pair[1]))
+	}
+	return f, nil
+}
+
+func texts(list any) (all []string) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		text, _ := item.(string)
+		all = append(all, text)
+	}
+	return all
+}
+
+// Save stores the state that has taken in that many events, together with other writes.
+func (l *Lead) Save(ctx context.Context, state *admission.State, events int, w Writes) error {
+	token := l.token()
+	l.steps++
+	w.Add("HSET", dispatcherKey, "token", l.token(), "state", string(mustJSON(state, json.OmitZeroStructFields(true))))
+	w.Add("LTRIM", eventsKey, strconv.Itoa(events), "-1")
+	return l.writeIf(ctx, token, w)
+}
+
+// Grant is ApplyMany for changes that only the dispatcher may make. They fail once another replica leads.
+func (l *Lead) Grant(ctx context.Context, entries []*Entry, change Change) []Result {
+	return l.store.apply(ctx, l.store.run, l.name, resultsFor(entries), change)
+}
+
+// Wakes calls wake whenever the dispatcher may have something new to do, until ctx ends. A message can be lost.
+func (s *Store) Wakes(ctx context.Context, wake func()) {
+	sub := s.rdb.Subscribe(ctx, wakeChannel)
+	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
+	for range sub.ChannelWithSubscriptions() {
+		wake()
+	}
+}

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/queue"
+)
+
+// asynq's tasks cannot change in the same step as a record. So each write lists what must
+// be done to them in the outbox, and the writer does that next. If it dies first, the dispatcher does.
+
+const (
+	outboxKey = "sumeq:outbox"
+	// writersTime is how long a chore is left to its writer.
+	writersTime = 2 * time.Second
+)
+
+// A chore is a task to add or to delete.
+type chore struct {
+	queue.Task
+	// RecordID is the record whose own task is added. It is empty for a callback.
+	RecordID string `json:"record,omitzero"`
+	Drop     bool   `json:"drop,omitzero"`
+	// UnlessPending leaves a pending task to its handler, because deleting one takes time in proportion to the queue.
+	UnlessPending bool  `json:"unless_pending,omitzero"`
+	WrittenAt     int64 `json:"written_at"`
+}
+
+func addField(taskID string) string { return "+" + taskID }
+
+func (c chore) field() string {
+	if c.Drop {
+		return "-" + c.ID
+	}
+	return addField(c.ID)
+}
+
+func (w *Writes) addChores(chores []chore, now time.Time) {
+	for _, c := range chores {
+		if c.WrittenAt = now.UnixMilli(); c.Drop {
+			w.Add("HDEL", outboxKey, addField(c.ID))
+		}
+		w.Add("HSET", outboxKey, c.field(), string(mustJSON(c)))
+	}
+}
+
+// doChores does chores and takes them out of the outbox. One that fails stays there.
+func (s *Store) doChores(ctx context.Context, chores []chore) error {
+	if len(chores) == 0 {
+		return nil
+	}
+	errs := queue.Each(len(chores), func(i int) error { return s.doChore(ctx, chores[i]) })
+	var done []chore
+	for i, c := range chores {
+		if errs[i] == nil {
+			done = append(done, c)
+		}
+	}
+	if len(done) == 0 {
+		return errs[0]
+	}
+	cross := func(batches [][]chore) error { return s.crossOff(ctx, slices.Concat(batches...)) }
+	if s.sharing {
+		return cmp.Or(s.crossings.Do(done, cross), cmp.Or(errs...))
+	}
+	return cmp.Or(s.crossOff(ctx, done), cmp.Or(errs...))
+}
+
+func (s *Store) doChore(ctx context.Context, c chore) error {
+	if !c.Drop {
+		return s.Tasks.Add(ctx, c.Task)
+	}
+	if c.UnlessPending {
+		if state, err := s.Tasks.State(c.Queue, c.ID); err != nil || state == queue.Pending {
+			return err
+		}
+	}
+	return s.Tasks.Drop(c.Queue, c.ID)
+}
+
+// crossOff takes finished chores out of the outbox, and wakes the dispatcher if a line has grown.
+func (s *Store) crossOff(ctx context.Context, done []chore) error {
+	fields := make([]string, len(done))
+	for i, c := range done {
+		fields[i] = c.field()
+	}
+	pipe := s.rdb.Pipeline()
+	removed := pipe.HDel(context.WithoutCancel(ctx), outboxKey, fields...)
+	if slices.ContainsFunc(done, func(c chore) bool { return c.Group != "" }) {
+		pipe.Publish(ctx, wakeChannel, "")
+	}
+	if _, err := pipe.Exec(context.WithoutCancel(ctx)); err != nil || removed.Val() == int64(len(done)) {
+		return err
+	}
+	// Someone else was quicker, so a task that we added may already have been run or dropped once.
+	added := slices.DeleteFunc(done, func(c chore) bool { return c.Group == "" })
+	ids := make([]string, len(added))
+	for i, c := range added {
+		ids[i] = c.RecordID
+	}
+	for i, r := range s.LoadMany(ctx, ids) {
+		if r.Err == nil && r.Entry.TaskID != added[i].ID {
+			_ = s.Tasks.Drop(added[i].Queue, added[i].ID) // it may still be running, and then ends by itself
+		}
+	}
+	return nil
+}
+
+// FlushOutbox does a page of the chores that their writers have left, and returns the cursor of the next.
+func (s *Store) FlushOutbox(ctx context.Context, cursor uint64) (next uint64, err error) {
+	pairs, next, err := s.rdb.HScan(ctx, outboxKey, cursor, "", pageSize).Result()
+	var left []chore
+	for pair := range slices.Chunk(pairs, 2) {
+		if c, ok := decodeChore(pair[1]); ok && s.Now().Sub(time.UnixMilli(c.WrittenAt)).Abs() > writersTime {
+			left = append(left, c)
+		}
+	}
+	_ = s.doChores(ctx, left) // a running task cannot be dropped yet, and a full Redis takes none
+	return next, Unavailable(err)
+}
+
+// OutboxSize counts the chores that are not done yet.
+func (s *Store) OutboxSize(ctx context.Context) (int64, error) {
+	n, err := s.rdb.HLen(ctx, outboxKey).Result()
+	return n, Unavailable(err)
+}
+
+func decodeChore(text string) (c chore, ok bool) {
+	return c, json.Unmarshal([]byte(text), &c, jsontext.AllowDuplicateNames(true)) == nil
+}
+
+// TaskState reads the state of a record's task. A task that is still in the outbox is added
+// first, so queue.Missing means that someone has deleted it, unless the record has changed meanwhile.
+func (s *Store) TaskState(ctx context.Context, e *Entry) (queue.State, error) {
+	if e.TaskID == "" {
+		return queue.Missing, nil
+	}
+	state, err := s.Tasks.State(e.TaskQueue, e.TaskID)
+	if err != nil || (state != queue.Missing && state != queue.Unreadable) {
+		return state, Unavailable(err)
+	}
+	text, err := s.rdb.HGet(ctx, outboxKey, addField(e.TaskID)).Result()
+	if c, ok := decodeChore(text); ok {
+		err = s.doChores(ctx, []chore{c})
+	}
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return "", Unavailable(err)
+	}
+	state, err = s.Tasks.State(e.TaskQueue, e.TaskID)
+	return state, Unavailable(err)
+}

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// overviewLife is how long one reading of the overview serves to explain records.
+const overviewLife = 250 * time.Millisecond
+
+// An Overview is the fleet as any process can see it.
+type Overview struct {
+	// State is the dispatcher's, as it last saved it.
+	State admission.State
+	// Heartbeats are those of the live replicas, oldest first.
+	Heartbeats []Heartbeat
+	// Held counts the slots. Lines is at least the number of lines that have a request.
+	Held, Lines int64
+}
+
+// Overview reads the fleet.
+func (s *Store) Overview(ctx context.Context) (o Overview, err error) {
+	pipe := s.rdb.Pipeline()
+	state, beats, held := pipe.HGet(ctx, dispatcherKey, "state"), pipe.HVals(ctx, heartbeatsKey), pipe.HLen(ctx, slotsKey)
+	lines, changed := pipe.SCard(ctx, linesKey), pipe.SCard(ctx, changedLinesKey)
+	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+		return o, Unavailable(err)
+	}
+	_ = json.Unmarshal([]byte(state.Val()), &o.State) // a fleet that has never run has none
+	o.Heartbeats = slices.DeleteFunc(decodeHeartbeats(beats.Val()), func(h Heartbeat) bool { return s.Now().Sub(h.At) > listedFor })
+	o.Held, o.Lines = held.Val(), lines.Val()+changed.Val()
+	return o, nil
+}
+
+// Replicas lists the replicas that take new work.
+func (o *Overview) Replicas() (replicas []admission.Replica) {
+	for _, h := range o.Heartbeats {
+		if !h.Draining {
+			replicas = append(replicas, h.Replica)
+		}
+	}
+	return replicas
+}
+
+// Rules returns what the replicas that take new work can handle between them.
+func (o *Overview) Rules() (rules validate.Rules) {
+	for _, h := range o.Heartbeats {
+		if !h.Draining {
+			rules.Add(h.Kinds, h.CallbackOrigins)
+		}
+	}
+	return rules
+}
+
+type overviewCache struct {
+	sync.Mutex
+	last   Overview
+	readAt time.Time
+	// newLines holds the lines that this process has written to since then.
+	newLines map[admission.Line]bool
+}
+
+// crowded reports whether there are too many lines for e's to have a group of its own.
+func (c *overviewCache) crowded(e *Entry) bool {
+	if e.Step != lifecycle.Send {
+		return false
+	}
+	c.Lock()
+	defer c.Unlock()
+	if int(c.last.Lines)+len(c.newLines) >= queue.MaxGroups {
+		return true
+	}
+	if c.newLines == nil {
+		c.newLines = map[admission.Line]bool{}
+	}
+	c.newLines[e.Line()] = true
+	return false
+}
+
+// recentOverview returns the overview as it was a moment ago. If Redis is away, that is the last one read.
+func (s *Store) recentOverview(ctx context.Context) Overview {
+	c := &s.overview
+	c.Lock()
+	last, stale := c.last, time.Since(c.readAt) > overviewLife
+	if stale && !c.readAt.IsZero() {
+		c.readAt = time.Now() // the other callers go on with the last one meanwhile
+	}
+	c.Unlock()
+	if !stale {
+		return last
+	}
+	o, err := s.Overview(ctx)
+	if err != nil {
+		return last
+	}
+	c.Lock()
+	defer c.Unlock()
+	c.last, c.readAt, c.newLines = o, time.Now(), nil
+	return o
+}
+
+// Explain sets Waiting on those entries that are queued. It skips nil ones.
+func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
+	var o Overview
+	var replicas []admission.Replica
+	read := sync.OnceFunc(func() { o = s.recentOverview(ctx); replicas = o.Replicas() })
+	for _, e := range entries {
+		if e == nil || e.State != request.Queued || e.Granted() {
+			continue
+		}
+		read()
+		e.Waiting = o.State.WhyWaiting(e.Line(), replicas, e.Now)
+		switch fleetMoves := strings.HasPrefix(e.Waiting, "turn:"); {
+		case e.RunAt.After(e.Now):
+			e.Waiting = "run_at: it may not be sent before " + e.RunAt.Format(time.RFC3339)
+		case fleetMoves && e.Step != lifecycle.Send:
+			e.Waiting = "lookup: Sume's job list is being searched, in case an earlier send made a job"
+		case fleetMoves && e.NotBefore.After(e.Now):
+			e.Waiting = "sume_wait: its last send failed, and it waits until " + e.NotBefore.Format(time.RFC3339)
+		}
+	}
+}
+
+// Get is Load for a person or a producer: it also explains the wait.
+func (s *Store) Get(ctx context.Context, id string) (*Entry, error) {
+	e, err := s.Load(ctx, id)
+	s.Explain(ctx, e)
+	return e, err
+}
+
+// WhyBacklogsWait explains, for each priority, the wait of its oldest request that is not being sent.
+func (s *Store) WhyBacklogsWait(ctx context.Context) (map[request.Priority]string, error) {
+	const looks = 20 // the first few may be on their way to Sume
+	why := map[request.Priority]string{}
+	for _, p := range request.Priorities() {
+		oldest, _, err := s.Queued(ctx, p, "", looks)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(oldest, func(e *Entry) bool { return !e.Granted() }); i >= 0 {
+			s.Explain(ctx, oldest[i])
+			why[p] = oldest[i].Waiting
+		}
+	}
+	return why, nil
+}

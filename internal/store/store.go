@@ -1,0 +1,185 @@
+// Package store keeps the records in Redis, with their indexes, their asynq tasks and the
+// dispatcher's state. The record is the truth, and its task only wakes a worker. The package
+// never calls Sume.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// ErrUnchanged is how a Change leaves the record as it is. It is no failure.
+var ErrUnchanged = errors.New("unchanged")
+
+// A Change edits an entry. It may run more than once, each time on a fresh copy.
+type Change func(*Entry) error
+
+// A Store keeps records in one Redis database.
+type Store struct {
+	Tasks *queue.Tasks
+
+	rdb      redis.UniversalClient
+	rules    rulesCache
+	memory   memoryGuard
+	proofs   proofs
+	watchers watchers
+	overview overviewCache
+	skew     atomic.Int64
+
+	// sharing makes concurrent calls share round trips.
+	sharing   bool
+	calls     coalesce.Group[*sharedCall, struct{}]
+	reports   coalesce.Group[Writes, error]
+	stopReads coalesce.Group[struct{}, stopsRead]
+	crossings coalesce.Group[[]chore, error]
+}
+
+// New returns a store that checks new requests against rules until a worker has published its own.
+func New(rdb redis.UniversalClient, rules validate.Rules) *Store {
+	return &Store{Tasks: queue.NewTasks(rdb), rdb: rdb, rules: rulesCache{current: rules}}
+}
+
+// NewForWorker returns a store that keeps to its own rules, and whose concurrent calls share
+// round trips. Such a call ends by the Redis client's timeouts, and not with its context.
+func NewForWorker(rdb redis.UniversalClient, rules validate.Rules) *Store {
+	s := New(rdb, rules)
+	s.rules.own, s.sharing = true, true
+	return s
+}
+
+// Load reads a request's entry. If no record has exactly this id, it reads one
+// whose id looks the same (see validate.FoldID), so the entry's ID may differ from id.
+func (s *Store) Load(ctx context.Context, id string) (*Entry, error) {
+	r := s.LoadMany(ctx, []string{id})[0]
+	return r.Entry, r.Err
+}
+
+// A Result is one entry of many, or why it could not be read or changed.
+type Result struct {
+	Entry *Entry
+	Err   error
+}
+
+// LoadMany reads entries in one round trip.
+func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
+	calls := make([]call, len(ids))
+	for i, id := range ids {
+		calls[i] = call{id: id, keys: lookupKeys(id)}
+	}
+	return s.run(ctx, calls)
+}
+
+// AnyExists reports whether one of the ids has a record.
+func (s *Store) AnyExists(ctx context.Context, ids []string) (bool, error) {
+	if len(ids) == 0 {
+		return false, nil
+	}
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = recordKey(id)
+	}
+	n, err := s.rdb.Exists(ctx, keys...).Result()
+	return n > 0, Unavailable(err)
+}
+
+// Update changes a request's entry with a compare-and-set, and returns it as it then stands.
+func (s *Store) Update(ctx context.Context, id string, change Change) (*Entry, error) {
+	r := s.UpdateMany(ctx, []string{id}, change)[0]
+	return r.Entry, r.Err
+}
+
+// UpdateMany is Update for many requests, in few round trips.
+func (s *Store) UpdateMany(ctx context.Context, ids []string, change Change) []Result {
+	return s.apply(ctx, s.run, "", s.LoadMany(ctx, ids), change)
+}
+
+// Apply is Update for an entry that was just read.
+func (s *Store) Apply(ctx context.Context, e *Entry, change Change) (*Entry, error) {
+	r := s.ApplyMany(ctx, []*Entry{e}, change)[0]
+	return r.Entry, r.Err
+}
+
+// ApplyMany is Apply for many entries.
+func (s *Store) ApplyMany(ctx context.Context, entries []*Entry, change Change) []Result {
+	return s.apply(ctx, s.run, "", resultsFor(entries), change)
+}
+
+func resultsFor(entries []*Entry) []Result {
+	results := make([]Result, len(entries))
+	for i, e := range entries {
+		results[i].Entry = e
+	}
+	return results
+}
+
+// UpdateConfirmed is UpdateMany for a change that a person or a producer asked for.
+// Nothing would make it again after a failover, so it succeeds only once a replica has it, if there is one.
+func (s *Store) UpdateConfirmed(ctx context.Context, ids []string, change Change) []Result {
+	return s.apply(ctx, s.runConfirmed, "", s.LoadMany(ctx, ids), change)
+}
+
+// Cancel asks for a request to stop. One that was never sent ends at once.
+func (s *Store) Cancel(ctx context.Context, id string) (*Entry, error) {
+	r := s.UpdateConfirmed(ctx, []string{id}, func(e *Entry) error { e.RequestCancel(); return nil })[0]
+	s.Explain(ctx, r.Entry)
+	return r.Entry, r.Err
+}
+
+// apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.
+func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []Result, leader string, results []Result, change Change) []Result {
+	done := make([]bool, len(results))
+	var chores []chore
+	for {
+		var calls []call
+		var indexes []int
+		for i, r := range results {
+			if done[i] || r.Err != nil {
+				continue
+			}
+			before := *r.Entry
+			before.Now = s.Now()
+			after := before
+			if err := change(&after); err != nil {
+				done[i] = true
+				if !errors.Is(err, ErrUnchanged) {
+					results[i].Err = named(r.Entry.ID, err)
+				}
+				continue
+			}
+			calls, indexes = append(calls, s.commit(&before, &after, nil, leader)), append(indexes, i)
+		}
+		if len(calls) == 0 {
+			_ = s.doChores(ctx, chores) // what fails stays in the outbox
+			return results
+		}
+		for n, r := range run(ctx, calls) {
+			if results[indexes[n]] = r; r.Entry == calls[n].after {
+				done[indexes[n]], chores = true, append(chores, calls[n].chores...)
+			}
+		}
+	}
+}
+
+func named(id string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("request %q: %w", id, err)
+}
+
+// Unavailable marks an error from Redis as request.ErrUnavailable.
+func Unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: Redis: %w", request.ErrUnavailable, err)
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
+)
+
+// Writes is a list of Redis commands that a script runs in one step.
+type Writes []any
+
+// Add appends a command.
+func (w *Writes) Add(command ...string) {
+	*w = append(*w, len(command))
+	for _, arg := range command {
+		*w = append(*w, arg)
+	}
+}
+
+// move takes a member from one place in the sorted sets to another. An empty key is no set.
+func (w *Writes) move(from, to position) {
+	if from == to {
+		return
+	}
+	if from.key != "" && (from.key != to.key || from.member != to.member) {
+		w.Add("ZREM", from.key, from.member)
+	}
+	if to.key != "" {
+		w.Add("ZADD", to.key, strconv.FormatInt(to.score, 10), to.member)
+	}
+}
+
+// recount moves one from a field of a hash to another. An empty field is none.
+func (w *Writes) recount(key, from, to string) {
+	if from == to {
+		return
+	}
+	if from != "" {
+		w.Add("HINCRBY", key, from, "-1")
+	}
+	if to != "" {
+		w.Add("HINCRBY", key, to, "1")
+	}
+}
+
+func (w *Writes) tell(e admission.Event) { w.Add("TELL", eventsKey, string(mustJSON(e))) }
+
+// diff returns the writes that turn before into after. The zero Entry stands for no record.
+// Every index and counter is derived here from those two, so none can drift.
+// largeInput is set when the record must store it anew.
+func diff(before, after *Entry, largeInput []byte) Writes {
+	w := make(Writes, 0, 64)
+	if after.ID == "" {
+		w.Add("DEL", recordKey(before.ID))
+	} else {
+		w.record(before, after, largeInput)
+	}
+	w.indexes(before, after)
+	w.slot(before, after)
+	w.counters(before, after)
+	if after.Endings > before.Endings {
+		w.Add("PUBLISH", endedChannel, after.ID)
+	}
+	return w
+}
+
+func (w *Writes) record(before, after *Entry, largeInput []byte) {
+	key := recordKey(after.ID)
+	set := []string{"HSET", key, "v", strconv.Itoa(Format), "rev", after.rev, "doc", string(after.encode())}
+	if largeInput != nil {
+		set = append(set, "body", string(largeInput))
+	}
+	if before.format1 {
+		w.leaveFormat1(before)
+	}
+	if before.inputBytes > after.inputBytes {
+		w.Add("HDEL", key, "body")
+	}
+	w.Add(set...)
+}
+
+func (w *Writes) indexes(before, after *Entry) {
+	was, is := before.positions(), after.positions()
+	for i := range is {
+		w.move(was[i], is[i])
+	}
+	if was[linePosition] != is[linePosition] {
+		w.Add("SADD", changedLinesKey, lineName(cmp.Or(before.Line(), after.Line())))
+	}
+	if !before.format1 {
+		w.move(spellingPosition(before.ID), spellingPosition(after.ID))
+	} else {
+		w.move(position{}, spellingPosition(after.ID))
+	}
+	if at, watched := after.checkAt(); watched {
+		w.Add("ZADD", checksKey, millis(at), after.ID)
+	} else if _, was := before.checkAt(); was {
+		w.Add("ZREM", checksKey, before.ID)
+	}
+	if after.WantsCancel() && !before.WantsCancel() {
+		w.Add("PUBLISH", wakeChannel, "")
+	}
+}
+
+// slot tells the dispatcher of a change in the request's slot.
+func (w *Writes) slot(before, after *Entry) {
+	was, is := before.Slot(), after.Slot()
+	if before.format1 {
+		was = admission.Slot{}
+	}
+	switch {
+	case is == was:
+	case is == admission.Slot{}:
+		w.Add("HDEL", slotsKey, before.ID)
+		w.tell(admission.Event{Slot: &admission.SlotChange{ID: before.ID}})
+	default:
+		w.Add("HSET", slotsKey, after.ID, string(mustJSON(is)))
+		w.tell(admission.Event{Slot: &admission.SlotChange{ID: after.ID, Slot: &is}})
+	}
+	if before.Granted() && !after.Granted() && after.LastSentAt.Equal(before.LastSentAt) && after.Step != lifecycle.Poll {
+		w.tell(admission.Event{UnusedGrant: before.GrantedAt})
+	}
+}
+
+func (w *Writes) counters(before, after *Entry) {
+	w.recount(archivedKey, before.archivedCode(), after.archivedCode())
+	spent := after.cost() - before.cost()
+	if spent > 0 {
+		w.Add("INCRBY", spentKey, strconv.FormatInt(spent, 10))
+	}
+	batch := cmp.Or(after.Batch, before.Batch)
+	if batch == "" {
+		return
+	}
+	key := batchKey(batch)
+	w.recount(key, string(before.State), string(after.State))
+	if spent != 0 {
+		w.Add("HINCRBY", key, "cents", strconv.FormatInt(spent, 10))
+	}
+	if before.JobID == "" && after.JobID != "" {
+		w.Add("HSETNX", key, "started", millis(after.SubmittedAt))
+	}
+	if after.ID == "" {
+		w.Add("DELWITH", key, batchIndex(batch))
+	}
+}
+
+func (e *Entry) cost() int64 {
+	if e.CostUSDCents == nil {
+		return 0
+	}
+	return *e.CostUSDCents
+}
+
+func (e *Entry) archivedCode() string {
+	if e.State != request.Archived {
+		return ""
+	}
+	return e.Error.Code
+}
+
+func millis(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }

@@ -1,0 +1,147 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// dispatcherLag covers the grants that the dispatcher makes before it has read of a refusal.
+	dispatcherLag = 500 * time.Millisecond
+	// readReportGap thins out the reports of reads that went well.
+	readReportGap = 500 * time.Millisecond
+)
+
+// answer describes a reply to the dispatcher. e is nil for a call about no one request. A refusal asks for that wait.
+func (w *Worker) answer(call admission.Call, e *store.Entry, sentAt time.Time, reply sumeclient.Reply, wait time.Duration) admission.Answer {
+	a := admission.Answer{Call: call, SentAt: sentAt}
+	if e != nil {
+		a.ID, a.Line = e.ID, e.Line()
+	}
+	// A refused key is answered from the budget for callers with no key.
+	if rate := reply.Rate; reply.Status != 401 && rate.Limit.OK && rate.Remaining.OK && rate.Reset.OK {
+		a.Rate = admission.Rate{Limit: count(rate.Limit), Remaining: count(rate.Remaining), Reset: rate.Reset.Value}
+	}
+	if l := reply.Limits; l.MaxRunning.OK && l.MaxQueued.OK {
+		a.Counts = admission.Counts{
+			MaxRunning: count(l.MaxRunning), MaxQueued: count(l.MaxQueued),
+			Running: count(l.Running), Queued: count(l.Queued), Counted: l.Running.OK && l.Queued.OK,
+		}
+	}
+	f := reply.Refusal
+	if f == nil {
+		return a
+	}
+	d, money := retrypolicy.Decide(f), f.Details
+	remedy := retrypolicy.Remedy(request.Archived, request.Failure{Action: string(d.Action), Status: f.Status, Code: f.Code})
+	a.Refusal = &admission.Refusal{
+		Cause:  admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID, Remedy: remedy},
+		Action: d.Action, Effect: d.Fleet, Until: w.Store.Now().Add(wait),
+		KeyMark: reply.KeyMark, Replica: fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID),
+		NeedUSD: money.RequiredUSD.Value, HaveUSD: money.AvailableUSD.Value,
+		MoneyLeft: money.AvailableUSD.Value > 0 || money.LimitUSD.Value > money.SpendUSD.Value,
+	}
+	return a
+}
+
+func count(n sumeclient.Number) int { return int(min(n.Value, 1e9)) }
+
+// reportAnswer tells the dispatcher of an answer, and stops the other replicas at once if it calls for that.
+func (w *Worker) reportAnswer(a admission.Answer) {
+	report := store.Report{Event: admission.Event{Answer: &a}}
+	if r := a.Refusal; r != nil {
+		reason, scope, holds := r.HoldScope(a.Line)
+		switch soon := w.Store.Now().Add(dispatcherLag); {
+		case r.Effect == retrypolicy.Throttle:
+			report.StopUntil = r.Until
+		case r.Effect == retrypolicy.Full:
+			report.StopUntil = soon
+		case holds && (a.Call == admission.Submit || reason == admission.Key):
+			report.StopScope, report.StopUntil = scope, soon
+		}
+	}
+	w.report(a.Refusal != nil, report)
+	if report.StopScope.Level == admission.OneKey {
+		w.health.suspect.Send()
+	}
+}
+
+// report stores a report. With insist it is repeated until Redis has it.
+func (w *Worker) report(insist bool, r store.Report) {
+	write := func() error { return w.Store.Report(w.life.writes, r) }
+	if insist {
+		_ = w.persist(w.life.writes, "report to the dispatcher", write) // persist has logged it
+	} else if err := write(); err != nil {
+		w.Log.Debug().Err(err).Msg("the dispatcher missed a report")
+	}
+}
+
+// read makes a call within the read budget, and logs, counts and reports its reply. e is nil for a call about no one request.
+func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call func() sumeclient.Reply) sumeclient.Reply {
+	if !w.reads.await(ctx, w.Store.Now) {
+		return sumeclient.Reply{Refusal: &sumeclient.Refusal{Code: sumeclient.CodeUnreachable, Message: "interrupted"}}
+	}
+	sentAt := w.Store.Now()
+	reply := call()
+	if ctx.Err() != nil {
+		return reply
+	}
+	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1))
+	w.observe(name, answer.ID, reply.Refusal, retrypolicy.Poll)
+	w.reads.learn(answer, w.Store.Now())
+	last, now := w.readReportedAt.Load(), time.Now().UnixMilli()
+	if r := answer.Refusal; r != nil && (r.Effect == retrypolicy.Trouble || r.Effect == retrypolicy.HoldKey) {
+		w.readReportedAt.Store(0) // the next good read is news
+		w.reportAnswer(answer)
+	} else if r == nil && (now-last >= readReportGap.Milliseconds() || now < last) && w.readReportedAt.CompareAndSwap(last, now) {
+		w.reportAnswer(answer)
+	}
+	return reply
+}
+
+// observe counts an answer from Sume and logs it if it is a refusal.
+func (w *Worker) observe(call, id string, f *sumeclient.Refusal, action retrypolicy.Action) {
+	w.Metrics.Answers.WithLabelValues(call, retrypolicy.Decide(f).Code, string(action)).Inc()
+	if f != nil {
+		w.Log.Warn().Str("id", id).Str("call", call).Int("status", f.Status).Str("code", f.Code).
+			Str("request_id", f.RequestID).Str("action", string(action)).Str("error", f.Message).Msg("Sume refused")
+	}
+}
+
+// readBudget paces this replica's reads. Sume's headers show it the other replicas' reads as another application's.
+type readBudget struct {
+	mu sync.Mutex
+	admission.Budget
+}
+
+// await waits until one read may go. It reports false when ctx ends first.
+func (b *readBudget) await(ctx context.Context, clock func() time.Time) bool {
+	for {
+		b.mu.Lock()
+		now := clock()
+		wait := b.NextAt(now, false).Sub(now)
+		if wait <= 0 {
+			b.Spend(now)
+		}
+		b.mu.Unlock()
+		if wait <= 0 || !repeat.Sleep(ctx, min(wait, time.Second)) {
+			return ctx.Err() == nil
+		}
+	}
+}
+
+func (b *readBudget) learn(a admission.Answer, now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.Learn(a, now)
+}

@@ -1,0 +1,169 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
+)
+
+// An outcome is what one step found out.
+type outcome struct {
+	// change is applied to the record, if that is still where the step found it. It is nil for no change.
+	change func(*store.Entry)
+	// bought is a job that the step learned of. It is recorded even after another worker has taken the request over.
+	bought string
+	// notBefore is the end of a wait that Sume asked for, which is kept likewise.
+	notBefore time.Time
+}
+
+// takeStep takes a record's next step and stores its outcome. wrote is false if the record had moved on meanwhile.
+func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, wrote bool, err error) {
+	if e.Step == lifecycle.Send && e.Granted() {
+		var release func()
+		if e, release, err = w.claim(t, e); err != nil || release == nil {
+			return e, e != nil && !e.Granted(), err
+		}
+		defer release()
+	}
+	return w.write(t, e, w.guarded(e.ID, func() outcome { return w.step(w.life.calls, e) }))
+}
+
+func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
+	switch e.Step {
+	case lifecycle.Send:
+		if e.Sending() {
+			return w.send(ctx, e)
+		}
+		return outcome{change: backToLine}
+	case lifecycle.LookUp, lifecycle.LookBeforeResend:
+		return w.lookUp(ctx, e)
+	case lifecycle.Poll:
+		return w.poll(ctx, e)
+	case lifecycle.Cancel:
+		return w.cancel(ctx, e)
+	case lifecycle.ReadResult:
+		return w.readResult(ctx, e)
+	case lifecycle.ReadBill:
+		return w.readBill(ctx, e)
+	default:
+		return w.ranAgain(e)
+	}
+}
+
+// backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at
+// has come, or it was stored in format 1. The write that follows returns it to its line.
+func backToLine(e *store.Entry) {
+	const clockDifference = 15 * time.Second
+	if e.RunAt.Sub(e.Now) > clockDifference { // only a person runs a task this early
+		e.RunAt = time.Time{}
+	}
+}
+
+// ranAgain is for the task of a request that has ended. If it comes from the archive, a person
+// has pressed Run. Otherwise it has yet to get there, for example because its worker died first.
+func (w *Worker) ranAgain(e *store.Entry) outcome {
+	if !e.NeedsPerson() {
+		return outcome{}
+	}
+	if !e.TaskArchived {
+		info, err := w.Store.Tasks.GetTaskInfo(e.TaskQueue, e.TaskID)
+		if err != nil || info.LastErr != queue.Archive(e.Problem()).Error() {
+			return outcome{}
+		}
+	}
+	return outcome{change: func(e *store.Entry) { _ = e.Redrive() }} // one that cannot be redriven is archived again
+}
+
+// guarded runs a step so that a panic harms only its own request.
+func (w *Worker) guarded(id string, step func() outcome) (o outcome) {
+	defer func() {
+		if p := recover(); p != nil {
+			message := redact.Message(fmt.Sprint(p))
+			w.Log.Error().Str("id", id).Str("stack", string(debug.Stack())).Msg("panic: " + message)
+			o = outcome{change: func(e *store.Entry) { e.Panicked(message) }}
+		}
+	}()
+	return step()
+}
+
+// sameStep reports whether a record is still at the step, and with the grant, that it was read with.
+func sameStep(e, read *store.Entry) bool {
+	return e.TaskID == read.TaskID && e.Step == read.Step && e.GrantedAt.Equal(read.GrantedAt) && e.SendingSince.Equal(read.SendingSince)
+}
+
+// write stores an outcome, and outlasts a short absence of Redis.
+func (w *Worker) write(t turn, read *store.Entry, o outcome) (stored *store.Entry, wrote bool, err error) {
+	if o.change == nil {
+		return read, false, nil
+	}
+	change := func(e *store.Entry) error {
+		switch wrote = true; {
+		case sameStep(e, read):
+			o.change(e)
+			if e.InHandler(); t.abandoned() != nil && !e.Sending() {
+				e.ReplaceTask()
+			}
+		case o.bought != "" && e.JobID == "" && e.IdempotencyKey == read.IdempotencyKey:
+			e.Accept(o.bought)
+			e.ReplaceTask()
+		case e.State == request.Queued && !e.Sending() && o.notBefore.After(e.NotBefore):
+			e.NotBefore = o.notBefore
+			e.ReturnGrant()
+		default:
+			wrote = false
+			return store.ErrUnchanged
+		}
+		return nil
+	}
+	err = w.persist(w.life.writes, "store a step", func() (err error) {
+		stored, err = w.Store.Apply(w.life.writes, read, change)
+		return err
+	})
+	if err == nil && wrote && stored.State != read.State {
+		w.announce(stored)
+	}
+	return stored, wrote, err
+}
+
+// persist repeats a write while Redis is unavailable, until ctx ends, and logs why.
+func (w *Worker) persist(ctx context.Context, what string, write func() error) error {
+	for failures := (repeat.FailureLog{}); ; {
+		err := write()
+		if !errors.Is(err, request.ErrUnavailable) || !repeat.Sleep(ctx, 250*time.Millisecond) {
+			return err
+		}
+		if failures.IsNews(err) {
+			w.Log.Warn().Err(err).Msgf("cannot %s; trying again", what)
+		}
+	}
+}
+
+// announce logs a request's new state, and tells a person if it needs one at once.
+func (w *Worker) announce(e *store.Entry) {
+	level := zerolog.DebugLevel
+	if e.NeedsPerson() {
+		level = zerolog.ErrorLevel
+	} else if e.State.Ended() {
+		level = zerolog.InfoLevel
+	}
+	line := w.Log.WithLevel(level).Str("id", e.ID).Str("job_id", e.JobID)
+	if e.NeedsPerson() {
+		line = line.Str("action", e.Error.Action).Str("code", e.Error.Code).Str("request_id", e.Error.RequestID).Str("error", e.Problem())
+	}
+	line.Msg("request " + string(e.State))
+	if notice := e.Notice(); notice != nil {
+		w.report(true, store.Report{Event: admission.Event{Notice: notice}})
+	}
+}

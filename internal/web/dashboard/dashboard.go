@@ -1,0 +1,99 @@
+// Package dashboard embeds asynqmon. It shows its rows from the records, and
+// takes over its buttons so that each acts on a record or is refused.
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/hibiken/asynqmon"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+)
+
+// Path is where the dashboard is served.
+const Path = "/dashboard/"
+
+//go:embed sumeq.js sumeq.css
+var assets embed.FS
+
+type dashboard struct {
+	store *store.Store
+	stock http.Handler
+}
+
+// shared hands asynqmon our client: its own URL parser drops ACL users and TLS options.
+type shared struct{ redis.UniversalClient }
+
+func (s shared) MakeRedisClient() any { return s.UniversalClient }
+
+// New returns the dashboard. It has no authentication of its own.
+func New(rdb redis.UniversalClient, records *store.Store) http.Handler {
+	d := &dashboard{store: records}
+	d.stock = asynqmon.New(asynqmon.Options{
+		RootPath: Path, RedisConnOpt: shared{redisconn.ForQueueInfo(context.Background(), rdb)}, PayloadFormatter: asynqmon.PayloadFormatterFunc(d.describe),
+	})
+	return d
+}
+
+func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	name := strings.TrimPrefix(r.URL.Path, Path)
+	switch c, isClick := parseClick(r.Method, name); {
+	case isClick:
+		d.serveClick(w, r, c)
+	case name == "sumeq.js" || name == "sumeq.css":
+		http.ServeFileFS(w, r, assets, name)
+	case strings.HasPrefix(name, "api/") || strings.HasPrefix(name, "static/") || path.Ext(name) == ".png" || path.Ext(name) == ".ico":
+		d.stock.ServeHTTP(w, r)
+	default:
+		d.servePage(w, r)
+	}
+}
+
+var remoteFonts = regexp.MustCompile(`<link[^>]*fonts\.googleapis[^>]*>`)
+
+// servePage adds our script and style to asynqmon's page, and drops its calls to another site.
+func (d *dashboard) servePage(w http.ResponseWriter, r *http.Request) {
+	page := httptest.NewRecorder()
+	d.stock.ServeHTTP(page, r)
+	ours := `<link rel="stylesheet" href="` + Path + `sumeq.css"/><script src="` + Path + `sumeq.js"></script></head>`
+	body := bytes.Replace(remoteFonts.ReplaceAll(page.Body.Bytes(), nil), []byte("</head>"), []byte(ours), 1)
+	w.WriteHeader(page.Code)
+	_, _ = w.Write(body) // the browser has gone
+}
+
+// describe is a task's Payload column.
+func (d *dashboard) describe(taskType string, payload []byte) string {
+	var p queue.CallbackPayload
+	if !strings.HasPrefix(taskType, "sume:") {
+		return asynqmon.DefaultPayloadFormatter(taskType, payload)
+	}
+	if json.Unmarshal(payload, &p) != nil || p.ID == "" {
+		return redact.Message(string(payload))
+	}
+	id := redact.Message(p.ID)
+	if taskType == queue.TypeCallback {
+		origin, _ := validate.Origin(p.URL)
+		return id + "\nto " + origin
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	e, err := d.store.Get(ctx, p.ID)
+	if err != nil {
+		return redact.Message(err.Error())
+	}
+	return id + "\n" + e.Model + ", " + string(e.State) + "\n" + strings.TrimSpace(e.Prompt+"\n"+e.Waiting)
+}
