@@ -59,7 +59,7 @@ func (s *Server) advance(now time.Time) {
 			at, ending = s.running[0].end(), true
 		}
 		if len(s.waiting) > 0 && len(s.running) < s.cfg.Running {
-			if ready := s.waiting[0].Created.Add(s.cfg.StartDelay); ready.Before(at) {
+			if ready := s.readyAt(s.waiting[0]); ready.Before(at) {
 				at, ending = ready, false
 			}
 		}
@@ -84,14 +84,26 @@ func (s *Server) fill(at time.Time) {
 	for s.others < s.cfg.OtherJobs && !s.full() {
 		plan := s.planFor("image", "")
 		j := s.newJob(at, "", "image", "", Plan{Time: max(plan.Time, time.Millisecond)})
-		j.Other, s.others, s.waiting = true, s.others+1, append(s.waiting, j)
+		j.Other, s.others = true, s.others+1
+		s.queue(j)
 	}
-	for len(s.waiting) > 0 && len(s.running) < s.cfg.Running && !s.waiting[0].Created.Add(s.cfg.StartDelay).After(at) {
+	for len(s.waiting) > 0 && len(s.running) < s.cfg.Running && !s.readyAt(s.waiting[0]).After(at) {
 		j := s.waiting[0]
 		s.waiting, j.Status, j.Started = s.waiting[1:], processing, at
 		i, _ := slices.BinarySearchFunc(s.running, j, func(a, b *job) int { return a.end().Compare(b.end()) })
 		s.running = slices.Insert(s.running, i, j)
 	}
+}
+
+func (s *Server) readyAt(j *job) time.Time { return j.Created.Add(s.cfg.StartDelay + j.plan.Sit) }
+
+// queue puts a job behind all those that may start no later than it.
+func (s *Server) queue(j *job) {
+	i := len(s.waiting)
+	for i > 0 && s.readyAt(s.waiting[i-1]).After(s.readyAt(j)) {
+		i--
+	}
+	s.waiting = slices.Insert(s.waiting, i, j)
 }
 
 func (s *Server) full() bool { return len(s.running)+len(s.waiting) >= s.cfg.Running+s.cfg.Queued }

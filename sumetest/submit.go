@@ -60,7 +60,7 @@ func (s *Server) submit(c Call, _ *http.Request) answer {
 	}
 	j := s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, plan)
 	s.bind(c, &binding{job: j})
-	s.waiting = append(s.waiting, j)
+	s.queue(j)
 	s.fill(c.At)
 	return s.accepted(j, c.At, http.StatusAccepted)
 }

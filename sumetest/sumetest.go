@@ -82,6 +82,8 @@ type Plan struct {
 	Time  time.Duration
 	Cents int64
 	Fail  bool
+	// Sit keeps the job queued for that long, even while slots are free. Later jobs pass it.
+	Sit time.Duration
 	// Result is JSON that replaces a completed job's result, such as null.
 	Result string
 	// State replaces the name "completed" in Sume's replies. The job is charged all the same.

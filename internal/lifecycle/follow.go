@@ -80,7 +80,7 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 		r.Result = result.Rest
 		r.note(request.Failure{Action: string(retrypolicy.Alert), Code: code, Message: message, RequestID: last.RequestID()})
 	} else if job.Status == sumeclient.Failed {
-		r.note(JobFailure(job, last))
+		r.note(jobFailure(job, last))
 	}
 	switch {
 	case job.Status == sumeclient.Canceled:
@@ -98,8 +98,8 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 	}
 }
 
-// JobFailure is the error of a job that failed.
-func JobFailure(job sumeclient.Job, last sumeclient.Reply) request.Failure {
+// jobFailure is the error of a job that failed.
+func jobFailure(job sumeclient.Job, last sumeclient.Reply) request.Failure {
 	f := failure(cmp.Or(job.Error, &sumeclient.Refusal{Message: "Sume gave no reason", RequestID: last.RequestID()}), retrypolicy.Fix)
 	f.Code = cmp.Or(f.Code, retrypolicy.CodeJobFailed)
 	return f

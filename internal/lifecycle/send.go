@@ -2,10 +2,8 @@ package lifecycle
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
@@ -145,20 +143,4 @@ func (r *Request) WorkerLost(maxTries int) {
 	r.retry(request.Failure{
 		Action: string(retrypolicy.Retry), Code: retrypolicy.CodeWorkerLost, Message: "a worker stopped while it was sending this",
 	}, maxTries)
-}
-
-// Notice returns what a person should hear at once about the way in which the request has ended, or nil.
-func (r *Request) Notice() *admission.Notice {
-	f := r.Error
-	if f == nil || !(r.NeedsPerson() || r.State == request.Completed) {
-		return nil
-	}
-	cause := admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID, Remedy: retrypolicy.Remedy(r.State, *f)}
-	switch action := retrypolicy.Action(f.Action); {
-	case action != retrypolicy.Alert && action != retrypolicy.Retry: // a retry is archived when it is out of tries
-		return nil
-	case r.State == request.Archived:
-		return &admission.Notice{Cause: cause, Line: r.Line()}
-	}
-	return &admission.Notice{Cause: cause, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
 }

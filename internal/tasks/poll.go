@@ -48,22 +48,9 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 		read = d.Action != retrypolicy.Retry && d.Fleet != retrypolicy.HoldKey
 	}
 	if e.Step != lifecycle.ReadResult {
-		w.report(false, store.Report{Event: admission.Event{Verdict: verdictOn(e.ID, job, reply)}})
+		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})
 	}
 	return outcome{change: func(e *store.Entry) { e.JobEnded(job, reply, read) }}
-}
-
-func verdictOn(id string, job sumeclient.Job, last sumeclient.Reply) *admission.Verdict {
-	v := &admission.Verdict{ID: id, Completed: job.Status == sumeclient.Completed}
-	if v.Timed = !job.CreatedAt.IsZero() && !job.StartedAt.IsZero() && !job.CompletedAt.IsZero(); v.Timed {
-		v.Waited = max(0, job.StartedAt.Sub(job.CreatedAt.Time).Seconds())
-		v.Ran = max(0, job.CompletedAt.Sub(job.StartedAt.Time).Seconds())
-	}
-	if job.Status == sumeclient.Failed {
-		f := lifecycle.JobFailure(job, last)
-		v.Failure = &admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID}
-	}
-	return v
 }
 
 func (w *Worker) readBill(ctx context.Context, e *store.Entry) outcome {

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/request"
 )
 
 const (
@@ -24,37 +24,15 @@ const (
 
 // answer describes a reply to the dispatcher. e is nil for a call about no one request. A refusal asks for that wait.
 func (w *Worker) answer(call admission.Call, e *store.Entry, sentAt time.Time, reply sumeclient.Reply, wait time.Duration) admission.Answer {
-	a := admission.Answer{Call: call, SentAt: sentAt}
+	a := lifecycle.AnswerOf(call, reply, sentAt, w.Store.Now().Add(wait))
 	if e != nil {
 		a.ID, a.Line = e.ID, e.Line()
 	}
-	// A refused key is answered from the budget for callers with no key.
-	if rate := reply.Rate; reply.Status != 401 && rate.Limit.OK && rate.Remaining.OK && rate.Reset.OK {
-		a.Rate = admission.Rate{Limit: count(rate.Limit), Remaining: count(rate.Remaining), Reset: rate.Reset.Value}
-	}
-	if l := reply.Limits; l.MaxRunning.OK && l.MaxQueued.OK {
-		a.Counts = admission.Counts{
-			MaxRunning: count(l.MaxRunning), MaxQueued: count(l.MaxQueued),
-			Running: count(l.Running), Queued: count(l.Queued), Counted: l.Running.OK && l.Queued.OK,
-		}
-	}
-	f := reply.Refusal
-	if f == nil {
-		return a
-	}
-	d, money := retrypolicy.Decide(f), f.Details
-	remedy := retrypolicy.Remedy(request.Archived, request.Failure{Action: string(d.Action), Status: f.Status, Code: f.Code})
-	a.Refusal = &admission.Refusal{
-		Cause:  admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID, Remedy: remedy},
-		Action: d.Action, Effect: d.Fleet, Until: w.Store.Now().Add(wait),
-		KeyMark: reply.KeyMark, Replica: fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID),
-		NeedUSD: money.RequiredUSD.Value, HaveUSD: money.AvailableUSD.Value,
-		MoneyLeft: money.AvailableUSD.Value > 0 || money.LimitUSD.Value > money.SpendUSD.Value,
+	if a.Refusal != nil {
+		a.Refusal.Replica = fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID)
 	}
 	return a
 }
-
-func count(n sumeclient.Number) int { return int(min(n.Value, 1e9)) }
 
 // reportAnswer tells the dispatcher of an answer, and stops the other replicas at once if it calls for that.
 func (w *Worker) reportAnswer(a admission.Answer) {
