@@ -11,8 +11,10 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -105,6 +107,11 @@ func (c *chaos) findings() findings {
 	status := c.Status()
 	f.unless(recorded == charged && status.SpendUSDCents == charged, "cost differs", "records %d, counter %d, ledger %d", recorded, status.SpendUSDCents, charged)
 	f.unless(status.Slots.Held == 0, "slot leaked", "%d held", status.Slots.Held)
+
+	for _, p := range request.Priorities() {
+		info := queueInfo(c.Stack, queue.Submit(p))
+		f.unless(info.Aggregating == 0, "task left in its line", "%d in %s", info.Aggregating, p)
+	}
 
 	previous, sends := map[string]sumetest.Call{}, c.Sends()
 	for _, send := range sends {

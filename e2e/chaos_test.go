@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,8 @@ type chaos struct {
 	harms   map[string]int
 	// kills paces the producer, so that there is work in flight at every harm.
 	kills atomic.Int64
+	// sick means that one model answers every send with 503.
+	sick *atomic.Bool
 
 	acknowledged map[string]bool
 	// canceled holds the requests that had not ended when a cancel was acknowledged.
@@ -66,9 +69,15 @@ func newChaos(t *testing.T, program string) *chaos {
 			return plan
 		},
 	}, "--appendfsync", "always")
-	s.Sume.Script(func(c sumetest.Call) *fault { return randomFault(faults, c) })
+	sick := new(atomic.Bool)
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if sick.Load() && strings.Contains(c.Body, `"model":"frail"`) {
+			return new(refusal(503, "provider_capacity_exceeded"))
+		}
+		return randomFault(faults, c)
+	})
 	c := &chaos{
-		Stack: s, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{},
+		Stack: s, sick: sick, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{},
 		acknowledged: map[string]bool{}, canceled: map[string]bool{}, completedAt: map[string]time.Time{},
 	}
 	for i := range c.workers {
@@ -116,7 +125,7 @@ func (c *chaos) spawn(i int) {
 func (c *chaos) run() {
 	var producer sync.WaitGroup
 	producer.Go(c.produce)
-	others := []string{"freeze", "restart", "redis restart", "cut link", "lost replies", "slow link", "script flush", "dead key", "empty balance"}
+	others := []string{"freeze", "restart", "redis restart", "cut link", "lost replies", "slow link", "script flush", "dead key", "empty balance", "kill leader", "sick model"}
 	for next := 0; c.harms["kill"] < *auditKills; {
 		c.harm("kill")
 		// The short audit meets each of the other harms once, and the long one every ten kills or so.
@@ -153,6 +162,16 @@ func (c *chaos) harm(name string) {
 	case "kill":
 		w.Kill()
 		c.spawn(i)
+	case "kill leader":
+		if i = c.leader(); i >= 0 {
+			c.workers[i].Kill()
+			c.spawn(i)
+		} else {
+			c.harms[name]--
+		}
+	case "sick model": // it stays so through the next harms
+		c.sick.Store(true)
+		time.AfterFunc(10*time.Second, func() { c.sick.Store(false) })
 	case "restart":
 		w.Signal(syscall.SIGTERM)
 		require.Zero(c.T, awaitExit(c.Stack, w), w.Log())
@@ -190,6 +209,29 @@ func (c *chaos) harm(name string) {
 		pause(1500, 3000)
 		c.Sume.Update(func(c *sume) { c.BalanceCents = nil })
 	}
+}
+
+// leader returns the index of the worker that is the dispatcher, or -1 if none becomes it.
+func (c *chaos) leader() (i int) {
+	rig.Until(10*time.Second, func() bool {
+		_, name, _ := c.Store.LeaderToken(c.T.Context())
+		fleet, _ := c.Store.Overview(c.T.Context())
+		i = slices.IndexFunc(c.workers[:], func(w *rig.Worker) bool {
+			return slices.ContainsFunc(fleet.Heartbeats, func(h store.Heartbeat) bool { return h.Name == name && h.PID == w.Cmd.Process.Pid })
+		})
+		return i >= 0
+	})
+	return i
+}
+
+// auditRequest is the nth request. They are spread over the priorities, two models and five batches.
+func auditRequest(n int) sumeq.Request {
+	r := testkit.Request(fmt.Sprint("r", n))
+	r.Priority, r.Batch = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3], []string{"", "b1", "b2", "b3", "b4"}[n%5]
+	if n%7 == 0 {
+		r.Input = raw(fmt.Sprintf(`{"model":"frail","prompt":%q}`, r.ID))
+	}
+	return r
 }
 
 // noteCompleted remembers when the latest requests completed, which must never change.
@@ -245,11 +287,9 @@ func (c *chaos) produce() {
 		}
 		var batch []sumeq.Request
 		for range size {
-			r := testkit.Request(fmt.Sprint("r", n))
-			r.Priority = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3]
-			batch, n = append(batch, r), n+1
+			batch, n = append(batch, auditRequest(n)), n+1
 		}
-		batch = append(batch, testkit.Request(fmt.Sprint("r", random.IntN(n))))
+		batch = append(batch, auditRequest(random.IntN(n)))
 		insist(func() error {
 			outcomes, err := client.EnqueueMany(ctx, batch)
 			for i, o := range outcomes {

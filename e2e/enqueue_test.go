@@ -115,9 +115,9 @@ func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
 	require.Less(t, s.Status().States[sumeq.Queued], int64(n))
 
 	s.Run("enqueue", args...).OK(t)
-	info, err := s.Inspector.GetQueueInfo(defaultQueue)
-	require.NoError(t, err)
-	require.Equal(t, [2]int64{n, n}, [2]int64{s.Status().States[sumeq.Queued], int64(info.Aggregating)})
+	require.EqualValues(t, n, s.Status().States[sumeq.Queued])
+	startPaused(s)
+	s.Until("the tasks that the killed program left in the outbox are added", func() bool { return queueInfo(s, defaultQueue).Aggregating == n })
 }
 
 func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {

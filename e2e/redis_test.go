@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
@@ -116,9 +117,12 @@ func TestAStaleGrantIsNotUsed(t *testing.T) {
 	s.Enqueue("warm") // so that the worker has its connections
 	s.Await("warm", sumeq.Completed)
 	link.Delay.Store(int64(2100 * time.Millisecond))
+	// A dispatcher could grant nothing in time over such a link, so the test does.
 	s.Enqueue("a")
-	s.AwaitThat("a", "granted", (*store.Entry).Sending)
-	settle()
+	s.Edit("a", func(e *store.Entry) { e.Grant(false); e.GrantedAt = e.Now.Add(time.Minute) })
+	require.NoError(t, s.Inspector.RunTask(defaultQueue, s.Entry("a").TaskID))
+	s.AwaitThat("a", "claimed", (*store.Entry).Sending)
+	s.AwaitThat("a", "given back", func(e *store.Entry) bool { return !e.Sending() })
 	require.Len(t, s.Sends(), 1)
 	link.Delay.Store(0)
 	s.Await("a", sumeq.Completed)
@@ -214,4 +218,19 @@ func TestAWaiterOutlastsARedisRestart(t *testing.T) {
 	require.NoError(t, s.Server.Restart())
 	s.Start()
 	require.Equal(t, sumeq.Completed, (<-ended).State)
+}
+
+func TestWorkGoesOnWhenRedissClockStepsBack(t *testing.T) {
+	t.Parallel()
+	embedded := miniredis.RunT(t) // no real Redis lets a test set its clock
+	s := testkit.New(t, sume{JobTime: time.Second})
+	s.UseRedis("redis://" + embedded.Addr())
+	s.EnqueueMany("a", 5, sumeq.Default)
+	s.Start()
+	s.AwaitSends(5)
+	embedded.SetTime(time.Now().Add(-10 * time.Minute))
+	s.EnqueueMany("b", 5, sumeq.Default)
+	s.AwaitCount(sumeq.Completed, 10)
+	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(2 * time.Second) })
+	s.Await("later", sumeq.Completed)
 }

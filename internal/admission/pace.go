@@ -23,6 +23,8 @@ const (
 	longJob = 20.0
 	// delayHalfLife makes a learned Delay fade, so that the queue shrinks once Sume is prompt again.
 	delayHalfLife = 10 * time.Minute
+	// shortestRun and longestOverhead, in seconds, keep a few odd jobs from swinging the averages.
+	shortestRun, longestOverhead = 0.1, 15
 	// maxModels bounds the paces that are remembered.
 	maxModels = 200
 )
@@ -38,35 +40,60 @@ type Pace struct {
 	// Jobs counts the verdicts behind these figures, and SeenAt is the last one's time.
 	Jobs   int       `json:"jobs"`
 	SeenAt time.Time `json:"seen_at"`
+
+	// unfinished is added to Run for the jobs that are still running; see countRunningJobs.
+	unfinished float64
+	// leastHeld is the shortest time for which a slot can be held, however short its job.
+	leastHeld float64
 }
 
-// Until a model's first verdict, its kind is all that there is to go by.
-var (
-	imagePace = Pace{Run: 5, Overhead: 1}
-	otherPace = Pace{Run: 60, Overhead: 1}
-)
+// assumedPace serves until a model's first verdict, when its kind is all that there is to go by.
+func assumedPace(l Line) *Pace {
+	if l.Kind == "image" {
+		return &Pace{Run: 5, Overhead: 1}
+	}
+	return &Pace{Run: 60, Overhead: 1}
+}
 
 func (s *State) pace(l Line) *Pace {
-	switch p := s.Models[l.modelName()]; {
-	case p != nil:
-		return p
-	case l.Kind == "image":
-		return &imagePace
-	default:
-		return &otherPace
+	p := s.Models[l.modelName()]
+	if p == nil {
+		p = assumedPace(l)
+	}
+	const untilFirstPoll = 1.2
+	p.leastHeld = s.Plan.SubmitTime * untilFirstPoll
+	return p
+}
+
+// countRunningJobs corrects the paces of new models. The first jobs to end are the shortest, and
+// taken alone they would fill Sume's queue with long ones. So the time of those still running
+// counts too, up to the kind's assumed pace. The correction fades as more jobs end.
+func (a *Admission) countRunningJobs(now time.Time) {
+	for _, p := range a.Models {
+		p.unfinished = 0
+	}
+	for _, slot := range a.slots {
+		if p := a.Models[slot.Line.modelName()]; p != nil && slot.Started {
+			ranFor := now.Sub(later(slot.Since, slot.QueuedAt)).Seconds()
+			p.unfinished = max(0, min(p.unfinished+ranFor/float64(p.Jobs), assumedPace(slot.Line).Run-p.Run))
+		}
 	}
 }
 
-func (p *Pace) queueTime() float64 { return min(maxQueueTime, p.Run/2) }
+func (p *Pace) run() float64 { return p.Run + p.unfinished }
+
+func (p *Pace) queueTime() float64 { return min(maxQueueTime, p.run()/2) }
 
 // weight is the share of its held time for which a job is expected to run.
-func (p *Pace) weight() float64 { return p.Run / (p.Run + p.Delay + p.Overhead + p.queueTime()) }
+func (p *Pace) weight() float64 {
+	return p.run() / max(p.leastHeld, p.run()+p.Delay+p.Overhead+p.queueTime())
+}
 
-func (p *Pace) long() bool { return p.Run >= longJob }
+func (p *Pace) long() bool { return p.run() >= longJob }
 
 func (a *Admission) learnPace(slot *heldSlot, v Verdict, now time.Time) {
-	if !v.Timed && !v.Completed {
-		return // it may never have started
+	if !v.Completed {
+		return // a job that fails or is canceled may end at any moment
 	}
 	p := new(*a.pace(slot.Line))
 	held := now.Sub(slot.Since).Seconds()
@@ -76,19 +103,17 @@ func (a *Admission) learnPace(slot *heldSlot, v Verdict, now time.Time) {
 	}
 	p.Jobs, p.SeenAt = p.Jobs+1, now
 	average := func(old *float64, sample float64, over int) { *old += (sample - *old) / float64(min(p.Jobs, over)) }
-	// A few fast or stuck jobs must not swing the figures, so each sample is bounded.
-	const shortestRun, longestOverhead = 0.1, 15
 	average(&p.Run, max(v.Ran, shortestRun), 50)
 	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
 	// Any other wait includes time behind running jobs, and can only show that the delay is shorter.
-	if slot.sitting || slot.satBesideFreeSlots || v.Waited < p.Delay {
+	if slot.sitting || v.Waited < p.Delay {
 		average(&p.Delay, min(v.Waited, 2*p.Delay+15), 4)
 	}
 	a.remember(slot.Line.modelName(), p)
 	if v.Timed {
 		a.guessFromWait(slot, p, v.Waited)
 	}
-	a.noteUrgent(slot.Slot, v.Ran)
+	a.noteUrgent(v.ID, slot.Slot, v.Ran)
 }
 
 func (a *Admission) remember(model string, p *Pace) {

@@ -38,9 +38,11 @@ type Plan struct {
 	// time in seconds that a job has spent in Sume's queue, helps to steer it.
 	Guess     float64  `json:"guess"`
 	LeastWait *float64 `json:"least_wait"`
+	// SubmitTime is the seconds that Sume takes to accept a job, as a running average.
+	SubmitTime float64 `json:"submit_time"`
 	// FullUntil is the end of the wait after a full queue. A verdict ends it early.
 	FullUntil time.Time `json:"full_until"`
-	// SittingSeenAt is when an answer last showed queued jobs beside free running slots.
+	// SittingSeenAt is when an answer last found queued jobs beside free running slots.
 	SittingSeenAt time.Time `json:"sitting_seen_at"`
 	AnsweredAt    time.Time `json:"answered_at"`
 }
@@ -53,6 +55,10 @@ func (p *Plan) total() float64 { return cmp.Or(float64(p.Total), max(smallestTot
 func (a *Admission) learnPlan(answer Answer, now time.Time) {
 	p, c := &a.Plan, answer.Counts
 	p.AnsweredAt = now
+	if took := min(now.Sub(answer.SentAt).Seconds(), longestOverhead); answer.Refusal == nil {
+		p.SubmitTime = cmp.Or(p.SubmitTime, took)
+		p.SubmitTime += (took - p.SubmitTime) / 20
+	}
 	if c.MaxRunning > 0 {
 		p.Running, p.Total = c.MaxRunning, c.MaxRunning+c.MaxQueued
 	}
@@ -63,7 +69,7 @@ func (a *Admission) learnPlan(answer Answer, now time.Time) {
 	if c.Counted && c.Running >= c.MaxRunning {
 		a.freeSince = time.Time{}
 	} else if c.Counted && c.Queued > 1 {
-		p.SittingSeenAt = now
+		p.SittingSeenAt = later(p.SittingSeenAt, answer.SentAt)
 	}
 	if r := answer.Refusal; r != nil && r.Effect == retrypolicy.Full {
 		p.FullUntil, p.Guess = r.Until, max(1, min(p.running(), a.load-2))

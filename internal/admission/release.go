@@ -14,12 +14,15 @@ const (
 	// lowsTurn gives low priority one grant in this many while default waits too.
 	lowsTurn = 5
 	// spareLoad lets the load pass the running slots by a little, which matters on a small plan.
-	spareLoad = 0.75
+	spareLoad = 0.4
 	// highsShare of the jobs that Sume accepts is left to high priority.
 	highsShare = 0.1
 	// healthyRoom, times the running slots, is what a model with stuck jobs must leave of Sume's queue.
 	healthyRoom = 1.75
 )
+
+// LeastTriedAmong is how many requests at the front of a line compete for a LeastTried grant.
+const LeastTriedAmong = 32
 
 // A Grant lets the next request of a line be sent.
 type Grant struct {
@@ -172,7 +175,7 @@ func (a *Admission) modelFits(l Line, u *usage) bool {
 
 // target is about how many slots the fleet holds under a backlog of the present mix of work.
 func (a *Admission) target(u *usage) int {
-	weight := imagePace.weight()
+	weight := a.pace(Line{Kind: "image"}).weight()
 	if u.load > 0 {
 		weight = u.load / float64(u.counted)
 	}

@@ -21,17 +21,19 @@ const (
 	idleShare = 0.03
 )
 
-// An UrgentJob is a job of high priority: when it was granted, and for how many seconds it ran.
+// An UrgentJob is a job of high priority: when it was granted, and for how many seconds it ran or is expected to.
 type UrgentJob struct {
+	ID  string    `json:"id"`
 	At  time.Time `json:"at"`
 	Ran float64   `json:"ran"`
 }
 
-func (a *Admission) noteUrgent(slot Slot, ran float64) {
+func (a *Admission) noteUrgent(id string, slot Slot, ran float64) {
 	if slot.Line.Priority != request.High {
 		return
 	}
-	a.Urgent = append(a.Urgent, UrgentJob{slot.Since, ran})
+	a.Urgent = slices.DeleteFunc(a.Urgent, func(j UrgentJob) bool { return j.ID == id })
+	a.Urgent = append(a.Urgent, UrgentJob{id, slot.Since, ran})
 	slices.SortFunc(a.Urgent, func(x, y UrgentJob) int { return x.At.Compare(y.At) })
 	a.Urgent = a.Urgent[max(0, len(a.Urgent)-urgentJobs):]
 }

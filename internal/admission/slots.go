@@ -36,11 +36,9 @@ type heldSlot struct {
 	// heldAtGrant and loadAtGrant describe the fleet just after the grant.
 	heldAtGrant int
 	loadAtGrant float64
-	// sitting means that polls found the job queued while Sume had free slots.
+	// sitting means that the job was still queued while Sume had free slots.
 	sitting bool
-	// satBesideFreeSlots means that an answer showed free slots and queued jobs while this one was queued.
-	satBesideFreeSlots bool
-	judged             bool
+	judged  bool
 }
 
 func (a *Admission) changeSlot(c SlotChange, now time.Time) {
@@ -52,6 +50,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	if slot == nil {
 		slot = &heldSlot{heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
 		a.slots[c.ID] = slot
+		a.noteUrgent(c.ID, *c.Slot, a.pace(c.Slot.Line).Run)
 	}
 	if justStarted := c.Slot.Started && !slot.Started; justStarted && c.Slot.QueuedAt.IsZero() &&
 		(now.Sub(c.Slot.Since) < time.Second || a.pace(c.Slot.Line).long()) {
@@ -61,10 +60,9 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	if slot.Started || slot.QueuedAt.IsZero() {
 		return
 	}
-	slot.satBesideFreeSlots = a.Plan.SittingSeenAt.After(slot.QueuedAt.Add(-sitPatience))
-	if !a.freeSince.IsZero() && slot.QueuedAt.Sub(later(slot.Since, a.freeSince)) >= sitPatience {
-		slot.sitting = true
-	}
+	seenByAnswer := a.Plan.SittingSeenAt.Sub(slot.Since) >= time.Second
+	seenByPolls := !a.freeSince.IsZero() && slot.QueuedAt.Sub(later(slot.Since, a.freeSince)) >= sitPatience
+	slot.sitting = slot.sitting || seenByAnswer || seenByPolls
 }
 
 func (a *Admission) unreadableSlots() (n int) {
@@ -123,6 +121,7 @@ func (u *usage) add(l Line, p *Pace, stuck bool) {
 func (a *Admission) measure(now time.Time) *usage {
 	u := &usage{share: map[Line]float64{}, stuck: map[string]bool{}}
 	started := a.Plan.Others
+	a.countRunningJobs(now)
 	for _, slot := range a.slots {
 		if slot.Unreadable {
 			u.all++

@@ -25,8 +25,6 @@ const (
 	leastRound = 5 * time.Millisecond
 	// idleSave is the longest time between saves of the state.
 	idleSave = 5 * time.Second
-	// leastTriedAmong is how many requests at the front of a line compete for a LeastTried grant.
-	leastTriedAmong = 32
 )
 
 // release runs rounds until ctx ends or one fails.
@@ -153,7 +151,7 @@ func (t *term) choose(ctx context.Context, grants []admission.Grant) (chosen []*
 	wanted, leastTried, free := map[admission.Line]int{}, map[admission.Line]bool{}, map[admission.Line]bool{}
 	for _, g := range grants {
 		if wanted[g.Line]++; g.LeastTried && !leastTried[g.Line] {
-			wanted[g.Line] += leastTriedAmong
+			wanted[g.Line] += admission.LeastTriedAmong
 			leastTried[g.Line] = true
 		}
 		free[g.Line] = g.Free

@@ -102,7 +102,8 @@ func redeliver(err error, tries int) error {
 		return queue.Archive(fmt.Sprintf("not delivered after %d tries: %v", tries+1, err))
 	}
 	gap := min(time.Second<<tries, time.Hour)
-	return queue.Again{Wait: max(gap+rand.N(gap/4), askedWait(err)), Reason: err.Error(), Failure: true}
+	wait := max(gap+rand.N(gap/4), askedWait(err)) + time.Second // asynq rounds the time down
+	return queue.Again{Wait: wait, Reason: err.Error(), Failure: true}
 }
 
 // A BacklogWatch notices callbacks that pile up.

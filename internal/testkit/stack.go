@@ -60,12 +60,10 @@ func New(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 		s.Server, err = rig.StartRedis(t.TempDir(), redisArgs...)
 		require.NoError(t, err)
 		t.Cleanup(s.Server.Close)
-		s.RedisURL = s.Server.URL
+		s.UseRedis(s.Server.URL)
 	} else {
-		s.RedisURL = "redis://" + miniredis.RunT(t).Addr()
+		s.UseRedis("redis://" + miniredis.RunT(t).Addr())
 	}
-	s.Redis = s.open(s.RedisURL)
-	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), store.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
 	cfg.PollHint = cmp.Or(cfg.PollHint, 50*time.Millisecond)
 	s.Sume = sumetest.Start(cfg)
 	t.Cleanup(func() {
@@ -77,6 +75,12 @@ func New(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 		}
 	})
 	return s
+}
+
+// UseRedis points the stack at a Redis.
+func (s *Stack) UseRedis(url string) {
+	s.RedisURL, s.Redis = url, s.open(url)
+	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), store.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
 }
 
 // NewReal is New for a test that needs a real redis-server.
