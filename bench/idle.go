@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -23,7 +24,8 @@ func benchIdle() {
 func idle(c contender) {
 	w := newWorld(sumetest.Config{}, 0)
 	defer w.close()
-	enqueue := c.start(ctx, w, scenario{}, samples("first-", 1, sumeq.Low))
+	enqueue := c.start(ctx, w, 0)
+	enqueue(sample("first", sumeq.Low))
 	pid := w.workers[0].Cmd.Process.Pid
 	time.Sleep(2 * time.Second)
 	const span = 15
@@ -41,7 +43,7 @@ func idle(c contender) {
 	for _, call := range w.sume.Calls(sumetest.Submit)[1:] {
 		waits = append(waits, call.At.Sub(asked[idOf(call.Prompt)]))
 	}
-	row(c.name, fmt.Sprintf("%.1f%%", 100*cpu), fmt.Sprintf("%.0f MB", memory), ms(quantile(waits, 0.5)), ms(quantile(waits, 0.99)))
+	row(c.name, fmt.Sprintf("%.1f%%", 100*cpu), fmt.Sprintf("%.0f MB", memory), ms(scenario.Quantile(waits, 0.5)), ms(scenario.Quantile(waits, 0.99)))
 }
 
 func cpuSeconds(pid int) float64 {

@@ -2,11 +2,10 @@
 // It needs redis-server on PATH, and Linux for the figures of CPU and memory.
 //
 //	go run ./bench               # every part
-//	go run ./bench gate holds    # some
+//	go run ./bench idle faults   # some
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -23,10 +22,11 @@ import (
 )
 
 var (
-	seconds  = flag.Int("seconds", 180, "length of each run of the gate part")
-	only     = flag.String("only", "", "run only the gate scenarios whose name matches this regular expression")
-	replicas = flag.String("replicas", "1,3,10", "fleet sizes for the gate, holds and latency parts")
-	records  = flag.Int("records", 1_000_000, "records for the scale part")
+	only      = flag.String("only", "", "run only the scenarios whose name matches this regular expression")
+	replicas  = flag.String("replicas", "1,3,10", "fleet sizes")
+	baselines = flag.Bool("baselines", true, "run the scenarios with the baselines too")
+	processes = flag.Int("processes", 70, "worker processes that the scenarios may run at once")
+	records   = flag.Int("records", 1_000_000, "records for the release and scale parts")
 )
 
 var (
@@ -48,12 +48,13 @@ func main() {
 		return
 	}
 	parts := []part{
-		{"gate", benchGate}, {"holds", benchHolds}, {"idle", benchIdle},
-		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"scale", benchScale},
+		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
+		{"release", benchRelease}, {"idle", benchIdle},
+		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"scale", benchScale},
 	}
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			log.Fatalf("%q is not gate, holds, idle, enqueue, throughput or scale", name)
+			log.Fatalf("%q is not backlog, sharing, virtual, faults, release, idle, enqueue, throughput, bytes or scale", name)
 		}
 	}
 	dir = must(os.MkdirTemp("", "sumeq-bench"))
@@ -85,10 +86,6 @@ func header(title string, columns ...string) {
 }
 
 func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
-
-func quantile[T cmp.Ordered](values []T, q float64) T {
-	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
-}
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 

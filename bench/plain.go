@@ -18,7 +18,7 @@ import (
 )
 
 // The first baseline: a plain asynq worker. Each task retries by itself on Sume's
-// hint. It keeps no record and has no gate. It is tuned as well as we know how:
+// hint. It keeps no record and has no admission. It is tuned as well as we know how:
 // strict priorities, short check intervals, a server of its own for polls, one
 // read a poll, and no limit on retries.
 

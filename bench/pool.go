@@ -42,20 +42,26 @@ func startPool(ctx context.Context, sumeURL string, runningSlots int) pool {
 	return p
 }
 
-func (p pool) enqueue(r sumeq.Request) {
-	if r.Priority == sumeq.High {
-		p.high <- r
-	} else {
-		p.low <- r
+func (p pool) enqueue(requests ...sumeq.Request) {
+	for _, r := range requests {
+		if r.Priority == sumeq.High {
+			p.high <- r
+		} else {
+			p.low <- r
+		}
 	}
 }
 
 func submitAndWait(ctx context.Context, sume *sumeclient.Client, req sumeq.Request) {
 	pause := func(seconds float64) { time.Sleep(time.Duration(seconds * float64(time.Second))) }
 	r := sume.Submit(ctx, "/v1/image-router/generate", req.ID, req.Input)
-	for ; r.Refusal != nil && ctx.Err() == nil; r = sume.Submit(ctx, "/v1/image-router/generate", req.ID, req.Input) {
-		// The simulator refuses only with a 429 and a hint, which the SDK obeys up to 30 s.
+	for tries := 1; r.Refusal != nil; tries++ {
+		// The SDK obeys a hint up to 30 s, and gives a 5xx four tries. Here a 429 gets as many as it needs.
+		if ctx.Err() != nil || (r.Status != 429 && (r.Status < 500 || tries == 4)) {
+			return
+		}
 		pause(min(30, max(0.5, r.Refusal.HeaderWait.Value)))
+		r = sume.Submit(ctx, "/v1/image-router/generate", req.ID, req.Input)
 	}
 	id := r.Job.ID
 	for !r.Job.Ended() && ctx.Err() == nil {

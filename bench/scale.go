@@ -12,6 +12,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/scenario"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -20,7 +21,6 @@ import (
 )
 
 func benchScale() {
-	bytesPerRequest()
 	small, large := timeInterfaces(1000), timeInterfaces(*records)
 	header("Each interface, with half of the records waiting and half ended", "Call", "1,000 records", fmt.Sprintf("%d records", *records), "Peak memory", "Longest Redis command")
 	for i, m := range large {
@@ -28,7 +28,7 @@ func benchScale() {
 	}
 }
 
-func bytesPerRequest() {
+func benchBytes() {
 	const n = 50_000
 	w := newWorld(unlimited, 0)
 	defer w.close()
@@ -81,7 +81,7 @@ func timeInterfaces(n int) (timings []timing) {
 			longest = max(longest, slow.Duration)
 			t.block = ms(longest)
 		}
-		t.took = quantile(times, 0.5)
+		t.took = scenario.Quantile(times, 0.5)
 		timings = append(timings, t)
 	}
 	call := func(name string, f func()) {

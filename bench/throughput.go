@@ -9,6 +9,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -29,7 +30,7 @@ func benchThroughput() {
 					return int64(w.queueInfo("poll").ProcessedTotal)
 				}))
 			}
-			a, b := quantile(ours, 0.5), quantile(plain, 0.5)
+			a, b := scenario.Quantile(ours, 0.5), scenario.Quantile(plain, 0.5)
 			row(where(distance), strconv.Itoa(n), fmt.Sprintf("%.0f", a), fmt.Sprintf("%.0f", b), fmt.Sprintf("%.2f×", a/b))
 		}
 	}

@@ -71,6 +71,8 @@ func (w *world) startPlain(n int) {
 	}
 }
 
+func (w *world) sends() int { return len(w.sume.Calls(sumetest.Submit)) }
+
 func (w *world) counts() store.Counts {
 	return must(store.New(w.redis.Client, validate.Rules{}).Counts(ctx))
 }

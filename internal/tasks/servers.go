@@ -56,7 +56,6 @@ func (w *Worker) servers(busyUntil map[string]time.Time) []*server {
 	}
 	for _, main := range list {
 		for _, name := range main.queues {
-			busyUntil[name] = time.Time{}
 			wanted := func() bool { return main.wanted() && time.Now().Before(busyUntil[name]) }
 			for range extraServers {
 				list = append(list, &server{queues: []string{name}, concurrency: 128, idleCheck: 20 * ms, dueCheck: time.Minute, wanted: wanted})
@@ -75,15 +74,10 @@ func (w *Worker) serve(ctx context.Context) {
 	servers := w.servers(busyUntil)
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
-	for countedAt, alive := time.Now(), true; alive; {
+	for alive := true; alive; {
 		alive = w.health.changed.Wait(ctx, serverCheck)
-		if elapsed := time.Since(countedAt); elapsed >= serverCheck {
-			for name := range busyUntil {
-				if time.Duration(w.running.takeStarted(name))*serverCheck >= busyTasks*elapsed {
-					busyUntil[name] = time.Now().Add(extraFor)
-				}
-			}
-			countedAt = time.Now()
+		for _, name := range w.running.busyQueues() {
+			busyUntil[name] = time.Now().Add(extraFor)
 		}
 		for _, s := range servers {
 			if wanted := alive && w.health.redisWorks.Load() && s.wanted(); wanted && s.running == nil {

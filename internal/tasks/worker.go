@@ -71,6 +71,7 @@ func (w *Worker) Run(ctx context.Context, dispatch func(context.Context)) {
 	w.life = lifetimes{ctx, calls, writes}
 	w.inputs, w.searches = semaphore.NewWeighted(maxInputBytes), semaphore.NewWeighted(maxSearches)
 	w.health.changed, w.health.suspect, w.reads.Trust = repeat.NewSignal(), repeat.NewSignal(), 1
+	w.running.gotBusy = w.health.changed
 
 	var working, beating sync.WaitGroup
 	beating.Go(func() {
@@ -107,53 +108,4 @@ func (w *Worker) beat(ctx context.Context, draining bool) error {
 	h := w.Identity
 	h.KeyMark, h.Draining, h.Tasks = w.Sume.KeyMark(), draining, w.running.slow()
 	return w.Store.Beat(ctx, h)
-}
-
-// runningTasks knows which tasks this replica's handlers have, so that the dispatcher does not take them over.
-type runningTasks struct {
-	mu    sync.Mutex
-	since map[string]time.Time
-	// started counts the tasks of each queue, until takeStarted.
-	started map[string]int
-}
-
-// start reports false if the task is running here already.
-func (r *runningTasks) start(queue, taskID string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.since == nil {
-		r.since, r.started = map[string]time.Time{}, map[string]int{}
-	}
-	if _, running := r.since[taskID]; running {
-		return false
-	}
-	r.since[taskID] = time.Now()
-	r.started[queue]++
-	return true
-}
-
-func (r *runningTasks) end(taskID string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.since, taskID)
-}
-
-// slow lists the tasks that have run long enough for the dispatcher to wonder about them soon.
-func (r *runningTasks) slow() (ids []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for id, since := range r.since {
-		if time.Since(since) > 500*time.Millisecond {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-func (r *runningTasks) takeStarted(queue string) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	n := r.started[queue]
-	delete(r.started, queue)
-	return n
 }
