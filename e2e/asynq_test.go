@@ -212,3 +212,29 @@ func TestAnotherAsynqApplicationCanShareTheRedis(t *testing.T) {
 	require.Len(t, s.Status().Replicas, 1)
 	require.NotContains(t, s.Logs(), "email")
 }
+
+func TestStockButtonsCountWhileRedisIsFull(t *testing.T) {
+	s := newRealStack(t, sume{})
+	s.EnqueueMany("a", 3, sumeq.Default)
+	require.NoError(t, s.Redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	require.NoError(t, s.Inspector.DeleteTask(defaultQueue, s.Entry("a0").TaskID))
+	require.NoError(t, s.Inspector.ArchiveTask(defaultQueue, s.Entry("a1").TaskID))
+	s.Start()
+	s.Await("a0", sumeq.Canceled)
+	s.Await("a1", sumeq.Archived)
+	s.Await("a2", sumeq.Completed)
+	s.RequireCharges(1)
+}
+
+func TestAnArchiveThatCrossesAReleaseIsNoRedrive(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Enqueue("a")
+	task := s.Entry("a").TaskID
+	s.Edit("a", func(e *store.Entry) { e.Grant(false) })
+	require.NoError(t, s.Inspector.ArchiveTask(defaultQueue, task))
+	s.Edit("a", func(e *store.Entry) { require.NoError(t, e.ParkWithTask()) })
+	_ = s.Inspector.RunTask(defaultQueue, task) // as the dispatcher would, a moment late
+	s.Start()
+	require.Contains(t, s.AwaitTask("a", "archived").LastErr, "parked")
+	require.Empty(t, s.Sends())
+}

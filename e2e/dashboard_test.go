@@ -72,6 +72,7 @@ func TestDashboardButtonsOnWaitingRequests(t *testing.T) {
 	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
 	s.Start()
 
+	requireRefused(t, s.HTTP("DELETE", queuesAPI+defaultQueue, ""), "needs this queue")
 	requireRefused(t, press(s, "a0", "aggregating", "run"), "waiting for its turn")
 	require.Equal(t, 204, press(s, "a0", "aggregating", "delete").Status)
 	require.Equal(t, sumeq.Canceled, s.Entry("a0").State)

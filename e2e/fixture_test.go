@@ -3,10 +3,12 @@ package e2e
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -31,18 +33,26 @@ type storedKey struct {
 	Name   string
 	String string            `json:",omitempty"`
 	Hash   map[string]string `json:",omitempty"`
-	// Message is the one binary field of a hash: asynq's task.
-	Message []byte    `json:",omitempty"`
-	List    []string  `json:",omitempty"`
-	Set     []string  `json:",omitempty"`
-	Sorted  []redis.Z `json:",omitempty"`
+	// Message is asynq's task, and Binary a hash's other fields that are not text.
+	Message []byte            `json:",omitempty"`
+	Binary  map[string][]byte `json:",omitempty"`
+	List    []string          `json:",omitempty"`
+	Set     []string          `json:",omitempty"`
+	Sorted  []redis.Z         `json:",omitempty"`
 }
 
 const fixtureOrigin = "http://127.0.0.1:9"
 
-func TestStoredFormat1OpensWholeAndWorkGoesOn(t *testing.T) {
+func TestEveryStoredFormatOpensWholeAndWorkGoesOn(t *testing.T) {
+	t.Parallel()
+	for format := 1; format <= store.Format; format++ {
+		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { openFixture(t, format) })
+	}
+}
+
+func openFixture(t *testing.T, format int) {
 	s := newStack(t, sume{})
-	text, err := os.ReadFile("testdata/format-1.json")
+	text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.json", format))
 	require.NoError(t, err)
 	stored := testkit.Decode[fixture](t, string(text))
 	restore(s, stored.Keys)
@@ -82,6 +92,16 @@ func TestStoredFormat1OpensWholeAndWorkGoesOn(t *testing.T) {
 		s.AwaitThat(id, "priced", func(e *store.Entry) bool { return e.CostUSDCents != nil && *e.CostUSDCents == 7 })
 	}
 	require.Len(t, s.Sends(), 4)
+
+	// What had ended is the same after any conversion.
+	s.Until("every record is converted", func() bool { return s.Redis.Get(t.Context(), "sumeq:migrated-to-2").Val() == "done" })
+	for _, id := range []string{"completed", "failed", "canceled", "expired", "scheduled"} {
+		wantJSON, _ := json.Marshal(byID[id])
+		gotJSON, _ := json.Marshal(s.Entry(id).Record)
+		require.JSONEq(t, string(wantJSON), string(gotJSON))
+		require.Equal(t, fmt.Sprint(store.Format), s.Redis.HGet(t.Context(), "sumeq:r:"+id, "v").Val())
+	}
+	require.EqualValues(t, 1, s.Status().Callbacks.Waiting)
 }
 
 func restore(s *testkit.Stack, keys []storedKey) {
@@ -99,6 +119,9 @@ func restore(s *testkit.Stack, keys []storedKey) {
 				p.ZAdd(ctx, k.Name, k.Sorted...)
 			default:
 				p.Set(ctx, k.Name, k.String, 0)
+			}
+			for name, value := range k.Binary {
+				p.HSet(ctx, k.Name, name, value)
 			}
 			if k.Message != nil {
 				p.HSet(ctx, k.Name, "msg", k.Message)
@@ -144,7 +167,7 @@ func TestWriteFixture(t *testing.T) {
 	add("retrying", sumeq.Queued)
 	s.AwaitTask("retrying", "retry")
 	add("sending", sumeq.Queued)
-	s.AwaitTask("sending", "active")
+	s.AwaitThat("sending", "sent", (*store.Entry).Sending)
 	worker.Kill()
 
 	var f fixture
@@ -153,8 +176,8 @@ func TestWriteFixture(t *testing.T) {
 	}
 	ctx := t.Context()
 	for _, name := range slices.Sorted(slices.Values(s.Redis.Keys(ctx, "*").Val())) {
-		if s.Redis.TTL(ctx, name).Val() >= 0 {
-			continue // it would be gone by the time of an upgrade
+		if s.Redis.TTL(ctx, name).Val() >= 0 || name == "sumeq:workspace" {
+			continue // it would be gone by the time of an upgrade, or names this test's simulator
 		}
 		k := storedKey{
 			Name: name, String: s.Redis.Get(ctx, name).Val(), Hash: s.Redis.HGetAll(ctx, name).Val(), List: s.Redis.LRange(ctx, name, 0, -1).Val(),
@@ -162,6 +185,13 @@ func TestWriteFixture(t *testing.T) {
 		}
 		k.Message = []byte(k.Hash["msg"])
 		delete(k.Hash, "msg")
+		k.Binary = map[string][]byte{}
+		for name, value := range k.Hash {
+			if !utf8.ValidString(value) {
+				k.Binary[name] = []byte(value)
+				delete(k.Hash, name)
+			}
+		}
 		f.Keys = append(f.Keys, k)
 	}
 	text, err := json.MarshalIndent(f, "", " ")

@@ -126,3 +126,26 @@ func TestAnUpgradeKeepsHoldsParkedWorkAndUnsentAlerts(t *testing.T) {
 	got := pager.await(s, 2)
 	require.True(t, strings.Contains(got[0].body, `"started"`) && strings.Contains(got[1].body, `"ended"`), got)
 }
+
+func TestNothingIsGrantedWhileAWorkerOfFormat1Runs(t *testing.T) {
+	s := newStack(t, sume{})
+	sweep := func() {
+		require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:swept", "at", time.Now().UnixMilli()).Err())
+	}
+	sweep()
+	s.Enqueue("a")
+	s.Start()
+	s.Until("it says why", func() bool { sweep(); return strings.Contains(s.Logs(), "an earlier release is still running") })
+	require.Empty(t, s.Sends())
+	s.Await("a", sumeq.Completed)
+}
+
+func TestARecordThatAWorkerOfFormat1TakesMeanwhileIsNotOverwritten(t *testing.T) {
+	s := newStack(t, sume{})
+	storeInFormat1(s, testkit.Request("a"))
+	read := s.Entry("a")
+	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:a", "busy", time.Now().UnixMilli()).Err())
+	written, err := s.Store.Apply(t.Context(), read, func(*store.Entry) error { return nil })
+	require.NoError(t, err)
+	require.True(t, written.Sending())
+}

@@ -7,7 +7,10 @@
 //
 //   - A line is the waiting requests of one priority, caller, batch, kind and model.
 //   - A grant lets the next request of a line be sent.
-//   - A request holds a slot from its grant until Sume's verdict on its job.
+//   - A request holds a slot from its grant until Sume's verdict on its job. Sume runs only
+//     some jobs at once, in its running slots, and queues the rest. pace.go relates the two.
+//   - A job sits when Sume keeps it queued although a running slot is free. It is stuck once it
+//     has sat for longer than is usual for its model, and overdue once it is far too old in any state.
 //   - A budget is the calls that Sume allows in a window of time.
 //   - A hold stops the grants within a scope, such as one model, while a fault lasts.
 //   - A trial is one request that a hold lets through, to see whether the fault is over.
@@ -49,8 +52,10 @@ type State struct {
 	LiftedAt map[Reason]time.Time `json:"lifted_at"`
 	// NoticedAt is when each error code last caused a notice.
 	NoticedAt map[string]time.Time `json:"noticed_at"`
-	// Turn counts the grants below high priority, to give low its share.
-	Turn int `json:"turn"`
+	// SinceLow counts the grants of default priority since the last of low.
+	SinceLow int `json:"since_low"`
+	// EndedAt is when an incident last ended, by reason.
+	EndedAt map[Reason]time.Time `json:"ended_at"`
 	// MovedAt is when work last moved, or when there was last none to move.
 	MovedAt      time.Time `json:"moved_at"`
 	StallAlerted bool      `json:"stall_alerted"`
@@ -100,7 +105,11 @@ type Admission struct {
 	// load is the running slots that the held ones were expected to fill, at the last Release.
 	load     float64
 	tickedAt time.Time
-	alerts   []Alert
+	// grants counts the slots that have been taken, to order them.
+	grants int64
+	// unservedSince is when requests of a kind that no replica knows began to wait.
+	unservedSince map[string]time.Time
+	alerts        []Alert
 }
 
 // New returns an Admission that carries on from state, with no lines and no slots yet.
@@ -110,6 +119,9 @@ func New(state State, settings Settings) *Admission {
 	}
 	if state.LiftedAt == nil {
 		state.LiftedAt = map[Reason]time.Time{}
+	}
+	if state.EndedAt == nil {
+		state.EndedAt = map[Reason]time.Time{}
 	}
 	if state.NoticedAt == nil {
 		state.NoticedAt = map[string]time.Time{}
@@ -123,6 +135,9 @@ func (a *Admission) SetFleet(f Fleet) { a.fleet, a.Paused = f, f.Paused }
 
 // SetWaiting says how many requests stand in a line.
 func (a *Admission) SetWaiting(l Line, n int) { a.lines.set(l, n) }
+
+// Held counts the slots.
+func (a *Admission) Held() int { return len(a.slots) }
 
 // Tick does what falls due with time alone. It acts at most twice a second.
 func (a *Admission) Tick(now time.Time) {
@@ -138,6 +153,7 @@ func (a *Admission) Tick(now time.Time) {
 	a.advanceIncidents(now)
 	a.noticeOverdueJobs(now)
 	a.noticeStall(now)
+	a.noticeUnknownKinds(now)
 }
 
 // TakeAlerts returns the alerts that have come up since it was last called.

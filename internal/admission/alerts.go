@@ -1,25 +1,20 @@
 package admission
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/sumeq/sumeq/request"
 )
 
 const (
 	// outageAlertDelay gives the evidence time to show how wide an outage is.
-	outageAlertDelay = 6 * time.Second
+	outageAlertDelay = 10 * time.Second
 	// quietSpell is how long a fault must stay away before the all-clear. One that comes back sooner is the same incident.
-	quietSpell = 20 * time.Second
-	// spreadAfter is the age from which an outage that spreads to everything is news.
-	spreadAfter = 2 * time.Minute
-	// noticeGap is the least time between two notices with one code.
-	noticeGap = time.Hour
-	// stallPatience is how long requests may wait with nothing moving before a person is told.
-	stallPatience = 5 * time.Minute
+	quietSpell = 35 * time.Second
+	// A fault that comes back within longQuietSpell of its all-clear must then stay away for that long.
+	longQuietSpell = 10 * time.Minute
+	// spreadAfter is the age from which an outage that has spread is news again.
+	spreadAfter = 5 * time.Minute
 )
 
 // The events of an Alert.
@@ -39,25 +34,19 @@ type Alert struct {
 	Summary string
 }
 
-// A Notice tells a person about something that holds no work.
-type Notice struct {
-	// Summary is empty for a request that was archived.
-	Summary string `json:"summary,omitzero"`
-	Cause   Cause  `json:"cause"`
-	// Line is that of the request that it is about, if any.
-	Line Line `json:"line,omitzero"`
-}
-
 // An Incident is the holds that one fault has caused.
 type Incident struct {
 	// Widest is the widest of those holds, with the incident's start as its Since.
 	Widest Hold `json:"widest"`
-	// Scopes are those of all its holds, lifted or not.
+	// Scopes are those of its holds, lifted or not.
 	Scopes []Scope `json:"scopes"`
 	// AlertAt is when its alert goes out. It is zero once that has happened.
 	AlertAt time.Time `json:"alert_at,omitzero"`
-	// EndsAt is when it ends, unless a hold is in force then.
-	EndsAt time.Time `json:"ends_at,omitzero"`
+	// Spread means that it has widened since its alert.
+	Spread bool `json:"spread,omitzero"`
+	// QuietAt is when the holds that were lifted count as over. CameBack makes that take longer.
+	QuietAt  time.Time `json:"quiet_at,omitzero"`
+	CameBack bool      `json:"came_back,omitzero"`
 	// Gap is the first gap between trials of its latest hold.
 	Gap float64 `json:"gap"`
 }
@@ -69,14 +58,29 @@ func (in *Incident) includes(h *Hold) bool {
 // explains reports whether a new hold is likely to have the same fault behind it.
 func (in *Incident) explains(h *Hold) bool {
 	overlaps := func(s Scope) bool { return s.contains(h.Scope) || h.Scope.contains(s) }
-	return in.Widest.Reason == h.Reason && (h.Reason == Funds || !in.AlertAt.IsZero() || slices.ContainsFunc(in.Scopes, overlaps))
+	sameCode := in.Widest.Cause.Code == h.Cause.Code
+	switch {
+	case in.Widest.Reason != h.Reason:
+		return false
+	case h.Reason == Funds: // there is one balance
+		return true
+	case h.Reason == Rejected && sameCode && in.Widest.Scope.Path() == h.Scope.Path(): // one mistake in many batches
+		return true
+	}
+	return slices.ContainsFunc(in.Scopes, overlaps) || (sameCode && !in.AlertAt.IsZero())
 }
 
-// joinIncident adds a new hold to the incident that explains it, or starts one.
+func (in *Incident) awaitQuiet(now time.Time) {
+	if in.QuietAt = now.Add(quietSpell); in.CameBack {
+		in.QuietAt = now.Add(longQuietSpell)
+	}
+}
+
+// joinIncident adds a new hold to the incident that explains it, or starts one. A wide hold can join several into one.
 func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 	i := slices.IndexFunc(a.Incidents, func(in *Incident) bool { return in.explains(h) })
 	if i < 0 {
-		in := &Incident{Widest: *h, Scopes: []Scope{h.Scope}, AlertAt: now}
+		in := &Incident{Widest: *h, Scopes: []Scope{h.Scope}, AlertAt: now, CameBack: now.Sub(a.EndedAt[h.Reason]) < longQuietSpell}
 		if h.Reason == Outage {
 			in.AlertAt = now.Add(outageAlertDelay)
 		}
@@ -84,16 +88,19 @@ func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 		return in
 	}
 	in := a.Incidents[i]
+	a.Incidents = slices.DeleteFunc(a.Incidents, func(other *Incident) bool {
+		absorbed := other != in && !other.AlertAt.IsZero() && other.explains(h)
+		if absorbed {
+			in.Scopes = append(in.Scopes, other.Scopes...)
+		}
+		return absorbed
+	})
 	if !slices.Contains(in.Scopes, h.Scope) {
 		in.Scopes = append(in.Scopes, h.Scope)
 	}
 	if since := in.Widest.Since; h.Scope.width() > in.Widest.Scope.width() {
-		in.Widest = *h
+		in.Widest, in.Spread = *h, (h.Scope.Level == Everything || h.Reason == Outage) && in.AlertAt.IsZero()
 		in.Widest.Since = since
-		// A narrow fault that a person already knows of must not hide a full stop.
-		if h.Scope.Level == Everything && in.AlertAt.IsZero() && (h.Reason != Outage || now.Sub(since) > spreadAfter) {
-			in.AlertAt = now
-		}
 	}
 	return in
 }
@@ -101,9 +108,9 @@ func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 func (a *Admission) holdLifted(h *Hold, surely bool, now time.Time) {
 	for _, in := range a.Incidents {
 		if in.includes(h) && surely {
-			in.EndsAt = now
+			in.QuietAt = now
 		} else if in.includes(h) {
-			in.EndsAt = now.Add(quietSpell)
+			in.awaitQuiet(now)
 		}
 	}
 }
@@ -120,69 +127,65 @@ func (a *Admission) incidentCovering(reason Reason, l Line) *Incident {
 // troubleGoesOn keeps an outage's incident open while sends still fail in runs, though too short for a hold.
 func (a *Admission) troubleGoesOn(l Line, now time.Time) {
 	if in := a.incidentCovering(Outage, l); in != nil {
-		in.EndsAt = now.Add(quietSpell)
+		in.awaitQuiet(now)
 	}
 }
 
 func (a *Admission) advanceIncidents(now time.Time) {
-	a.Incidents = slices.DeleteFunc(a.Incidents, func(in *Incident) bool {
-		code := in.Widest.Cause.Code
-		if !in.AlertAt.IsZero() && !now.Before(in.AlertAt) {
-			in.AlertAt = time.Time{}
-			// The first of the failures may have caused a notice a moment ago.
-			if in.Widest.Reason != Outage || now.Sub(a.NoticedAt[code]) > time.Minute {
-				a.alerts = append(a.alerts, Alert{Event: Started, At: now, Hold: in.Widest})
-			}
+	var open []*Incident
+	for _, in := range a.Incidents {
+		a.announce(in, now)
+		if !in.AlertAt.IsZero() || now.Before(in.QuietAt) || !a.closeQuietPart(in, now) {
+			open = append(open, in)
 		}
-		if !in.AlertAt.IsZero() || now.Before(in.EndsAt) || slices.ContainsFunc(a.Holds, in.includes) {
-			return false
-		}
-		a.alerts = append(a.alerts, Alert{Event: Ended, At: now, Hold: in.Widest})
-		delete(a.NoticedAt, code)
-		return true
-	})
+	}
+	a.Incidents = open
 	maps.DeleteFunc(a.NoticedAt, func(_ string, at time.Time) bool { return now.Sub(at) > noticeGap })
 }
 
-func (a *Admission) notice(n Notice, now time.Time) {
-	_, recent := a.NoticedAt[n.Cause.Code]
-	// An archived request is no news while a person knows of the outage that it met.
-	if recent || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
+// announce sends an incident's alert when that is due.
+func (a *Admission) announce(in *Incident, now time.Time) {
+	h := in.Widest
+	// A narrow fault that a person already knows of must not hide a wider one.
+	if in.Spread && a.findHold(h.Reason, h.Scope) != nil && (h.Reason != Outage || now.Sub(h.Since) > spreadAfter) {
+		in.Spread, in.AlertAt = false, now
+	}
+	if in.AlertAt.IsZero() || now.Before(in.AlertAt) {
 		return
 	}
-	a.NoticedAt[n.Cause.Code] = now
-	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary})
+	// The first of the failures may have caused a notice a moment ago.
+	if in.AlertAt = (time.Time{}); h.Reason != Outage || now.Sub(a.NoticedAt[h.Cause.Code]) > time.Minute {
+		a.alerts = append(a.alerts, Alert{Event: Started, At: now, Hold: h})
+	}
 }
 
-func (a *Admission) moved(now time.Time) { a.MovedAt, a.StallAlerted = now, false }
-
-// noticeStall alerts once when requests wait and nothing moves, unless a pause or a hold, which has had its own alert, explains that.
-func (a *Admission) noticeStall(now time.Time) {
-	waits := slices.ContainsFunc(a.fleet.Queued, func(p request.Priority) bool { return !slices.Contains(a.fleet.Paused, p) })
-	if !waits || a.MovedAt.IsZero() {
-		a.moved(now)
+// closeQuietPart forgets an incident's lifted holds, and reports whether that has ended it. If the
+// widest one is over and narrower ones go on, a person hears of both, and later faults are news again.
+func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
+	if a.findHold(in.Widest.Reason, in.Widest.Scope) != nil && len(in.Scopes) == 1 {
+		return false
 	}
-	if a.StallAlerted || now.Sub(a.MovedAt) < stallPatience {
-		return
+	wideIsOver := a.findHold(in.Widest.Reason, in.Widest.Scope) == nil
+	if wideIsOver { // no request has come to show that these are more than a part of it
+		a.Holds = slices.DeleteFunc(a.Holds, func(h *Hold) bool {
+			return in.includes(h) && in.Widest.Scope.contains(h.Scope) && h.trialDue(now) && !a.waitsBehind(h)
+		})
 	}
-	line, unheld := a.firstUnheldLine()
-	if len(a.Holds) > 0 && !unheld {
-		return
+	live := slices.DeleteFunc(slices.Clone(a.Holds), func(h *Hold) bool { return !in.includes(h) })
+	in.Scopes = in.Scopes[:0]
+	for _, h := range live {
+		in.Scopes = append(in.Scopes, h.Scope)
 	}
-	a.StallAlerted = true
-	a.alerts = append(a.alerts, Alert{
-		Event: Noticed, At: now, Hold: Hold{Cause: Cause{Code: "stalled", Remedy: "Run `sumeqctl status`."}},
-		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s", stallPatience, a.WhyWaiting(line, a.fleet.Replicas, now)),
-	})
-}
-
-// firstUnheldLine returns the longest unserved of the lines that no pause or hold covers.
-func (a *Admission) firstUnheldLine() (first Line, found bool) {
-	var turn int64
-	for l, line := range a.lines.byName {
-		if !slices.Contains(a.fleet.Paused, l.Priority) && a.holdOn(l, a.fleet.Replicas) == nil && (!found || line.turn < turn) {
-			first, turn, found = l, line.turn, true
-		}
+	if !wideIsOver || (len(live) > 0 && !in.Widest.Scope.contains(live[0].Scope)) {
+		return false
 	}
-	return first, found
+	a.alerts = append(a.alerts, Alert{Event: Ended, At: now, Hold: in.Widest})
+	if len(live) > 0 {
+		in.Widest = *slices.MaxFunc(live, func(x, y *Hold) int { return x.Scope.width() - y.Scope.width() })
+		in.AlertAt, in.Spread = now, false
+		return false
+	}
+	a.EndedAt[in.Widest.Reason] = now
+	delete(a.NoticedAt, in.Widest.Cause.Code)
+	return true
 }

@@ -105,6 +105,7 @@ func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
 	}
 	used, oldestLeaves := b.used(now)
 	keep := kept(limit, urgent)
+	// Remaining is a moment old, so it stops calls only when half of what is kept has gone too.
 	sumeSaysEmpty := b.Told.Limit > 0 && (used+b.Foreign >= b.Told.Limit-keep || b.Told.Remaining <= keep/2)
 	if used >= limit-keep {
 		at = later(at, oldestLeaves)
@@ -124,6 +125,7 @@ func (b *Budget) Spend(now time.Time) {
 	if used, oldestLeaves := b.used(now); limit > 0 && used+b.Foreign >= limit/2 {
 		left := min(limit-used, cmp.Or(b.Told.Limit, limit)-used-b.Foreign) - kept(limit, false)
 		even := b.window() / time.Duration(limit)
+		// Spread what is left until the oldest call leaves the window, but stay near the even pace.
 		step := min(even*5/2, max(even*9/10, oldestLeaves.Sub(now)/time.Duration(max(1, left))))
 		const catchUp = 300 * time.Millisecond // a late caller may make up for this much
 		b.PacedUntil = later(b.PacedUntil, now.Add(-catchUp)).Add(step)

@@ -122,7 +122,7 @@ func (a *Admission) judged(v Verdict, now time.Time) {
 	if slot := a.slots[v.ID]; slot != nil && !slot.judged {
 		slot.judged = true
 		a.learnPace(slot, v, now)
-		a.weighVerdict(slot.Slot, v, now)
+		a.weighVerdict(slot, v, now)
 	}
 }
 

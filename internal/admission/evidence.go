@@ -2,6 +2,8 @@ package admission
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
@@ -57,10 +59,11 @@ func (r *run) showsOutage() bool {
 	return len(r.failures) >= manySources || repeaters >= 2
 }
 
-// A codeRun counts the refusals or failed jobs in a row that had one code.
+// A codeRun is the refusals, or the failed jobs, that had one code since the last success.
 type codeRun struct {
-	code  string
-	count int
+	code string
+	// orders are the latest ones' places among the grants.
+	orders []int64
 }
 
 type codeRunKey struct {
@@ -107,7 +110,9 @@ func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Tim
 	case r.Effect == retrypolicy.Trouble:
 		a.weighFailedSend(answer, now)
 	case r.Action == retrypolicy.Fix && r.Effect == "":
-		a.weighRejection(answer.Line, r.Cause, false, answer.SentAt, now)
+		if slot := a.slots[answer.ID]; slot != nil {
+			a.weighRejection(slot, r.Cause, false, now)
+		}
 		for _, h := range a.Holds {
 			if h.Reason != Rejected && h.Scope.Covers(answer.Line) && answer.SentAt.After(h.Since) {
 				h.TrialAt, h.Gap = now, max(firstOutageGap, h.Gap/gapGrowth) // a bad input made this trial useless
@@ -117,6 +122,11 @@ func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Tim
 }
 
 func (a *Admission) weighSuccess(answer Answer, now time.Time) {
+	if a.evidence.polls.total() > 0 {
+		for _, slot := range a.slots {
+			slot.failsAlone = slot.Unreadable
+		}
+	}
 	a.evidence.polls = run{}
 	if answer.Call == Submit {
 		a.evidence.unreached = run{}
@@ -133,21 +143,34 @@ func (a *Admission) weighSuccess(answer Answer, now time.Time) {
 
 func (a *Admission) weighFailedSend(answer Answer, now time.Time) {
 	l := answer.Line
-	sources := [...]string{answer.ID, l.Caller + "/" + l.Batch, l.Model, l.Kind}
-	for i, scope := range l.Scopes() {
-		r := a.evidence.sends[scope]
-		if r == nil {
-			r = &run{}
-			a.evidence.sends[scope] = r
+	runOf := func(level Level) *run {
+		if a.evidence.sends[l.Scope(level)] == nil {
+			a.evidence.sends[l.Scope(level)] = &run{}
 		}
-		if scope.Level == OneBatch && l.Batch == "" { // work with no batch speaks for its model, unless a batch of that model is doing well
-			if model := a.evidence.sends[l.Scope(OneModel)]; model == nil || model.total() < repeatFailures {
-				r.add(sources[i], now)
-				continue
-			}
-			scope = l.Scope(OneModel)
+		return a.evidence.sends[l.Scope(level)]
+	}
+	// A failure under a hold is explained already, and says nothing about anything wider.
+	trial := func(level Level) bool {
+		h := a.findHold(Outage, l.Scope(level))
+		return h != nil && answer.SentAt.After(h.Since)
+	}
+
+	switch {
+	case l.Batch != "":
+		a.extend(runOf(OneBatch), answer.ID, l.Scope(OneBatch), answer, now)
+	case runOf(OneModel).total() >= repeatFailures: // work with no batch has no scope of its own, and speaks for its model
+		a.extend(runOf(OneBatch), answer.ID, l.Scope(OneModel), answer, now)
+	default: // unless a batch of that model is doing well
+		runOf(OneBatch).add(answer.ID, now)
+	}
+	for _, wider := range []struct {
+		below, level Level
+		source       string
+	}{{OneBatch, OneModel, l.Caller + "/" + l.Batch}, {OneModel, OneKind, l.Model}, {OneKind, Everything, l.Kind}} {
+		if trial(wider.below) {
+			return
 		}
-		a.extend(r, sources[i], scope, answer, now)
+		a.extend(runOf(wider.level), wider.source, l.Scope(wider.level), answer, now)
 	}
 }
 
@@ -163,7 +186,7 @@ func (a *Admission) extend(r *run, source string, scope Scope, answer Answer, no
 }
 
 func (a *Admission) weighFailedPoll(answer Answer, now time.Time) {
-	if r := answer.Refusal; r.Effect != retrypolicy.Trouble || answer.ID == "" {
+	if r := answer.Refusal; r.Effect != retrypolicy.Trouble || a.slots[answer.ID] == nil || a.slots[answer.ID].failsAlone {
 		return
 	}
 	polls := &a.evidence.polls
@@ -180,9 +203,9 @@ func outage(scope Scope, r Refusal, endsBy Proof) Hold {
 	return h
 }
 
-func (a *Admission) weighVerdict(slot Slot, v Verdict, now time.Time) {
+func (a *Admission) weighVerdict(slot *heldSlot, v Verdict, now time.Time) {
 	if v.Failure != nil {
-		a.weighRejection(slot.Line, *v.Failure, true, slot.Since, now)
+		a.weighRejection(slot, *v.Failure, true, now)
 	} else if v.Completed {
 		delete(a.evidence.codes, codeRunKey{slot.Line.Scope(OneBatch), true})
 		a.liftWhere(func(h *Hold) bool {
@@ -191,18 +214,42 @@ func (a *Admission) weighVerdict(slot Slot, v Verdict, now time.Time) {
 	}
 }
 
-// weighRejection counts a refused input or a failed job.
-func (a *Admission) weighRejection(l Line, cause Cause, job bool, sentAt, now time.Time) {
-	count := func(scope Scope) int {
-		key := codeRunKey{scope, job}
-		r := a.evidence.codes[key]
-		if r.code != cause.Code {
-			r = codeRun{code: cause.Code}
-		}
-		r.count++
-		a.evidence.codes[key] = r
-		return r.count
+// inARow adds a refusal or a failed job to a scope's run, and returns the most of them that were granted
+// in a row. Failures come back sooner than successes, so a request whose outcome is still open breaks a row.
+func (a *Admission) inARow(scope Scope, slot *heldSlot, code string, job bool) (most int) {
+	const remembered = 10 * rejectedRun
+	key := codeRunKey{scope, job}
+	r := a.evidence.codes[key]
+	if r.code != code {
+		r = codeRun{code: code}
 	}
+	r.orders = append(r.orders[max(0, len(r.orders)-remembered):], slot.order)
+	if a.evidence.codes[key] = r; len(r.orders) < unknownModelRun {
+		return len(r.orders)
+	}
+	failed := map[int64]bool{}
+	for _, other := range a.slots {
+		if scope.Covers(other.Line) && (job || !other.Accepted) {
+			failed[other.order] = false
+		}
+	}
+	for _, order := range r.orders {
+		failed[order] = true
+	}
+	row := 0
+	for _, order := range slices.Sorted(maps.Keys(failed)) {
+		if row++; !failed[order] {
+			row = 0
+		}
+		most = max(most, row)
+	}
+	return most
+}
+
+// weighRejection counts a refused input or a failed job.
+func (a *Admission) weighRejection(slot *heldSlot, cause Cause, job bool, now time.Time) {
+	l, sentAt := slot.Line, slot.Since
+	count := func(scope Scope) int { return a.inARow(scope, slot, cause.Code, job) }
 	h := Hold{Reason: Rejected, Scope: l.Scope(OneBatch), Cause: cause}
 	if job {
 		h.EndsBy = CompletedJob

@@ -1,12 +1,10 @@
 package admission
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/request"
 )
 
 // A Reason is why work is held.
@@ -26,12 +24,15 @@ func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejecte
 
 const (
 	// A failed trial in an outage costs nothing, so the gaps between them stay short. These are seconds.
-	firstOutageGap, outageGrowth, maxOutageGap = 2, 2, 30
+	// The longest is odd, so that it does not fall in step with a fault that comes and goes.
+	firstOutageGap, outageGrowth, maxOutageGap = 2, 2, 13
 	// Any other failed trial archives its request, so these soon become rare.
 	firstGap, gapGrowth, maxGap = 4, 3, 600
 	// idleHoldLife ends a hold that no request has come to try.
 	idleHoldLife = 15 * time.Minute
-	// hopelessFor is how long a Hopeless finding stops trials.
+	// maxHolds keeps the state small. Past it, further models and batches are not held for their refusals.
+	maxHolds = 200
+	// hopelessFor is how long trials stop after a probe has shown that none could succeed.
 	hopelessFor = 10 * time.Second
 	// trialChoices is how many lines of each rota are considered for a trial.
 	trialChoices = 16
@@ -43,6 +44,8 @@ type Hold struct {
 	Scope  Scope     `json:"scope"`
 	Cause  Cause     `json:"cause"`
 	Since  time.Time `json:"since"`
+	// SeenAt is when a failure last confirmed it.
+	SeenAt time.Time `json:"seen_at"`
 	// Replica names the worker that met a dead key.
 	Replica string `json:"replica,omitzero"`
 	// TrialAt is when the next trial may go, and Gap the seconds that led up to it.
@@ -104,13 +107,16 @@ func (a *Admission) heldScopes() map[Scope]bool {
 // open starts a hold because of a call that was made at sentAt, unless the same hold is in force.
 func (a *Admission) open(h Hold, sentAt, now time.Time) {
 	if same := a.findHold(h.Reason, h.Scope); same != nil {
-		same.NeedUSD, same.HaveUSD = h.NeedUSD, h.HaveUSD
+		same.NeedUSD, same.HaveUSD, same.SeenAt = h.NeedUSD, h.HaveUSD, now
 		return
 	}
 	if !sentAt.After(a.LiftedAt[h.Reason]) {
 		return // the call is older than the fix
 	}
-	h.Since, h.Gap = now, firstGap
+	if len(a.Holds) >= maxHolds && h.Reason == Rejected {
+		return
+	}
+	h.Since, h.SeenAt, h.Gap = now, now, firstGap
 	if h.CheapTrials {
 		h.Gap = firstOutageGap
 	}
@@ -163,134 +169,27 @@ func (a *Admission) liftWhere(proved func(*Hold) bool, now time.Time) {
 	}
 }
 
-func (h *Hold) trialDue(now time.Time) bool {
-	return !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
-}
-
-// nextTrial returns a line whose holds all allow a trial now, or nil. The trials take
-// turns over the lines: those that have waited longest for one go first, and among them high priority.
-func (a *Admission) nextTrial(now time.Time) (best *waitingLine) {
-	if !slices.ContainsFunc(a.Holds, func(h *Hold) bool { return h.Scope.Level != OneKey && h.trialDue(now) }) {
-		return nil
-	}
-	consider := func(line *waitingLine) {
-		if line != nil && a.allowsTrial(line.Line, now) && (best == nil || a.lines.compareForTrial(line, best) < 0) {
-			best = line
-		}
-	}
-	for name, rota := range a.lines.rotas {
-		seen := 0
-		for line := range inTurn(rota) {
-			if consider(line); seen == trialChoices {
-				break
-			}
-			seen++
-		}
-		for _, h := range a.Holds { // a held batch may stand anywhere in its rota
-			if name.Batch = h.Scope.Batch; h.Scope.Level == OneBatch && h.trialDue(now) {
-				consider(a.lines.byName[name])
-			}
-		}
-	}
-	if best != nil {
-		a.countTrial(best, now)
-	}
-	return best
-}
-
-func (a *Admission) allowsTrial(l Line, now time.Time) (allowed bool) {
-	for _, h := range a.Holds {
-		if h.Scope.Covers(l) {
-			if !h.trialDue(now) {
-				return false
-			}
-			allowed = true
-		}
-	}
-	return allowed && a.sendable(l)
-}
-
-func (ls *lines) compareForTrial(a, b *waitingLine) int {
-	urgency := func(l *waitingLine) int { return slices.Index(request.Priorities(), l.Priority) }
-	return cmp.Or(ls.tried[a.Line].Compare(ls.tried[b.Line]), cmp.Compare(urgency(a), urgency(b)), cmp.Compare(a.turn, b.turn))
-}
-
-func (a *Admission) countTrial(line *waitingLine, now time.Time) {
-	a.lines.tried[line.Line] = now
-	for _, h := range a.Holds {
-		if !h.Scope.Covers(line.Line) {
-			continue
-		}
-		if h.CheapTrials {
-			h.Gap = min(h.Gap*outageGrowth, maxOutageGap)
-		} else {
-			h.Gap = min(h.Gap*gapGrowth, maxGap)
-		}
-		h.TrialAt = now.Add(seconds(h.Gap))
-	}
-}
-
-// A Probe is what a read, which costs nothing, has shown about the cause of a hold.
-type Probe struct {
-	Reason  Reason  `json:"reason"`
-	Scope   Scope   `json:"scope"`
-	Finding Finding `json:"finding"`
-	// At is when the read began.
-	At time.Time `json:"at"`
-}
-
-// A Finding is the result of a Probe.
-type Finding string
-
-// The findings.
-const (
-	Unclear  Finding = "unclear"
-	Fixed    Finding = "fixed"
-	Short    Finding = "short"    // not fixed, but a cheaper request might succeed
-	Hopeless Finding = "hopeless" // no request can succeed, so none is tried
-)
-
-// JudgeBalance says what a balance in dollars means for a hold for funds.
-func (h *Hold) JudgeBalance(usd float64) Finding {
-	switch {
-	case usd == 0:
-		return Hopeless
-	case usd >= h.NeedUSD && usd > h.HaveUSD:
-		return Fixed
-	}
-	return Short
-}
-
-func (a *Admission) probed(p Probe, now time.Time) {
-	h := a.findHold(p.Reason, p.Scope)
-	// A key may be able to read and yet not to submit. So a good read ends a hold
-	// only if an earlier read failed, or if no request has come to make a trial.
-	const trialWait = 2 * time.Second
-	switch {
-	case h == nil || p.At.Before(h.Since):
-	case p.Finding == Hopeless:
-		h.SeenBroken, h.HopelessUntil = true, now.Add(hopelessFor)
-	case p.Finding == Short:
-		h.SeenBroken, h.HopelessUntil = true, time.Time{}
-	case p.Finding == Fixed && h.SeenBroken:
-		a.lift(h, true, now)
-	case h.Reason == Key && h.trialDue(now): // a grant cannot choose its replica, so the trial is to let them work again
-		a.lift(h, false, now)
-	case p.Finding == Fixed && h.trialDue(now.Add(-trialWait)):
-		a.lift(h, true, now)
-	}
-}
-
 // liftUnneededHolds ends the holds that nothing has waited behind for long, and those on keys that no replica has any more.
 func (a *Admission) liftUnneededHolds(now time.Time) {
 	for _, h := range slices.Clone(a.Holds) {
 		keyGone := h.Scope.Level == OneKey && len(a.fleet.Replicas) > 0 && now.Sub(h.Since) > 2*time.Second &&
 			!slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return r.KeyMark == h.Scope.KeyMark })
-		if keyGone || (h.trialDue(now) && now.Sub(h.TrialAt) > idleHoldLife) {
+		idle := h.trialDue(now) && now.Sub(later(h.TrialAt, h.SeenAt)) > idleHoldLife
+		if keyGone || (idle && !a.waitsBehind(h)) {
 			a.lift(h, true, now)
 		}
 	}
 	if len(a.Holds) == 0 {
 		clear(a.lines.tried)
 	}
+}
+
+// waitsBehind reports whether a request stands in a line that the hold covers.
+func (a *Admission) waitsBehind(h *Hold) bool {
+	for name := range a.lines.rotas {
+		if name.Batch = h.Scope.Batch; h.Scope.Covers(name) && (h.Scope.Level != OneBatch || a.lines.byName[name] != nil) {
+			return true
+		}
+	}
+	return false
 }

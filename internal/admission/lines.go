@@ -100,6 +100,6 @@ func (ls *lines) fairest(p request.Priority, u *usage, modelAllowed, lineAllowed
 
 func (u *usage) compare(a, b *waitingLine) int {
 	// Sums of floats differ in their last bits by the order of adding, which must not decide.
-	by := func(x, y Line) int { return cmp.Compare(int(u.share[x]*1e6+0.5), int(u.share[y]*1e6+0.5)) }
-	return cmp.Or(by(callerOf(a.Line), callerOf(b.Line)), by(batchOf(a.Line), batchOf(b.Line)), by(a.Line, b.Line), cmp.Compare(a.turn, b.turn))
+	by := func(x, y group) int { return cmp.Compare(int(u.share[x]*1e6+0.5), int(u.share[y]*1e6+0.5)) }
+	return cmp.Or(by(callerOf(a.Line), callerOf(b.Line)), by(batchOf(a.Line), batchOf(b.Line)), by(lineOf(a.Line), lineOf(b.Line)), cmp.Compare(a.turn, b.turn))
 }

@@ -11,8 +11,10 @@ import (
 const (
 	// maxSending bounds the grants that each replica may have unanswered.
 	maxSending = 256
-	// lowsTurn gives low priority one grant in this many while default waits too.
-	lowsTurn = 5
+	// While both wait, default priority gets defaultPerLow grants for each of low, and at least as many times its slots.
+	defaultPerLow = 4
+	// highModelShare, times the running slots, bounds one model's high jobs, in case they turn out to sit.
+	highModelShare = 2
 	// spareLoad lets the load pass the running slots by a little, which matters on a small plan.
 	spareLoad = 0.4
 	// highsShare of the jobs that Sume accepts is left to high priority.
@@ -39,9 +41,12 @@ type Grant struct {
 func (a *Admission) Release(now time.Time) (grants []Grant) {
 	u, held := a.measure(now), a.heldScopes()
 	a.Reserved, a.Limit = a.reserve(now), ""
-	for u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
-		line := a.nextTrial(now)
-		if line == nil {
+	for trials := true; u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now); {
+		var line *waitingLine
+		if trials {
+			line = a.takeTrial(now)
+		}
+		if trials = line != nil; !trials {
 			line = a.nextInTurn(u, held, now)
 		}
 		if line == nil {
@@ -49,7 +54,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		}
 		incident := a.incidentCovering(Outage, line.Line)
 		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: incident != nil || a.evidence.failing(line.Line)})
-		u.add(line.Line, a.pace(line.Line), false)
+		u.add(line.Line, a.pace(line.Line), 1, 0)
 		u.sending++
 		a.lines.take(line)
 		a.Writes.Spend(now)
@@ -78,7 +83,7 @@ func (a *Admission) NextAt(now time.Time) time.Time {
 	return a.Writes.NextAt(now, false)
 }
 
-// mayGrant checks the limits that bind even high priority and trials.
+// mayGrant checks the limits that bind even high priority and trials. Like the other checks, it notes in Limit what it ran into.
 func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 	switch {
 	case now.Before(a.Plan.FullUntil) || !a.hasRoom(u, request.High):
@@ -102,7 +107,7 @@ func (a *Admission) nextInTurn(u *usage, held map[Scope]bool, now time.Time) *wa
 		return line
 	}
 	first, second := request.Default, request.Low
-	if a.Turn%lowsTurn == lowsTurn-1 {
+	if a.SinceLow >= defaultPerLow && defaultPerLow*u.share[priorityOf(request.Low)] <= u.share[priorityOf(request.Default)] {
 		first, second = second, first
 	}
 	line := fairest(first)
@@ -117,7 +122,9 @@ func (a *Admission) nextInTurn(u *usage, held map[Scope]bool, now time.Time) *wa
 	case a.Writes.NextAt(now, false).After(now):
 		a.Limit = LimitWrites
 	default:
-		a.Turn++
+		if a.SinceLow++; line.Priority == request.Low {
+			a.SinceLow = 0
+		}
 		return line
 	}
 	return nil
@@ -166,7 +173,8 @@ func (a *Admission) modelFits(l Line, u *usage) bool {
 	running := a.Plan.running()
 	inReserve := a.Reserved > 0 && l.Priority != request.High && a.pace(l).long() &&
 		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.Reserved))
-	crowdsOut := u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running
+	crowdsOut := (u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running) ||
+		(l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running)
 	if inReserve || crowdsOut {
 		a.Limit = LimitSlots
 	}

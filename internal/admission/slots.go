@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/sumeq/sumeq/request"
@@ -10,11 +9,6 @@ import (
 const (
 	// sitPatience is how long a job may stay queued beside free slots before it counts as sitting.
 	sitPatience = 3 * time.Second
-	// A job is overdue after overdueFactor times its model's usual time, and no sooner than leastOverdue.
-	overdueFactor = 10
-	leastOverdue  = 2 * time.Minute
-	// unknownOverdue applies to a model that has had no verdict yet.
-	unknownOverdue = 30 * time.Minute
 )
 
 // A Slot is a request that has, or may be getting, an unfinished job.
@@ -33,12 +27,17 @@ type Slot struct {
 // A heldSlot is a Slot with what this dispatcher has noticed about it.
 type heldSlot struct {
 	Slot
+	// order is its place among the grants.
+	order int64
 	// heldAtGrant and loadAtGrant describe the fleet just after the grant.
 	heldAtGrant int
 	loadAtGrant float64
 	// sitting means that the job was still queued while Sume had free slots.
 	sitting bool
-	judged  bool
+	// failsAlone means that its polls went on failing while other calls succeeded, so they show no outage.
+	failsAlone bool
+	// judged means that its verdict has come, and reported that a person was told that it is overdue.
+	judged, reported bool
 }
 
 func (a *Admission) changeSlot(c SlotChange, now time.Time) {
@@ -48,7 +47,8 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	}
 	slot := a.slots[c.ID]
 	if slot == nil {
-		slot = &heldSlot{heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
+		a.grants++
+		slot = &heldSlot{order: a.grants, heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
 		a.slots[c.ID] = slot
 		a.noteUrgent(c.ID, *c.Slot, a.pace(c.Slot.Line).Run)
 	}
@@ -56,7 +56,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		(now.Sub(c.Slot.Since) < time.Second || a.pace(c.Slot.Line).long()) {
 		a.guessFromStart()
 	}
-	slot.Slot = *c.Slot
+	slot.Slot, slot.failsAlone = *c.Slot, slot.failsAlone && c.Slot.Unreadable
 	if slot.Started || slot.QueuedAt.IsZero() {
 		return
 	}
@@ -89,51 +89,66 @@ type usage struct {
 	long int
 	// load is the sum of the weights: how many running slots the held ones are expected to fill.
 	load float64
-	// share is the sum of the weights of each caller, batch and line, by priority.
-	share map[Line]float64
+	// share is the sum of the weights in each group of lines, stuck jobs included.
+	share map[group]float64
 	// stuck has the models that have a stuck job.
 	stuck map[string]bool
 }
 
-// callerOf and batchOf are the keys of a line's caller and batch in a usage's shares.
-func callerOf(l Line) Line { return Line{Priority: l.Priority, Caller: l.Caller} }
-func batchOf(l Line) Line {
-	return Line{Priority: l.Priority, Caller: l.Caller, Batch: l.Batch, Model: "any"}
+// A group is the lines of one priority that agree on one thing.
+type group struct {
+	agreeOn string
+	line    Line
 }
 
-func (u *usage) add(l Line, p *Pace, stuck bool) {
-	u.all++
-	u.counted++
-	for _, key := range [...]Line{callerOf(l), batchOf(l), l} {
-		u.share[key] += p.weight()
+func priorityOf(p request.Priority) group { return group{"priority", Line{Priority: p}} }
+func callerOf(l Line) group               { return group{"caller", Line{Priority: l.Priority, Caller: l.Caller}} }
+func modelOf(l Line) group {
+	return group{"model", Line{Priority: l.Priority, Kind: l.Kind, Model: l.Model}}
+}
+func batchOf(l Line) group {
+	return group{"batch", Line{Priority: l.Priority, Caller: l.Caller, Batch: l.Batch}}
+}
+func lineOf(l Line) group { return group{"everything", l} }
+
+// add counts n slots of a line, of which some are stuck.
+func (u *usage) add(l Line, p *Pace, n, stuck int) {
+	u.all, u.counted, u.load = u.all+n, u.counted+n, u.load+float64(n-stuck)*p.weight()
+	for _, key := range [...]group{priorityOf(l.Priority), callerOf(l), modelOf(l), batchOf(l), lineOf(l)} {
+		u.share[key] += float64(n) * p.weight()
 	}
-	if stuck {
+	if stuck > 0 {
 		u.stuck[l.modelName()] = true
-		return
 	}
-	u.load += p.weight()
 	if p.long() && l.Priority != request.High {
-		u.long++
+		u.long += n - stuck
 	}
 }
 
 // measure sums up the slots, and notes whether Sume has running slots to spare.
 func (a *Admission) measure(now time.Time) *usage {
-	u := &usage{share: map[Line]float64{}, stuck: map[string]bool{}}
+	u := &usage{share: map[group]float64{}, stuck: map[string]bool{}}
 	started := a.Plan.Others
 	a.countRunningJobs(now)
+	byLine := map[Line]struct{ all, stuck int }{}
 	for _, slot := range a.slots {
 		if slot.Unreadable {
 			u.all++
 			continue
 		}
-		p := a.pace(slot.Line)
-		u.add(slot.Line, p, slot.stuck(p))
+		count := byLine[slot.Line]
+		if count.all++; slot.sitting && slot.stuck(a.pace(slot.Line)) {
+			count.stuck++
+		}
+		byLine[slot.Line] = count
 		if !slot.Accepted {
 			u.sending++
 		} else if slot.Started {
 			started++
 		}
+	}
+	for l, count := range byLine {
+		u.add(l, a.pace(l), count.all, count.stuck)
 	}
 	if a.Plan.Running == 0 || started >= 0.95*a.Plan.running() {
 		a.freeSince = time.Time{}
@@ -141,36 +156,4 @@ func (a *Admission) measure(now time.Time) *usage {
 		a.freeSince = now
 	}
 	return u
-}
-
-func (a *Admission) noticeOverdueJobs(now time.Time) {
-	var oldest string
-	for id, slot := range a.slots {
-		patience := unknownOverdue
-		if p := a.pace(slot.Line); p.Jobs > 0 {
-			patience = max(leastOverdue, seconds(overdueFactor*(p.Run+p.Delay)))
-		}
-		// A job that waits its turn in Sume's queue is late through no fault of its own.
-		suspect := slot.Started || slot.Unreadable || slot.sitting
-		if suspect && now.Sub(later(slot.Since, slot.lastTurnWait())) > patience && (oldest == "" || slot.Since.Before(a.slots[oldest].Since)) {
-			oldest = id
-		}
-	}
-	if oldest == "" || a.incidentCovering(Outage, a.slots[oldest].Line) != nil {
-		return
-	}
-	slot := a.slots[oldest]
-	a.notice(Notice{
-		Summary: fmt.Sprintf("the job of request %q has not ended after %s, far longer than is usual for %s",
-			oldest, now.Sub(slot.Since).Round(time.Second), slot.Line.modelName()),
-		Cause: Cause{Code: "job_overdue", Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one."},
-	}, now)
-}
-
-// lastTurnWait is when the job was last seen waiting behind other jobs.
-func (s *heldSlot) lastTurnWait() time.Time {
-	if s.sitting {
-		return time.Time{}
-	}
-	return s.QueuedAt
 }

@@ -4,6 +4,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -67,7 +68,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			err = nil
 		}
 		if failures.IsNews(err) && ctx.Err() == nil {
-			d.Log.Warn().Err(err).Msg("cannot dispatch; nothing is sent until Redis allows it")
+			d.Log.Warn().Err(err).Msg("cannot dispatch; nothing is sent meanwhile")
 		}
 		if !repeat.Sleep(ctx, electionGap) {
 			return
@@ -88,6 +89,10 @@ type term struct {
 }
 
 func (d *Dispatcher) lead(ctx context.Context, token string) error {
+	// Two schedulers would each think that all of Sume's limits were theirs.
+	if alive, err := d.Store.Format1WorkerAlive(ctx); alive || err != nil {
+		return cmp.Or(err, errors.New("a worker of an earlier release is still running: stop it"))
+	}
 	lead, err := d.Store.TakeLead(ctx, d.Name, token)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ const (
 )
 
 // A walk finds the waiting tasks that someone has deleted or archived with a stock asynqmon or the
-// asynq CLI. Such a request is never sent in any case, since its task is checked before its grant.
+// asynq CLI. That is for the records' sake: each task is also checked just before its grant.
 type walk struct {
 	cursor string
 	// missing counts the looks in a row at which tasks were missing.
@@ -51,7 +51,7 @@ func (t *term) walkOn(ctx context.Context, p request.Priority, w *walk) error {
 		n = fastWalk
 	}
 	entries, next, err := t.Store.Queued(ctx, p, w.cursor, n)
-	if err != nil || t.Replica.RedisFull() {
+	if err != nil {
 		return err
 	}
 	sightings, err := t.look(ctx, entries)

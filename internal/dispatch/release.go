@@ -108,7 +108,7 @@ func (t *term) grantSends(ctx context.Context, grants []admission.Grant, now tim
 		return nil
 	}
 	chosen, free, err := t.choose(ctx, grants)
-	if err == nil && !t.Replica.RedisFull() {
+	if err == nil {
 		chosen, err = t.withTaskInGroup(ctx, chosen)
 	}
 	if err != nil {
@@ -175,7 +175,7 @@ func (t *term) withTaskInGroup(ctx context.Context, entries []*store.Entry) ([]*
 	states := make([]queue.State, len(entries))
 	err := errors.Join(queue.Each(len(entries), func(i int) (err error) {
 		if states[i] = queue.Grouped; !listed[entries[i].TaskID] {
-			states[i], err = t.Store.TaskState(ctx, entries[i])
+			states[i], err = t.taskState(ctx, entries[i])
 		}
 		return err
 	})...)

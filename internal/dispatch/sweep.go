@@ -144,17 +144,23 @@ func (t *term) readable(ctx context.Context, ids []string, after *store.Writes) 
 
 // look reads the states of requests' tasks.
 func (t *term) look(ctx context.Context, entries []*store.Entry) ([]sighting, error) {
-	sightings, full := make([]sighting, len(entries)), t.Replica.RedisFull()
+	sightings := make([]sighting, len(entries))
 	return sightings, errors.Join(queue.Each(len(entries), func(i int) (err error) {
-		s := &sightings[i]
-		switch s.Entry = entries[i]; {
-		case !full:
-			s.task, err = t.Store.TaskState(ctx, s.Entry)
-		case s.Step == lifecycle.Send: // a full Redis takes no tasks, and the steps run without them
-			s.task = queue.Grouped
-		default:
-			s.task = queue.Pending
-		}
+		sightings[i].Entry = entries[i]
+		sightings[i].task, err = t.taskState(ctx, entries[i])
 		return err
 	})...)
+}
+
+// taskState reads the state of a request's task. While Redis is full asynq moves no
+// task and the steps run without it, so then only what an operator did to the task counts.
+func (t *term) taskState(ctx context.Context, e *store.Entry) (queue.State, error) {
+	state, err := t.Store.TaskState(ctx, e)
+	switch ignored := state == queue.Unadded || (t.Replica.RedisFull() && state != queue.Missing && state != queue.Archived); {
+	case ignored && e.Step == lifecycle.Send:
+		return queue.Grouped, err
+	case ignored:
+		return queue.Pending, err
+	}
+	return state, err
 }

@@ -113,6 +113,8 @@ const (
 	Archived  State = "archived"
 	Completed State = "completed"
 	Missing   State = "missing"
+	// Unadded means that the task waits in the outbox, because Redis is too full to take it.
+	Unadded State = "unadded"
 	// Unreadable means that the task cannot be decoded, or that its queue is not registered.
 	Unreadable State = "unreadable"
 )

@@ -23,6 +23,8 @@ type Result struct {
 	Jobs []Job
 	// Refusals are the times of the sends that Sume refused.
 	Refusals []time.Duration
+	// PastLimit counts those among them that were for the plan or the rate limit. Only a virtual run sets it.
+	PastLimit int
 	// WindowsFrom is when the first window of Sume's write budget began. It may be before the start.
 	WindowsFrom time.Duration
 }

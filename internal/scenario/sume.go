@@ -33,6 +33,9 @@ func (s *virtualSume) submit(id string) (reply sumeclient.Reply) {
 	refuse := func(status int, code string, wait sumeclient.Number) {
 		reply.Status, reply.Refusal = status, &sumeclient.Refusal{Status: status, Code: code, HeaderWait: wait}
 		s.Refusals = append(s.Refusals, s.elapsed)
+		if status == 429 {
+			s.PastLimit++
+		}
 	}
 	allowed, rate := s.takeWrite()
 	switch fault := s.FaultFor(id, s.elapsed); {

@@ -201,7 +201,12 @@ func (v *Virtual) send(r *virtualRequest) {
 		v.joinLine(r)
 		return
 	}
-	v.change(r, func() { r.Claim("", true) })
+	grantedAt := r.GrantedAt
+	if v.change(r, func() { r.Claim("", true) }); !r.Sending() {
+		v.tell(admission.Event{UnusedGrant: grantedAt})
+		v.next(r)
+		return
+	}
 	sentAt, reply := v.now(), v.sume.submit(r.ID)
 	v.after(v.Sume.SubmitTime+time.Millisecond, func() {
 		wait := r.WaitAfter(reply)
@@ -224,6 +229,11 @@ func (v *Virtual) next(r *virtualRequest) {
 		v.after(wait+v.lag(), func() { v.joinLine(r) })
 	case lifecycle.Poll:
 		v.after(wait+v.lag()/2, func() { v.poll(r) })
+	case lifecycle.LookUp, lifecycle.LookBeforeResend: // no refusal here leaves a job to find
+		v.after(wait+v.lag(), func() {
+			v.change(r, func() { r.LookedUp(lifecycle.Lookup{Began: v.now()}) })
+			v.next(r)
+		})
 	default:
 	}
 }

@@ -7,7 +7,7 @@
 --          the dispatcher that must be leading ('' for any), and then the commands
 -- Returns  {} after a change, else {v, doc, rev, busy, the body's size, the body if it is small}
 
-local SMALL_INPUT = 2048
+local SMALL_INPUT, PACKED = 2048, 1 -- as in encoding.go
 
 -- The key of a record whose id looks the same, if there is one.
 local function lookAlike()
@@ -19,18 +19,24 @@ local function lookAlike()
 end
 
 local key = KEYS[1]
-local rev = redis.call('HGET', key, 'rev')
+local rev, busy = unpack(redis.call('HMGET', key, 'rev', 'busy'))
 local other = not rev and KEYS[2] and lookAlike()
 if other then
   key = other
-  rev = redis.call('HGET', key, 'rev')
+  rev, busy = unpack(redis.call('HMGET', key, 'rev', 'busy'))
 end
-rev = rev or ''
+-- A worker of format 1 takes a record by setting busy, and leaves rev as it is.
+rev = (rev or '') .. (busy or '')
 -- The client sends a script again when its reply is lost.
 if rev == ARGV[2] then return {} end
 
 if rev ~= ARGV[1] then
-  local v, doc, busy = unpack(redis.call('HMGET', key, 'v', 'doc', 'busy'))
+  local v, doc = unpack(redis.call('HMGET', key, 'v', 'doc'))
+  for i = 1, doc and doc:byte() == PACKED and 1000 or 0 do
+    local piece = redis.call('HGET', key, tostring(i))
+    if not piece then break end
+    doc = doc .. piece
+  end
   local size = redis.call('HSTRLEN', key, 'body')
   local body = size > 0 and size <= SMALL_INPUT and redis.call('HGET', key, 'body')
   return {v or '', doc or '', rev, busy or '', tostring(size), body or ''}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -19,6 +20,7 @@ import (
 // A record is a hash. Its field v is the format, and rev changes with every write. doc is the
 // Entry's JSON, followed by a newline and the input if that is small; a larger input is the field
 // body. Once a request has no next step, its doc is compressed with DEFLATE and starts with packedMark.
+// A short one is then cut into pieces, of which all but the first are the fields 1, 2 and so on.
 
 // Format is the version of the stored records and task payloads.
 const Format = 2
@@ -30,9 +32,11 @@ var (
 )
 
 const (
-	// smallInputBytes is also in commit.lua.
+	// These two are also in commit.lua.
 	smallInputBytes = 2048
 	packedMark      = 1
+	// Redis stores a hash whose values have at most pieceBytes as one block, which saves a seventh of an ended request's memory.
+	pieceBytes, maxPieces = 64, 16
 )
 
 // dictionary primes the compression with what most records say. It is part of the format, and can never change.
@@ -53,6 +57,23 @@ var (
 	}}
 	decompressors = sync.Pool{New: func() any { return flate.NewReaderDict(nil, dictionary) }}
 )
+
+// docFields returns the names and values of the fields that hold the entry's doc.
+func (e *Entry) docFields() []string {
+	doc := e.encode()
+	if doc[0] != packedMark || e.hasBody() || len(doc) > pieceBytes*maxPieces {
+		return []string{"doc", string(doc)}
+	}
+	var fields []string
+	for piece := range slices.Chunk(doc, pieceBytes) {
+		fields = append(fields, strconv.Itoa(len(fields)/2), string(piece))
+	}
+	fields[0] = "doc"
+	return fields
+}
+
+// hasBody reports whether the input is stored apart from the doc.
+func (e *Entry) hasBody() bool { return e.inputBytes > smallInputBytes }
 
 func (e *Entry) encode() []byte {
 	stored := *e

@@ -66,12 +66,7 @@ func (e *Entry) decodeFormat1(s stored) error {
 
 // leaveFormat1 deletes what only format 1 kept for a record.
 func (w *Writes) leaveFormat1(before *Entry) {
-	key := recordKey(before.ID)
-	if before.inputBytes <= smallInputBytes {
-		w.Add("DEL", key) // a new hash is smaller than one that has lost fields
-	} else {
-		w.Add("HDEL", key, "task", "scope", "busy")
-	}
+	w.Add("HDEL", recordKey(before.ID), "task", "scope", "busy")
 	w.Add("SREM", format1Slots, before.ID)
 	if before.Step != lifecycle.None {
 		w.Add("ZREM", "sumeq:due:"+before.TaskQueue, before.TaskID)

@@ -12,10 +12,11 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 )
 
-// Format 1 kept its holds, its write budget and its unsent alerts under these keys.
+// Format 1 kept its holds, its write budget, its unsent alerts and the time of its last sweep under these keys.
 const (
 	format1Holds  = "sumeq:gate:holds"
 	format1Writes = "sumeq:gate:writes"
+	format1Swept  = "sumeq:swept"
 	format1Pages  = "sumeq:gate:pages"
 )
 
@@ -44,6 +45,16 @@ func (old format1Hold) convert(keyMark string) admission.Hold {
 		h.Scope = admission.Scope{Level: admission.OneKind, Kind: kind}
 	}
 	return h
+}
+
+// Format1WorkerAlive reports whether a worker of format 1 has been heard from in the last few seconds.
+func (s *Store) Format1WorkerAlive(ctx context.Context) (bool, error) {
+	pipe := s.rdb.Pipeline()
+	heard, now := pipe.HGet(ctx, format1Swept, "at"), pipe.Time(ctx)
+	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+		return false, Unavailable(err)
+	}
+	return now.Val().Sub(time.UnixMilli(integer(heard.Val()))).Abs() < 5*time.Second, nil
 }
 
 // Format1Gate is what format 1's scheduler had learned.
@@ -91,7 +102,7 @@ func (s *Store) ReadFormat1Gate(ctx context.Context, keyMark string) (g Format1G
 	if json.Unmarshal([]byte(budget.Val()), &old) == nil && old.Paused > 0 {
 		g.PausedUntil = time.UnixMilli(int64(old.Paused))
 	}
-	g.Forget.Add("DEL", format1Holds, format1Writes, format1Writes+":log", format1Pages, "sumeq:gate:parked", "sumeq:claims", "sumeq:swept")
+	g.Forget.Add("DEL", format1Holds, format1Writes, format1Writes+":log", format1Pages, "sumeq:gate:parked", "sumeq:claims", format1Swept)
 	for _, scope := range parked.Val() {
 		g.Forget.Add("DEL", "sumeq:gate:parked:"+scope)
 	}

@@ -158,7 +158,7 @@ func (e *Entry) checkAt() (at time.Time, watched bool) {
 	if at = e.DueAt(); at.Before(e.Now) {
 		at = e.Now
 	}
-	if waitsForLine := e.Step == lifecycle.Send && !e.Granted() && e.TaskGroup != ""; !waitsForLine {
+	if waitsForLine := e.Step == lifecycle.Send && !e.Granted(); !waitsForLine {
 		at = at.Add(lateAfter)
 	}
 	return at, e.Step != lifecycle.None && !e.InLine

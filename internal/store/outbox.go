@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -151,7 +152,9 @@ func (s *Store) TaskState(ctx context.Context, e *Entry) (queue.State, error) {
 	if c, ok := decodeChore(text); ok {
 		err = s.doChores(ctx, []chore{c})
 	}
-	if err != nil && !errors.Is(err, redis.Nil) {
+	if err != nil && strings.Contains(err.Error(), "OOM") { // asynq keeps only the text of Redis's error
+		return queue.Unadded, nil
+	} else if err != nil && !errors.Is(err, redis.Nil) {
 		return "", Unavailable(err)
 	}
 	state, err = s.Tasks.State(e.TaskQueue, e.TaskID)

@@ -71,8 +71,12 @@ func (s *Store) commit(before, after *Entry, largeInput []byte, leader string) c
 	if after.inputBytes == 0 {
 		largeInput = nil
 	}
+	ranFromLine := after.fate == taskInHandler && before.TaskGroup != ""
 	after.rev, after.format1, after.fate = newRev(), false, taskAsNeeded
 	w := diff(before, after, largeInput)
+	if ranFromLine { // its writer may have died before crossing it off, and it must not be added again
+		w.Add("HDEL", outboxKey, addField(before.TaskID))
+	}
 	w.addChores(c.chores, s.Now())
 	c.args = append([]any{before.rev, after.rev, leader}, w...)
 	return c

@@ -34,14 +34,20 @@ func (e *Entry) InHandler() { e.fate = taskInHandler }
 // ReplaceTask gives the record a new task, if it needs one, and takes it from any worker that has it.
 func (e *Entry) ReplaceTask() { e.fate = taskReplaced }
 
-// ParkWithTask parks a request whose task an operator has archived. The task stays where it is.
+// ParkWithTask parks a request whose task an operator has archived. The task stays where
+// it is, unless the dispatcher may be about to run it, which would look like a redrive.
 func (e *Entry) ParkWithTask() error {
+	released := e.Granted()
 	if err := e.Park(); err != nil {
 		return err
 	}
-	e.TaskArchived = e.NeedsPerson()
+	e.TaskArchived = e.NeedsPerson() && !released
 	return nil
 }
+
+// runAtGrace is how long after its run_at a task is scheduled. The dispatcher moves it to its line on
+// time. If asynq ran a great many such tasks at once, the granted ones would wait behind them.
+const runAtGrace = 30 * time.Second
 
 // A placement is where a record's task belongs. The zero value is nowhere.
 type placement struct {
@@ -58,8 +64,8 @@ func (e *Entry) placement() placement {
 		return placement{}
 	case e.Step != lifecycle.Send:
 		return placement{queue: queue.Poll, at: e.DueAt()}
-	case e.RunAt.After(e.Now): // asynq would round the time down
-		return placement{queue: queue.Submit(e.Priority), at: e.RunAt.Add(time.Second - 1).Truncate(time.Second)}
+	case e.RunAt.After(e.Now):
+		return placement{queue: queue.Submit(e.Priority), at: e.RunAt.Add(runAtGrace)}
 	}
 	return placement{queue: queue.Submit(e.Priority), grouped: true}
 }

@@ -70,15 +70,17 @@ func diff(before, after *Entry, largeInput []byte) Writes {
 
 func (w *Writes) record(before, after *Entry, largeInput []byte) {
 	key := recordKey(after.ID)
-	set := []string{"HSET", key, "v", strconv.Itoa(Format), "rev", after.rev, "doc", string(after.encode())}
+	set := append([]string{"HSET", key, "v", strconv.Itoa(Format), "rev", after.rev}, after.docFields()...)
 	if largeInput != nil {
 		set = append(set, "body", string(largeInput))
 	}
+	// A hash that is made anew has no old pieces, and is as small as it can be.
+	keepsBody := before.hasBody() && after.hasBody()
+	if before.ID != "" && !keepsBody && (before.format1 || before.Step == lifecycle.None || after.Step == lifecycle.None) {
+		w.Add("DEL", key)
+	}
 	if before.format1 {
 		w.leaveFormat1(before)
-	}
-	if before.inputBytes > after.inputBytes {
-		w.Add("HDEL", key, "body")
 	}
 	w.Add(set...)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -62,11 +63,10 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
 	}
 }
 
-// backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at
-// has come, or it was stored in format 1. The write that follows returns it to its line.
+// backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at has
+// passed, or it was stored in format 1. The write that follows returns it to its line.
 func backToLine(e *store.Entry) {
-	const clockDifference = 15 * time.Second
-	if e.RunAt.Sub(e.Now) > clockDifference { // only a person runs a task this early
+	if e.RunAt.After(e.Now) { // only a person runs a task early
 		e.RunAt = time.Time{}
 	}
 }
@@ -79,12 +79,15 @@ func (w *Worker) ranAgain(e *store.Entry) outcome {
 	}
 	if !e.TaskArchived {
 		info, err := w.Store.Tasks.GetTaskInfo(e.TaskQueue, e.TaskID)
-		if err != nil || info.LastErr != queue.Archive(e.Problem()).Error() {
+		if err != nil || withoutRemedy(info.LastErr) != withoutRemedy(queue.Archive(e.Problem()).Error()) {
 			return outcome{}
 		}
 	}
 	return outcome{change: func(e *store.Entry) { _ = e.Redrive() }} // one that cannot be redriven is archived again
 }
+
+// withoutRemedy cuts an archived task's error after its arrow, since a remedy's words can change between releases.
+func withoutRemedy(problem string) string { return strings.SplitAfterN(problem, " → ", 2)[0] }
 
 // guarded runs a step so that a panic harms only its own request.
 func (w *Worker) guarded(id string, step func() outcome) (o outcome) {

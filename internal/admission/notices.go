@@ -1,0 +1,128 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// noticeGap is the least time between two notices with one code.
+	noticeGap = time.Hour
+	// stallPatience is how long requests may wait with nothing moving before a person is told.
+	stallPatience = 5 * time.Minute
+	// A job is overdue after overdueFactor times its model's usual time, and no sooner than leastOverdue.
+	overdueFactor = 10
+	leastOverdue  = 2 * time.Minute
+	// unknownOverdue applies to a model that has had no verdict yet.
+	unknownOverdue = 30 * time.Minute
+)
+
+// A Notice tells a person about something that holds no work.
+type Notice struct {
+	// Summary is empty for a request that was archived.
+	Summary string `json:"summary,omitzero"`
+	Cause   Cause  `json:"cause"`
+	// Line is that of the request that it is about, if any.
+	Line Line `json:"line,omitzero"`
+}
+
+func (a *Admission) notice(n Notice, now time.Time) {
+	at, noticed := a.NoticedAt[n.Cause.Code]
+	// Trouble with one request is no news while a person knows of the outage that it met.
+	if (noticed && now.Sub(at) < noticeGap) || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
+		return
+	}
+	a.NoticedAt[n.Cause.Code] = now
+	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary})
+}
+
+// noticeOverdueJobs names the oldest of the jobs that have become overdue.
+func (a *Admission) noticeOverdueJobs(now time.Time) {
+	var oldest string
+	for id, slot := range a.slots {
+		if slot.reported || !slot.overdue(a.pace(slot.Line), now) {
+			continue
+		}
+		if slot.reported = true; oldest == "" || slot.order < a.slots[oldest].order {
+			oldest = id
+		}
+	}
+	if slot := a.slots[oldest]; slot != nil {
+		a.notice(Notice{
+			Summary: fmt.Sprintf("the job of request %q has not ended after %s, far longer than is usual for %s",
+				oldest, now.Sub(slot.Since).Round(time.Second), slot.Line.modelName()),
+			Cause: Cause{Code: "job_overdue", Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one."},
+			Line:  slot.Line,
+		}, now)
+	}
+}
+
+func (s *heldSlot) overdue(p *Pace, now time.Time) bool {
+	patience := unknownOverdue
+	if p.Jobs > 0 {
+		patience = max(leastOverdue, seconds(overdueFactor*(p.run()+p.Delay)))
+	}
+	if s.sitting && !s.Started {
+		return now.Sub(s.Since) > patience
+	}
+	// The time that a job spends waiting behind running ones is not its own.
+	return (s.Started || s.Unreadable) && now.Sub(later(s.Since, s.QueuedAt)) > patience
+}
+
+// noticeUnknownKinds tells of requests that no replica can send, even while other work moves.
+func (a *Admission) noticeUnknownKinds(now time.Time) {
+	unserved := map[string]time.Time{}
+	for l := range a.lines.rotas {
+		known := slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return slices.Contains(r.Kinds, l.Kind) })
+		if !known && !slices.Contains(a.fleet.Paused, l.Priority) {
+			unserved[l.Kind] = cmp.Or(a.unservedSince[l.Kind], now)
+		}
+	}
+	for kind, since := range unserved {
+		if now.Sub(since) > stallPatience && !a.StallAlerted {
+			unserved[kind] = now.Add(24 * time.Hour) // once a day is enough
+			a.notice(Notice{
+				Summary: fmt.Sprintf("requests of the kind %q are waiting, and no running worker has that kind", kind),
+				Cause:   Cause{Code: "unknown_kind", Remedy: "Add the kind to SUMEQ_ROUTES on a worker, or cancel the requests."},
+			}, now)
+		}
+	}
+	a.unservedSince = unserved
+}
+
+func (a *Admission) moved(now time.Time) { a.MovedAt, a.StallAlerted = now, false }
+
+// noticeStall alerts once when requests wait and nothing moves, unless a pause or a hold, which has had its own alert, explains that.
+func (a *Admission) noticeStall(now time.Time) {
+	waits := slices.ContainsFunc(a.fleet.Queued, func(p request.Priority) bool { return !slices.Contains(a.fleet.Paused, p) })
+	if !waits || a.MovedAt.IsZero() {
+		a.moved(now)
+	}
+	if a.StallAlerted || now.Sub(a.MovedAt) < stallPatience {
+		return
+	}
+	line, unheld := a.firstUnheldLine()
+	if len(a.Holds) > 0 && !unheld {
+		return
+	}
+	a.StallAlerted = true
+	a.alerts = append(a.alerts, Alert{
+		Event: Noticed, At: now, Hold: Hold{Cause: Cause{Code: "stalled", Remedy: "Run `sumeqctl status`."}},
+		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s", stallPatience, a.WhyWaiting(line, a.fleet.Replicas, now)),
+	})
+}
+
+// firstUnheldLine returns the longest unserved of the lines that no pause or hold covers.
+func (a *Admission) firstUnheldLine() (first Line, found bool) {
+	var turn int64
+	for l, line := range a.lines.byName {
+		if !slices.Contains(a.fleet.Paused, l.Priority) && a.holdOn(l, a.fleet.Replicas) == nil && (!found || line.turn < turn) {
+			first, turn, found = l, line.turn, true
+		}
+	}
+	return first, found
+}

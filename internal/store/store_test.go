@@ -1,0 +1,136 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+func newStore(t *testing.T) (*Store, *redis.Client) {
+	rdb := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
+	t.Cleanup(func() { _ = rdb.Close() })
+	return New(rdb, validate.Rules{}), rdb
+}
+
+func enqueue(t *testing.T, s *Store, id, prompt string) *Entry {
+	input, _ := json.Marshal(map[string]string{"model": "m", "prompt": prompt})
+	require.NoError(t, s.Enqueue(t.Context(), request.Request{ID: id, Kind: "image", Input: input})[0].Err)
+	e, err := s.Load(t.Context(), id)
+	require.NoError(t, err)
+	return e
+}
+
+func TestAnInputOfAnySizeOutlivesACancelAndARedrive(t *testing.T) {
+	s, _ := newStore(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, size := range []int{0, 100, 1000, smallInputBytes - 26, smallInputBytes - 25, smallInputBytes - 24, 60_000} {
+		prompt := make([]byte, size)
+		for i := range prompt {
+			prompt[i] = byte('a' + random.IntN(26))
+		}
+		id := fmt.Sprint("size ", size)
+		enqueue(t, s, id, string(prompt))
+		for _, change := range []Change{
+			func(e *Entry) error { e.RequestCancel(); return nil },
+			func(e *Entry) error { e.WithdrawCancel(); return e.Redrive() },
+			func(e *Entry) error { return e.Park() },
+		} {
+			written, err := s.Update(t.Context(), id, change)
+			require.NoError(t, err)
+			read, err := s.Load(t.Context(), id)
+			require.NoError(t, err)
+			require.Equal(t, written.Record, read.Record)
+			input, err := s.Input(t.Context(), read)
+			require.NoError(t, err)
+			require.Equal(t, `{"model":"m","prompt":"`+string(prompt)+`"}`, string(input))
+		}
+	}
+}
+
+func TestARewriteKeepsTheFieldsOfALaterRelease(t *testing.T) {
+	s, rdb := newStore(t)
+	enqueue(t, s, "a", "p")
+	doc := strings.Replace(rdb.HGet(t.Context(), recordKey("a"), "doc").Val(), "{", `{"later":{"n":1},`, 1)
+	require.NoError(t, rdb.HSet(t.Context(), recordKey("a"), "doc", doc).Err())
+	_, err := s.Cancel(t.Context(), "a")
+	require.NoError(t, err)
+	e, err := s.Load(t.Context(), "a")
+	require.NoError(t, err)
+	require.JSONEq(t, `{"later":{"n":1}}`, string(e.Unknown))
+}
+
+func TestATaskThatIsStillInTheOutboxIsNotMissing(t *testing.T) {
+	s, _ := newStore(t)
+	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
+	require.NoError(t, err)
+	s.storeChunk(t.Context(), []validate.Checked{c}) // and then the producer dies
+	e, err := s.Load(t.Context(), "a")
+	require.NoError(t, err)
+	state, err := s.TaskState(t.Context(), e)
+	require.NoError(t, err)
+	require.Equal(t, queue.Grouped, state)
+
+	require.NoError(t, s.Tasks.DeleteTask(e.TaskQueue, e.TaskID))
+	state, err = s.TaskState(t.Context(), e)
+	require.NoError(t, err)
+	require.Equal(t, queue.Missing, state)
+}
+
+func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
+	s, _ := newStore(t)
+	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
+	require.NoError(t, err)
+	_, chores := s.storeChunk(t.Context(), []validate.Checked{c})
+	_, err = s.Cancel(t.Context(), "a")
+	require.NoError(t, err)
+	require.NoError(t, s.doChores(t.Context(), chores))
+	state, err := s.Tasks.State(chores[0].Queue, chores[0].ID)
+	require.NoError(t, err)
+	require.Equal(t, queue.Missing, state)
+}
+
+func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
+	s, _ := newStore(t)
+	ctx, e := t.Context(), enqueue(t, s, "a", "p")
+	old, err := s.TakeLead(ctx, "old", "")
+	require.NoError(t, err)
+	token, _, err := s.LeaderToken(ctx)
+	require.NoError(t, err)
+	successor, err := s.TakeLead(ctx, "new", token)
+	require.NoError(t, err)
+	_, err = s.TakeLead(ctx, "late", token)
+	require.ErrorIs(t, err, ErrDeposed)
+
+	grant := func(e *Entry) error { e.Grant(false); return nil }
+	_, err = old.Read(ctx)
+	require.ErrorIs(t, err, ErrDeposed)
+	require.ErrorIs(t, old.Save(ctx, &admission.State{}, 0, nil), ErrDeposed)
+	require.ErrorContains(t, old.Grant(ctx, []*Entry{e}, grant)[0].Err, "DEPOSED")
+
+	feed, err := successor.Read(ctx)
+	require.NoError(t, err)
+	require.Equal(t, map[admission.Line]int{e.Line(): 1}, feed.Lines)
+	require.NoError(t, successor.Grant(ctx, []*Entry{e}, grant)[0].Err)
+}
+
+func TestTheClockFollowsRedisOnlyAsFarAsItMust(t *testing.T) {
+	s, now := &Store{}, time.Now()
+	for redisAhead, want := range map[time.Duration]time.Duration{
+		50 * time.Millisecond: 0, 3 * time.Second: 2900 * time.Millisecond, -3 * time.Second: -3 * time.Second, -10 * time.Minute: 0,
+	} {
+		s.correctClock(now, now.Add(redisAhead), now.Add(100*time.Millisecond))
+		require.Equal(t, want, time.Duration(s.skew.Load()), redisAhead)
+	}
+}
