@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hibiken/asynq"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
@@ -231,7 +232,7 @@ func TestASecondBatchSharesTheSlotsAndEachKeepsItsOrder(t *testing.T) {
 	enqueueLine(s, "b", "m", "second", 3)
 	groups, err := s.Inspector.Groups(defaultQueue)
 	require.NoError(t, err)
-	require.Equal(t, "image:m:first 6, image:m:second 3", fmt.Sprintf("%s %d, %s %d", groups[0].Group, groups[0].Size, groups[1].Group, groups[1].Size))
+	require.ElementsMatch(t, []*asynq.GroupInfo{{Group: "image:m:first", Size: 6}, {Group: "image:m:second", Size: 3}}, groups)
 	s.Start(oneAtATime)
 	s.AwaitCount(sumeq.Completed, 9)
 	require.Contains(t, []string{"a0 b0 a1 b1 a2 b2 a3 a4 a5", "b0 a0 b1 a1 b2 a2 a3 a4 a5"}, strings.Join(prompts(s.Sends()), " "))

@@ -20,8 +20,8 @@ type script struct {
 	ids int
 }
 
-func newScript(settings Settings) *script {
-	s := &script{Admission: New(State{Plan: Plan{Running: 40, Total: 240}, Writes: Budget{Trust: 1}}, settings), now: time.Unix(1e9, 0)}
+func newScript() *script {
+	s := &script{Admission: New(State{Plan: Plan{Running: 40, Total: 240}, Writes: Budget{Trust: 1}}, Settings{}), now: time.Unix(1e9, 0)}
 	s.SetFleet(Fleet{Replicas: []Replica{{KeyMark: "a", Kinds: []string{"image", "video"}}}})
 	return s
 }
@@ -75,7 +75,7 @@ var (
 )
 
 func TestAHoldWidensWithItsEvidenceAndAlertsOnce(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	for _, step := range []struct{ line, widest string }{
 		{"image/a/one", "outage image/a one"}, {"image/a/two", "outage image/a"}, {"image/b/one", "outage image/"}, {"video/c/one", "outage"},
 	} {
@@ -89,7 +89,7 @@ func TestAHoldWidensWithItsEvidenceAndAlertsOnce(t *testing.T) {
 }
 
 func TestASuccessKeepsAHoldNarrow(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	for _, sick := range []string{"image/a/one", "image/b/one", "video/c/one"} {
 		s.answer(line(sick), manySources, overloaded)
 		s.answer(line("image/a/well"), 1, nil)
@@ -98,7 +98,7 @@ func TestASuccessKeepsAHoldNarrow(t *testing.T) {
 }
 
 func TestAModelThatStaysDownAfterAWideOutageHidesNoLaterFault(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.SetWaiting(line("image/a"), 100)
 	s.answer(line("image/a"), manySources, overloaded)
 	s.answer(line("video/b"), manySources, overloaded)
@@ -116,7 +116,7 @@ func TestAModelThatStaysDownAfterAWideOutageHidesNoLaterFault(t *testing.T) {
 }
 
 func TestJobsThatFailSoonerThanTheOthersEndDoNotHoldABatch(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.SetWaiting(line("image/m/b"), 1000)
 	s.release()
 	fail := func(from, step int) {
@@ -132,7 +132,7 @@ func TestJobsThatFailSoonerThanTheOthersEndDoNotHoldABatch(t *testing.T) {
 }
 
 func TestTwentyRefusalsWithOneCodeHoldABatch(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.answer(line("image/m/b"), rejectedRun-1, badInput)
 	s.answer(line("image/m/b"), 1, nil)
 	s.answer(line("image/m/b"), rejectedRun-1, badInput)
@@ -143,7 +143,7 @@ func TestTwentyRefusalsWithOneCodeHoldABatch(t *testing.T) {
 }
 
 func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.answer(line("image/m"), manySources, overloaded)
 	high, low := line("image/m"), line("image/m/b")
 	high.Priority, low.Priority = request.High, request.Low
@@ -161,21 +161,21 @@ func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
 }
 
 func TestCallersShareFirstAndThenTheirBatches(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	of := func(caller, name string) Line { l := line(name); l.Caller = caller; s.SetWaiting(l, 1000); return l }
 	alone, first, second := of("x", "image/m/1"), of("y", "image/m/1"), of("y", "image/m/2")
 	require.Equal(t, map[Line]int{alone: 32, first: 16, second: 16}, s.release())
 }
 
 func TestAnUnusedShareGoesToTheOthersAtOnce(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.SetWaiting(line("image/m/small"), 4)
 	s.SetWaiting(line("image/m/large"), 1000)
 	require.Equal(t, map[Line]int{line("image/m/small"): 4, line("image/m/large"): 60}, s.release())
 }
 
 func TestAPauseIsNoStall(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.fleet.Queued, s.fleet.Paused = []request.Priority{request.Default}, []request.Priority{request.Default}
 	s.SetWaiting(line("music/m"), 1)
 	s.wait(time.Hour)
@@ -189,7 +189,7 @@ func TestAPauseIsNoStall(t *testing.T) {
 }
 
 func TestAKindThatNoReplicaKnowsIsNoticedWhileOtherWorkMoves(t *testing.T) {
-	s := newScript(Settings{})
+	s := newScript()
 	s.SetWaiting(line("music/m"), 1)
 	for range 180 {
 		s.answer(line("image/m"), 1, nil)
@@ -203,7 +203,7 @@ func TestAKindThatNoReplicaKnowsIsNoticedWhileOtherWorkMoves(t *testing.T) {
 func BenchmarkRelease(b *testing.B) {
 	for _, batches := range []int{10, 50_000} {
 		b.Run(fmt.Sprint(batches, " batches"), func(b *testing.B) {
-			s := newScript(Settings{})
+			s := newScript()
 			for i := range batches {
 				s.SetWaiting(line(fmt.Sprint("image/m/", i)), 1<<30)
 			}

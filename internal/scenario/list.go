@@ -28,8 +28,8 @@ func images(name string, count int) Work {
 	return Work{Name: name, Priority: request.Low, Count: count, JobTime: imageTime}
 }
 
-func videos(name string, jobTime time.Duration, count int) Work {
-	return Work{Name: name, Video: true, Priority: request.Low, Count: count, JobTime: jobTime, Staggered: true}
+func videos(jobTime time.Duration, count int) Work {
+	return Work{Name: Backlog, Video: true, Priority: request.Low, Count: count, JobTime: jobTime, Staggered: true}
 }
 
 // urgent is a high image in each gap, from one time until shortly before another.
@@ -75,7 +75,7 @@ func WriteBound() []Scenario {
 func UrgentBehindVideos(videoTime, length time.Duration) Scenario {
 	return Scenario{
 		Name: fmt.Sprintf("A high image every 6 s, behind %.0f-minute videos", videoTime.Minutes()), Sume: largestPlan, Length: length, WarmUp: warmUp,
-		Work: []Work{videos(Backlog, videoTime, backlog), urgent(imageTime, 6*time.Second, time.Second, length)},
+		Work: []Work{videos(videoTime, backlog), urgent(imageTime, 6*time.Second, time.Second, length)},
 	}
 }
 
@@ -86,7 +86,7 @@ func UrgentAfterQuiet(videoTime, quiet time.Duration, count int) Scenario {
 		Name: fmt.Sprintf("The first high image after %.0f quiet minutes, behind %.0f-minute videos", quiet.Minutes(), videoTime.Minutes()),
 		Sume: largestPlan, Length: length, WarmUp: warmUp,
 		Work: []Work{
-			videos(Backlog, videoTime, 50*int(length/videoTime+1)),
+			videos(videoTime, 50*int(length/videoTime+1)),
 			{Name: Urgent, Priority: request.High, At: quiet, Every: quiet, Count: count, JobTime: imageTime},
 		},
 	}
@@ -129,6 +129,6 @@ func ImagesBesideVideos() Scenario {
 	second.At = 5 * time.Second
 	return Scenario{
 		Name: "An image batch beside a video batch", Sume: largestPlan, Length: length, WarmUp: 2 * warmUp,
-		Work: []Work{videos(Backlog, time.Minute, backlog), second},
+		Work: []Work{videos(time.Minute, backlog), second},
 	}
 }

@@ -94,7 +94,7 @@ func TestHighJobsThatSitLeaveRoomForOtherWork(t *testing.T) {
 }
 
 func TestLongJobsOfLowPriorityDoNotCrowdOutDefault(t *testing.T) {
-	s := Scenario{Name: "low videos", Sume: largestPlan, Length: 10 * time.Minute, Work: []Work{images(Second, backlog), videos(Backlog, 5*time.Minute, 500)}}
+	s := Scenario{Name: "low videos", Sume: largestPlan, Length: 10 * time.Minute, Work: []Work{images(Second, backlog), videos(5*time.Minute, 500)}}
 	s.Work[0].Priority = request.Default
 	run(t, Virtual{}, s, func(t *testing.T, v *Virtual) { require.InDelta(t, 0.2, v.Share(Backlog), 0.05) })
 }

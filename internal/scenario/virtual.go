@@ -107,9 +107,9 @@ func (v *Virtual) change(r *virtualRequest, change func()) {
 	if r.Settle(); wasQueued && r.State != request.Queued {
 		v.queued[r.Priority]--
 	}
-	switch slot := r.Slot(); {
-	case slot == v.slots[r.ID]:
-	case slot == admission.Slot{}:
+	switch slot := r.Slot(); slot {
+	case v.slots[r.ID]:
+	case admission.Slot{}:
 		delete(v.slots, r.ID)
 		v.tell(admission.Event{Slot: &admission.SlotChange{ID: r.ID}})
 	default:

@@ -114,9 +114,9 @@ func (w *Writes) slot(before, after *Entry) {
 	if before.format1 {
 		was = admission.Slot{}
 	}
-	switch {
-	case is == was:
-	case is == admission.Slot{}:
+	switch is {
+	case was:
+	case admission.Slot{}:
 		w.Add("HDEL", slotsKey, before.ID)
 		w.tell(admission.Event{Slot: &admission.SlotChange{ID: before.ID}})
 	default:
