@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -99,6 +100,9 @@ func benchEnqueue() {
 		header("Enqueue, Redis "+where(distance), "Way in", "100", "10,000", "100,000", "A second", "Against the loop", "Peak memory")
 		loopRate := 0.0
 		for _, way := range waysIn() {
+			if loopRate > 0 && !regexp.MustCompile(*only).MatchString(way.name) {
+				continue
+			}
 			cells, rate, memory := []string{way.name}, 0.0, ""
 			for _, n := range []int{100, 10_000, 100_000} {
 				if n > way.most {

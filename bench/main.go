@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	only      = flag.String("only", "", "run only the scenarios whose name matches this regular expression")
+	only      = flag.String("only", "", "run only the scenarios and ways in whose name matches this regular expression")
 	replicas  = flag.String("replicas", "1,3,10", "fleet sizes")
 	baselines = flag.Bool("baselines", true, "run the scenarios with the baselines too")
 	processes = flag.Int("processes", 70, "worker processes that the scenarios may run at once")

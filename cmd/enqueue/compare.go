@@ -39,7 +39,7 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 		if err != nil {
 			return nil, sum, err
 		}
-		for i, r := range c.store.LoadMany(ctx, ids(page)) {
+		for i, r := range c.store.LoadLikelyNew(ctx, ids(page)) {
 			row := &page[i]
 			var conflict error
 			switch absent := errors.Is(r.Err, request.ErrNotFound); {

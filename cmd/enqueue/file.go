@@ -17,7 +17,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-const rowsPerStep = 2000
+// rowsPerStep are compared at once, and rowsPerStore stored between two moves of the progress bar.
+const rowsPerStep, rowsPerStore = 2000, 10_000
 
 func (c *command) enqueueFile(ctx context.Context, defaults request.Request) error {
 	rules, redisErr := c.store.Rules(ctx)
@@ -101,7 +102,7 @@ func (c *command) storeRows(ctx context.Context, rows []*sheet.Row, sum *summary
 	bar := c.progress("enqueueing", len(rows))
 	defer bar.Close()
 	sum.created, sum.known = 0, sum.known-sum.restored
-	for page := range slices.Chunk(rows, rowsPerStep) {
+	for page := range slices.Chunk(rows, rowsPerStore) {
 		requests := make([]request.Request, len(page))
 		for i, row := range page {
 			requests[i] = row.Request

@@ -63,8 +63,10 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
 	defer rdb.Close()
+	records := store.New(rdb, rules)
+	defer records.Close()
 	parsed.BindTo(ctx, (*context.Context)(nil))
-	return parsed.Run(&session{IO: std, json: f.JSON, settings: f.Store, rdb: rdb, store: store.New(rdb, rules)})
+	return parsed.Run(&session{IO: std, json: f.JSON, settings: f.Store, rdb: rdb, store: records})
 }
 
 // A table lines up its rows when it is flushed.

@@ -75,7 +75,7 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 	for _, alert := range raised {
 		t.Alerts.Raise(&alerts, alert)
 	}
-	if !mustSave && len(feed.Events)+len(feed.Lines)+len(cancels)+len(grants)+len(raised) == 0 && limit == a.Limit && slices.Equal(paused, a.Paused) {
+	if !mustSave && !feed.MoreLines && len(feed.Events)+len(cancels)+len(grants)+len(raised) == 0 && limit == a.Limit && slices.Equal(paused, a.Paused) {
 		return false, nil
 	}
 	if err := t.lead.Save(ctx, &a.State, len(feed.Events), alerts); err != nil {

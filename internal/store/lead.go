@@ -84,8 +84,8 @@ func (l *Lead) Slots(ctx context.Context) ([]admission.SlotChange, error) {
 // A Feed is what has changed since the dispatcher last saved.
 type Feed struct {
 	Events []admission.Event
-	// More means that there are later events.
-	More bool
+	// More means that there are later events, and MoreLines that there may be more lines.
+	More, MoreLines bool
 	// Lines gives the present size of the lines that have changed.
 	Lines map[admission.Line]int
 	// Cancels are the ids of requests whose cancel is due.
@@ -104,7 +104,7 @@ func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 		return f, Unavailable(err)
 	}
 	events, lines := texts(parts[0]), texts(parts[1])
-	f = Feed{Events: make([]admission.Event, len(events)), More: len(events) == feedSize, Lines: map[admission.Line]int{}, Cancels: texts(parts[2])}
+	f = Feed{Events: make([]admission.Event, len(events)), More: len(events) == feedSize, MoreLines: len(lines) == 2*feedSize, Lines: map[admission.Line]int{}, Cancels: texts(parts[2])}
 	for i, text := range events {
 		if json.Unmarshal([]byte(text), &f.Events[i]) != nil {
 			f.Events[i] = admission.Event{}

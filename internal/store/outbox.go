@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/repeat"
 )
 
 // asynq's tasks cannot change in the same step as a record. So each write lists what must
@@ -22,6 +24,8 @@ const (
 	outboxKey = "sumeq:outbox"
 	// writersTime is how long a chore is left to its writer.
 	writersTime = 2 * time.Second
+	// fewChores is the most for which a round trip to cross them off is worth saving.
+	fewChores = 4
 )
 
 // A chore is a task to add or to delete.
@@ -68,11 +72,56 @@ func (s *Store) doChores(ctx context.Context, chores []chore) error {
 	if len(done) == 0 {
 		return errs[0]
 	}
-	cross := func(batches [][]chore) error { return s.crossOff(ctx, slices.Concat(batches...)) }
-	if s.sharing {
-		return cmp.Or(s.crossings.Do(done, cross), cmp.Or(errs...))
+	if len(chores) > fewChores {
+		return cmp.Or(s.crossOff(ctx, done), cmp.Or(errs...))
 	}
-	return cmp.Or(s.crossOff(ctx, done), cmp.Or(errs...))
+	s.crossOffSoon(ctx, done)
+	return cmp.Or(errs...)
+}
+
+// finishedChores are those that wait to be crossed off in the background.
+type finishedChores struct {
+	sync.Mutex
+	waiting []chore
+	// idle is open while a goroutine is at work on them.
+	idle chan struct{}
+}
+
+// crossOffSoon spares its caller a round trip. If that never happens, the chores are only done once more.
+func (s *Store) crossOffSoon(ctx context.Context, done []chore) {
+	f := &s.finished
+	f.Lock()
+	defer f.Unlock()
+	if f.waiting = append(f.waiting, done...); f.idle != nil {
+		return
+	}
+	f.idle = make(chan struct{})
+	go func() {
+		for batch := f.take(); batch != nil; batch = f.take() {
+			_ = s.crossOff(context.WithoutCancel(ctx), batch)
+		}
+	}()
+}
+
+// take returns the waiting chores. After it has returned none, its goroutine must end.
+func (f *finishedChores) take() (batch []chore) {
+	f.Lock()
+	defer f.Unlock()
+	if batch, f.waiting = f.waiting, nil; batch == nil {
+		close(f.idle)
+		f.idle = nil
+	}
+	return batch
+}
+
+// wait gives the background work a moment to finish.
+func (f *finishedChores) wait() {
+	f.Lock()
+	idle := f.idle
+	f.Unlock()
+	if idle != nil {
+		repeat.Signal(idle).Wait(context.Background(), time.Second)
+	}
 }
 
 func (s *Store) doChore(ctx context.Context, c chore) error {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -33,6 +34,7 @@ type Store struct {
 	proofs   proofs
 	watchers watchers
 	overview overviewCache
+	finished finishedChores
 	skew     atomic.Int64
 
 	// sharing makes concurrent calls share round trips.
@@ -40,7 +42,6 @@ type Store struct {
 	calls     coalesce.Group[*sharedCall, struct{}]
 	reports   coalesce.Group[Writes, error]
 	stopReads coalesce.Group[struct{}, stopsRead]
-	crossings coalesce.Group[[]chore, error]
 }
 
 // New returns a store that checks new requests against rules until a worker has published its own.
@@ -76,6 +77,18 @@ func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
 		calls[i] = call{id: id, keys: lookupKeys(id)}
 	}
 	return s.run(ctx, calls)
+}
+
+// LoadLikelyNew is LoadMany for ids of which usually none is known yet. It is much quicker when that is so.
+func (s *Store) LoadLikelyNew(ctx context.Context, ids []string) []Result {
+	var keys []string
+	for _, id := range ids {
+		keys = append(keys, slices.Compact(lookupKeys(id))...)
+	}
+	if n, err := s.rdb.Exists(ctx, keys...).Result(); n > 0 || err != nil {
+		return s.LoadMany(ctx, ids)
+	}
+	return slices.Repeat([]Result{{Err: request.ErrNotFound}}, len(ids))
 }
 
 // AnyExists reports whether one of the ids has a record.

@@ -82,6 +82,7 @@ func TestATaskThatIsStillInTheOutboxIsNotMissing(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, queue.Grouped, state)
 
+	s.Close()
 	require.NoError(t, s.Tasks.DeleteTask(e.TaskQueue, e.TaskID))
 	state, err = s.TaskState(t.Context(), e)
 	require.NoError(t, err)
@@ -96,6 +97,7 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 	_, err = s.Cancel(t.Context(), "a")
 	require.NoError(t, err)
 	require.NoError(t, s.doChores(t.Context(), chores))
+	s.Close()
 	state, err := s.Tasks.State(chores[0].Queue, chores[0].ID)
 	require.NoError(t, err)
 	require.Equal(t, queue.Missing, state)

@@ -123,6 +123,7 @@ func (w *watchers) wake(id string) {
 
 // Close ends every Wait, and the subscription that they share. The Redis client stays open.
 func (s *Store) Close() {
+	s.finished.wait()
 	s.watchers.Lock()
 	defer s.watchers.Unlock()
 	if s.watchers.sub != nil {

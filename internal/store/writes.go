@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,7 +16,7 @@ type Writes []any
 
 // Add appends a command.
 func (w *Writes) Add(command ...string) {
-	*w = append(*w, len(command))
+	*w = append(slices.Grow(*w, 1+len(command)), len(command))
 	for _, arg := range command {
 		*w = append(*w, arg)
 	}

@@ -20,7 +20,7 @@ const (
 	// busyTasks within one serverCheck gets extraServers, until it has been calm for extraFor.
 	serverCheck  = 500 * time.Millisecond
 	busyTasks    = 100
-	extraServers = 3
+	extraServers = 4
 	extraFor     = 10 * time.Second
 )
 
@@ -58,7 +58,7 @@ func (w *Worker) servers(busyUntil map[string]time.Time) []*server {
 		for _, name := range main.queues {
 			wanted := func() bool { return main.wanted() && time.Now().Before(busyUntil[name]) }
 			for range extraServers {
-				list = append(list, &server{queues: []string{name}, concurrency: 128, idleCheck: 20 * ms, dueCheck: time.Minute, wanted: wanted})
+				list = append(list, &server{queues: []string{name}, concurrency: 128, idleCheck: 10 * ms, dueCheck: time.Minute, wanted: wanted})
 			}
 		}
 	}

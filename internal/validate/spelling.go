@@ -20,4 +20,9 @@ func Tidy(text string) string {
 
 // FoldID returns the form in which ids are compared: tidy, and with no zero-width
 // space anywhere. Ids with the same folded form name one request.
-func FoldID(id string) string { return Tidy(zeroWidthSpaces.Replace(id)) }
+func FoldID(id string) string {
+	if !strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return id // as nearly all are
+	}
+	return Tidy(zeroWidthSpaces.Replace(id))
+}
