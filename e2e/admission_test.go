@@ -84,7 +84,8 @@ func TestTheBacklogLiesStillAndLeavesSumesQueueToHigh(t *testing.T) {
 	s.EnqueueMany("low", 200, sumeq.Low)
 	startFleet(s)
 	s.AwaitSends(15)
-	settle()
+	awaitWaiting(s, "low199", "every job slot is in use")
+	s.Until("every grant is answered", func() bool { status := s.Status(); return status.States[sumeq.Submitted] == status.Slots.Held })
 	sent := len(s.Sends())
 	require.Less(t, sent, 30, "Sume would take 60")
 	info, err := s.Inspector.GetQueueInfo(queue.Submit(sumeq.Low))
@@ -132,7 +133,7 @@ func TestAFullQueueHoldsTheFleetUntilOneOfItsJobsEnds(t *testing.T) {
 	s.Enqueue("refused")
 	s.AwaitThat("refused", "refused", hasError)
 	s.Enqueue("next")
-	settle()
+	awaitWaiting(s, "next", "Sume's queue is full")
 	require.Len(t, s.Sends(), 2)
 
 	s.Cancel("job")
@@ -169,8 +170,8 @@ func TestACeilingOnWritesHolds(t *testing.T) {
 	s := newStack(t, sume{})
 	s.EnqueueMany("h", 20, sumeq.High)
 	startFleet(s, func(c *config.Worker) { c.MaxWritesPerMinute = 5 })
-	s.AwaitSends(5)
-	settle()
+	s.AwaitCount(sumeq.Completed, 5)
+	awaitWaiting(s, "h19", "paced to Sume's rate limit")
 	require.Len(t, s.Sends(), 5)
 }
 

@@ -27,10 +27,10 @@ func topUp(s *testkit.Stack, cents int64) { s.Sume.Update(func(c *sume) { c.Bala
 
 type alert struct{ Text, Event, Code string }
 
-func requirePages(s *testkit.Stack, pager *receiver, events ...string) {
+func requireAlerts(s *testkit.Stack, pager *receiver, events ...string) {
 	s.T.Helper()
 	pager.await(s, len(events))
-	settle()
+	pager.flush(s)
 	var got []string
 	for _, d := range pager.deliveries() {
 		p := testkit.Decode[alert](s.T, d.body)
@@ -38,7 +38,7 @@ func requirePages(s *testkit.Stack, pager *receiver, events ...string) {
 		got = append(got, p.Event)
 	}
 	require.Equal(s.T, events, got)
-	require.Equal(s.T, 1, strings.Count(s.Logs(), `"alert":true`))
+	require.EqualValues(s.T, 1+pager.markers.Load(), strings.Count(s.Logs(), `"alert":true`))
 }
 
 func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.T) {
@@ -59,7 +59,7 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_new\r\n"), 0o600))
 	s.AwaitCount(sumeq.Completed, 59)
 	require.Equal(t, map[string]int64{"unauthorized": 1}, s.Status().Archived)
-	requirePages(s, pager, "started", "ended")
+	requireAlerts(s, pager, "started", "ended")
 	require.NotContains(t, s.Logs(), "sume_live_")
 }
 
@@ -165,7 +165,7 @@ func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
 
 	s.Sume.Script(nil)
 	s.AwaitCount(sumeq.Completed, 100)
-	requirePages(s, pager, "started", "ended")
+	requireAlerts(s, pager, "started", "ended")
 }
 
 func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
@@ -186,8 +186,7 @@ func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
 			s.EnqueueMany("a", 200, sumeq.Default)
 			s.Start(func(c *config.Worker) { c.MaxAttempts = 5 })
 			require.Equal(t, admission.Outage, awaitHolds(s, 1)[0].Reason)
-			settle()
-			s.AwaitSends(len(s.Sends()) + 1)
+			s.AwaitSends(len(s.Sends()) + 2) // trials go on
 			require.LessOrEqual(t, s.Status().States[sumeq.Archived], c.archived)
 		})
 	}
@@ -208,7 +207,7 @@ func TestALowBalancePagesOnceUntilItStopsEverything(t *testing.T) {
 		s.Enqueue("cheap" + n)
 		s.Await("cheap"+n, sumeq.Completed)
 	}
-	requirePages(s, pager, "started")
+	requireAlerts(s, pager, "started")
 
 	topUp(s, 0)
 	s.Enqueue("other", asVideo)
@@ -223,7 +222,11 @@ func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
 	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
 	awaitHolds(s, 1)
 	require.Contains(t, pager.await(s, 1)[0].body, "provider_not_configured")
-	settle()
+	s.Until("the outage's own alert would have been due", func() bool {
+		fleet, err := s.Store.Overview(t.Context())
+		return err == nil && len(fleet.State.Incidents) == 1 && fleet.State.Incidents[0].AlertAt.IsZero()
+	})
+	pager.flush(s)
 	require.Len(t, pager.deliveries(), 1)
 	require.Less(t, s.Status().States[sumeq.Archived], int64(40), "the first ten, those in flight, and the trials")
 }

@@ -68,7 +68,7 @@ func TestOneModelsOutageHoldsOnlyThatModel(t *testing.T) {
 
 	mend()
 	s.AwaitCount(sumeq.Completed, 501)
-	requirePages(s, pager, "started", "ended")
+	requireAlerts(s, pager, "started", "ended")
 }
 
 func TestARetiredModelIsHeldAfterAFew(t *testing.T) {
@@ -82,7 +82,7 @@ func TestARetiredModelIsHeldAfterAFew(t *testing.T) {
 	hold := awaitHolds(s, 1)[0]
 	require.Equal(t, admission.HoldStatus{Reason: admission.Rejected, Scope: "image/retired", Cause: hold.Cause, Since: hold.Since}, hold)
 	require.Less(t, s.Status().States[sumeq.Archived], int64(100))
-	requirePages(s, pager, "started")
+	requireAlerts(s, pager, "started")
 }
 
 func TestABatchWhoseJobsAllFailIsHeldUntilOneCompletes(t *testing.T) {
@@ -98,7 +98,7 @@ func TestABatchWhoseJobsAllFailIsHeldUntilOneCompletes(t *testing.T) {
 	hold := awaitHolds(s, 1)[0]
 	require.Equal(t, []string{"rejected", "image/m", "bad"}, []string{string(hold.Reason), hold.Scope, hold.Batch})
 	require.Less(t, s.Status().States[sumeq.Failed], int64(80))
-	requirePages(s, pager, "started")
+	requireAlerts(s, pager, "started")
 
 	mended.Store(true)
 	s.AwaitCount(sumeq.Queued, 0)
@@ -112,7 +112,7 @@ func TestWorkWithNoBatchIsNotHeldForItsOwnInputsButAlerts(t *testing.T) {
 	s.Start(alertsTo(pager))
 	s.AwaitCount(sumeq.Archived, 60)
 	require.Empty(t, s.Status().Holds)
-	requirePages(s, pager, "alert")
+	requireAlerts(s, pager, "alert")
 }
 
 func TestFailingPollsShowAnOutageWhileTheSlotsAreFull(t *testing.T) {
@@ -124,7 +124,7 @@ func TestFailingPollsShowAnOutageWhileTheSlotsAreFull(t *testing.T) {
 	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 502, Body: "<html>", RetryAfter: "1"} })
 	require.Contains(t, pager.await(s, 1)[0].body, "holding all sends (outage)")
 	s.Sume.Script(nil)
-	requirePages(s, pager, "started", "ended")
+	requireAlerts(s, pager, "started", "ended")
 }
 
 func TestAnOutageUsesUpNoTriesOfASmallBacklog(t *testing.T) {
@@ -136,7 +136,7 @@ func TestAnOutageUsesUpNoTriesOfASmallBacklog(t *testing.T) {
 	pager.await(s, 1)
 	mend()
 	s.AwaitCount(sumeq.Completed, 9)
-	requirePages(s, pager, "started", "ended")
+	requireAlerts(s, pager, "started", "ended")
 }
 
 func TestOneRequestThatFailsAloneIsArchivedWithAnAlert(t *testing.T) {
@@ -147,7 +147,7 @@ func TestOneRequestThatFailsAloneIsArchivedWithAnAlert(t *testing.T) {
 	s.Start(alertsTo(pager))
 	s.Await("a", sumeq.Archived)
 	require.Empty(t, s.Status().Holds)
-	requirePages(s, pager, "alert")
+	requireAlerts(s, pager, "alert")
 }
 
 func TestOneReplicasRevokedKeyStopsOnlyThatReplica(t *testing.T) {

@@ -3,12 +3,14 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
@@ -62,6 +65,8 @@ type receiver struct {
 	URL string
 	mu  sync.Mutex
 	got []delivery
+	// markers counts the alerts that a test raised itself. They are not among got.
+	markers atomic.Int64
 }
 
 type delivery struct {
@@ -76,6 +81,10 @@ func newReceiver(t *testing.T, reply func(n int, w http.ResponseWriter, r *http.
 	rec := &receiver{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		if strings.Contains(string(body), markerCode) {
+			rec.markers.Add(1)
+			return
+		}
 		rec.mu.Lock()
 		n := len(rec.got)
 		rec.got = append(rec.got, delivery{r.Header, string(body), time.Now()})
@@ -126,4 +135,15 @@ func awaitWaiting(s *testkit.Stack, id, reason string) {
 	var rec sumeq.Record
 	ok := rig.Until(testkit.Patience, func() bool { rec, _ = s.Client.Get(s.T.Context(), id); return strings.Contains(rec.Waiting, reason) })
 	require.True(s.T, ok, "%s never waited for %q: %+v", id, reason, rec)
+}
+
+const markerCode = "test_marker"
+
+// flush raises an alert of the test's own and waits for it. Alerts arrive in order, so all earlier ones then have.
+func (r *receiver) flush(s *testkit.Stack) {
+	s.T.Helper()
+	before := r.markers.Load()
+	notice := admission.Notice{Cause: admission.Cause{Code: fmt.Sprint(markerCode, before)}}
+	require.NoError(s.T, s.Store.Report(s.T.Context(), store.Report{Event: admission.Event{Notice: &notice}}))
+	s.Until("the marker arrives", func() bool { return r.markers.Load() > before })
 }

@@ -41,7 +41,7 @@ func TestAJobThatEndsOddlyIsBookedExplainedAndAlertedOnce(t *testing.T) {
 				require.NotNil(t, rec.Error)
 				require.Equal(t, c.code, rec.Error.Code)
 				require.Contains(t, s.HTTP("GET", "/v1/requests/a0", "").Body, c.kept)
-				requirePages(s, pager, "alert")
+				requireAlerts(s, pager, "alert")
 				require.Zero(t, s.Status().Slots.Held)
 				require.Equal(t, 5, s.Run("enqueue", "--id", "a0", "--kind", "image", "--model", "m", "--prompt", "a0", "--wait").Code)
 			})

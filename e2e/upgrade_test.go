@@ -89,8 +89,9 @@ func TestAnUpgradeOfALargeBacklogSurvivesAKill(t *testing.T) {
 		seen++
 	}
 	require.Equal(t, n+2, seen)
-	require.Equal(t, inLine(), queueInfo(s, defaultQueue).Aggregating)
-	require.Len(t, s.Sume.Ledger(), int(s.Status().States[sumeq.Submitted]))
+	s.Until("each waiting request has one task, and each job its record", func() bool {
+		return inLine() == queueInfo(s, defaultQueue).Aggregating && len(s.Sume.Ledger()) == int(s.Status().States[sumeq.Submitted])
+	})
 }
 
 func TestAnUpgradeKeepsHoldsParkedWorkAndUnsentAlerts(t *testing.T) {

@@ -16,7 +16,7 @@ const (
 	Poll  Action = "poll"  // a job exists: follow it, never resubmit
 	Retry Action = "retry" // send the same bytes under the same key
 	Fix   Action = "fix"   // a person must change something
-	Alert Action = "alert" // a person must look, and is paged
+	Alert Action = "alert" // a person must look, and is told at once
 )
 
 // Effect is what happens to the rest of the fleet.
