@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/hibiken/asynq"
 
@@ -38,9 +39,12 @@ var sdkPool = contender{"SDK pool", 0, func(ctx context.Context, w *world, runni
 }}
 
 func contenders() []contender {
-	list := []contender{sdkPool, plainFleet}
-	if !*baselines {
-		list = nil
+	var list []contender
+	if strings.Contains(*baselines, "plain") {
+		list = append(list, plainFleet)
+	}
+	if strings.Contains(*baselines, "pool") {
+		list = append(list, sdkPool)
 	}
 	for _, n := range fleetSizes() {
 		list = append(list, sumeqFleet(n))

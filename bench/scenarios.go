@@ -98,6 +98,9 @@ func compare(title string, lines []line) {
 			runs.Go(func() { defer room.Release(weight); cells[i][column] = l.cell(play(l.Scenario, c)) })
 			time.Sleep(700 * time.Millisecond) // so that the starts do not compete
 		}
+		if c.name == plainFleet.name { // its retries fill the machine
+			runs.Wait()
+		}
 	}
 	runs.Wait()
 	header(title, append(columns, "Virtual clock")...)

@@ -174,7 +174,7 @@ func (c *chaos) harm(name string) {
 		time.AfterFunc(10*time.Second, func() { c.sick.Store(false) })
 	case "restart":
 		w.Signal(syscall.SIGTERM)
-		require.Zero(c.T, awaitExit(c.Stack, w), w.Log())
+		require.Zero(c.T, awaitExit(c.Stack, w), "%s\n%s", w.Cmd.ProcessState, w.Log())
 		c.spawn(i)
 	case "freeze": // all but one, for longer than their claims and the work that they held
 		for _, frozen := range append(c.workers[:i:i], c.workers[i+1:]...) {
