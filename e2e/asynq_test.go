@@ -238,3 +238,17 @@ func TestAnArchiveThatCrossesAReleaseIsNoRedrive(t *testing.T) {
 	require.Contains(t, s.AwaitTask("a", "archived").LastErr, "parked")
 	require.Empty(t, s.Sends())
 }
+
+func TestATaskThatItsRecordNoLongerNamesLeavesItsGroup(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Enqueue("waits")
+	for i := range 25 {
+		payload := fmt.Sprintf(`{"v":2,"id":%q}`, []string{"waits", "forgotten"}[i%2])
+		stray := queue.Task{ID: fmt.Sprint("stray", i), Queue: defaultQueue, Type: queue.TypeSubmit, Group: defaultGroup, Payload: []byte(payload)}
+		require.NoError(t, s.Store.Tasks.Add(t.Context(), stray))
+	}
+	resume := startPaused(s)
+	s.Until("only the record's own task is left", func() bool { return queueInfo(s, defaultQueue).Aggregating == 1 })
+	resume()
+	s.Await("waits", sumeq.Completed)
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/request"
@@ -109,8 +110,9 @@ func (c *chaos) findings() findings {
 	f.unless(status.Slots.Held == 0, "slot leaked", "%d held", status.Slots.Held)
 
 	for _, p := range request.Priorities() {
-		info := queueInfo(c.Stack, queue.Submit(p))
-		f.unless(info.Aggregating == 0, "task left in its line", "%d in %s", info.Aggregating, p)
+		left := func() int { return queueInfo(c.Stack, queue.Submit(p)).Aggregating }
+		rig.Until(10*time.Second, func() bool { return left() == 0 }) // asynq may only just have recovered a dead worker's task
+		f.unless(left() == 0, "task left in its line", "%d in %s", left(), p)
 	}
 
 	previous, sends := map[string]sumetest.Call{}, c.Sends()

@@ -36,6 +36,7 @@ func (t *term) chores() []chore {
 		{"expire requests", time.Second, func(ctx context.Context) error { return t.Store.Expire(ctx, soon()) }},
 		{"delete old records", 2 * time.Second, func(ctx context.Context) error { return t.Store.Forget(ctx, t.Store.Now().Add(-t.Retention), soon()) }},
 		{"look for deleted tasks", time.Second, t.walkQueued(walks)},
+		{"look for stray tasks", 2 * time.Second, func(ctx context.Context) error { return t.dropStrays(ctx, soon()) }},
 		{"look up archived requests", 2 * time.Second, t.Replica.LookUpArchived},
 		{"watch the callbacks", time.Second, t.watchCallbacks()},
 		{"tidy up", 3 * time.Second, t.tidy},
