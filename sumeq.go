@@ -96,7 +96,13 @@ func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 
 // Batch returns the progress of a batch, or an error that wraps [ErrNotFound].
 func (c *Client) Batch(ctx context.Context, name string) (Batch, error) {
-	return c.store.Batch(ctx, name)
+	return c.store.Batch(ctx, name, "")
+}
+
+// CapBatch limits what a batch may ever spend, jobs in flight included. The batch need not
+// have a request yet. What does not fit waits until the cap is raised.
+func (c *Client) CapBatch(ctx context.Context, name string, usdCents int64) error {
+	return c.store.CapBatch(ctx, name, "", &usdCents)
 }
 
 func recordOf(e *store.Entry, err error) (Record, error) {

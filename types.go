@@ -7,7 +7,7 @@ import "github.com/sumeq/sumeq/request"
 //	ID, Kind         string
 //	Input            json.RawMessage // Sume's own body
 //	Priority         Priority
-//	Batch            string
+//	Caller, Batch    string
 //	Labels           map[string]string
 //	RunAt, ExpiresAt time.Time
 //	CallbackURL      string

@@ -71,10 +71,10 @@ func leaderKills(n int) []string {
 	var gaps []time.Duration
 	for run := range 5 {
 		time.Sleep(3*time.Second + time.Duration(run)*130*time.Millisecond)
-		_, leader, err := records.LeaderToken(ctx)
+		leader, err := records.Leader(ctx)
 		check(err)
 		beats := must(records.Overview(ctx)).Heartbeats
-		pid := beats[slices.IndexFunc(beats, func(h store.Heartbeat) bool { return h.Name == leader })].PID
+		pid := beats[slices.IndexFunc(beats, func(h store.Heartbeat) bool { return h.Name == leader.Name })].PID
 		w.workers[slices.IndexFunc(w.workers, func(p *rig.Worker) bool { return p.Cmd.Process.Pid == pid })].Kill()
 		last, longest := time.Now(), time.Duration(0)
 		w.startSumeq(1)

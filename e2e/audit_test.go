@@ -43,6 +43,7 @@ func TestTheAuditCatchesABrokenWorker(t *testing.T) {
 		{"key", "tasks/submit.go", "e.IdempotencyKey, input)", "time.Now().String(), input)", "charged twice"},
 		{"claim", "tasks/step.go", "case sameStep(e, read):", "case true:", "overwritten"},
 		{"sweep", "dispatch/repair.go", "case s.workerLost:", "case false:", "never ended"},
+		{"reservation", "dispatch/grant.go", "e.PriceCents = g.priceCents", "e.PriceCents = new(int64(0))", "cap passed"},
 	} {
 		t.Run(m.name, func(t *testing.T) {
 			program := testkit.Mutant(t, m.file, m.sound, m.broken)
@@ -70,7 +71,8 @@ func (f findings) unless(kept bool, promise, example string, args ...any) {
 }
 
 func (c *chaos) findings() findings {
-	f := findings{}
+	f := c.found
+	c.checkBooks(f)
 	entries := map[string]*store.Entry{}
 	for e, err := range c.Store.List(c.T.Context(), store.Filter{}) {
 		require.NoError(c.T, err)

@@ -16,9 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -34,6 +37,11 @@ type chaos struct {
 	kills atomic.Int64
 	// sick means that one model answers every send with 503.
 	sick *atomic.Bool
+
+	// caps are those in force, in cents.
+	caps map[admission.Account]int64
+	// found has the promises that were seen broken during the run.
+	found findings
 
 	acknowledged map[string]bool
 	// canceled holds the requests that had not ended when a cancel was acknowledged.
@@ -62,7 +70,7 @@ func newChaos(t *testing.T, program string) *chaos {
 		ChecksBeforeKey: *auditSeed%2 == 1, RefusalsLeaveJob: *auditSeed%3 == 0, Replay200: *auditSeed%2 == 0,
 		OverlapsBuyTwice: true, ListLag: 10 * time.Second, Forgets402: *auditSeed%4 >= 2,
 		Plan: func(_, id string) sumetest.Plan {
-			plan := sumetest.Plan{Time: time.Duration(faults.IntN(400)) * time.Millisecond, Cents: 1 + int64(len(id)), Fail: fateOf(id) == sumeq.Failed}
+			plan := sumetest.Plan{Time: time.Duration(faults.IntN(400)) * time.Millisecond, Cents: priceOf(id), Fail: fateOf(id) == sumeq.Failed}
 			if hasNoResult(id) {
 				plan.Result = "null"
 			}
@@ -77,9 +85,10 @@ func newChaos(t *testing.T, program string) *chaos {
 		return randomFault(faults, c)
 	})
 	c := &chaos{
-		Stack: s, sick: sick, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{},
+		Stack: s, sick: sick, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{}, found: findings{},
 		acknowledged: map[string]bool{}, canceled: map[string]bool{}, completedAt: map[string]time.Time{},
 	}
+	c.setCaps()
 	for i := range c.workers {
 		c.spawn(i)
 	}
@@ -114,8 +123,12 @@ func randomFault(random *rand.Rand, c sumetest.Call) *fault {
 
 func (c *chaos) spawn(i int) {
 	var w *rig.Worker
+	env := c.Env("REDIS_URL=redis://"+c.link.Addr, "SUMEQ_LOG_LEVEL=warn")
+	if cents, capped := c.caps[auditFleet]; capped {
+		env = append(env, "SUMEQ_MAX_USD_PER_DAY="+usd.Format(cents))
+	}
 	c.Until("a worker starts", func() bool { // it refuses to while Redis is away
-		w, _ = rig.StartWorker(c.T.TempDir(), c.Env("REDIS_URL=redis://"+c.link.Addr, "SUMEQ_LOG_LEVEL=warn"), c.program)
+		w, _ = rig.StartWorker(c.T.TempDir(), env, c.program)
 		return w != nil
 	})
 	c.T.Cleanup(w.Kill)
@@ -141,16 +154,24 @@ func (c *chaos) run() {
 	}
 	producer.Wait()
 
-	// The harms are over, but not Sume's faults. Wait for as long as anything still ends.
+	// The harms are over, but not Sume's faults.
+	if c.liftCaps() {
+		c.finishUntil(func(f status.Fleet) bool { return f.States[sumeq.Queued] == 0 })
+	}
+}
+
+// finishUntil waits until no job is open and the fleet is as wanted, for as long as anything still ends. It reports whether that came.
+func (c *chaos) finishUntil(wanted func(status.Fleet) bool) bool {
 	for left, since := int64(-1), time.Now(); time.Since(since) < 2*testkit.Patience; time.Sleep(time.Second) {
-		redriven, status := c.redrive(), c.Status()
-		open := status.States[sumeq.Queued] + status.States[sumeq.Submitted] + c.Redis.ZCard(c.T.Context(), "sumeq:index:costing").Val()
-		if open == 0 && redriven == 0 {
-			return
-		} else if open != left {
+		redriven, f := c.redrive(), c.Status()
+		jobs := f.States[sumeq.Submitted] + c.Redis.ZCard(c.T.Context(), "sumeq:index:costing").Val()
+		if jobs == 0 && redriven == 0 && wanted(f) {
+			return true
+		} else if open := jobs + f.States[sumeq.Queued]; open != left {
 			left, since = open, time.Now()
 		}
 	}
+	return false
 }
 
 func (c *chaos) harm(name string) {
@@ -214,23 +235,27 @@ func (c *chaos) harm(name string) {
 // leader returns the index of the worker that is the dispatcher, or -1 if none becomes it.
 func (c *chaos) leader() (i int) {
 	rig.Until(10*time.Second, func() bool {
-		_, name, _ := c.Store.LeaderToken(c.T.Context())
+		leader, _ := c.Store.Leader(c.T.Context())
 		fleet, _ := c.Store.Overview(c.T.Context())
 		i = slices.IndexFunc(c.workers[:], func(w *rig.Worker) bool {
-			return slices.ContainsFunc(fleet.Heartbeats, func(h store.Heartbeat) bool { return h.Name == name && h.PID == w.Cmd.Process.Pid })
+			return slices.ContainsFunc(fleet.Heartbeats, func(h store.Heartbeat) bool { return h.Name == leader.Name && h.PID == w.Cmd.Process.Pid })
 		})
 		return i >= 0
 	})
 	return i
 }
 
-// auditRequest is the nth request. They are spread over the priorities, two models and five batches.
+// auditRequest is the nth request. They are spread over the priorities, three callers, two models, three prices and five batches.
 func auditRequest(n int) sumeq.Request {
-	r := testkit.Request(fmt.Sprint("r", n))
+	r, model := testkit.Request(fmt.Sprint("r", n)), "m"
 	r.Priority, r.Batch = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3], []string{"", "b1", "b2", "b3", "b4"}[n%5]
-	if n%7 == 0 {
-		r.Input = raw(fmt.Sprintf(`{"model":"frail","prompt":%q}`, r.ID))
+	if r.Caller = []string{"", "ads", "", "ads", "", "ads", "", "ads", "", "ads", "shop"}[n%11]; r.Batch == auditBatch.Batch {
+		r.Caller = "ads" // so that neither of the two narrow caps can keep the other from being used up
 	}
+	if n%7 == 0 {
+		model = "frail"
+	}
+	r.Input = raw(fmt.Sprintf(`{"model":%q,"prompt":%q,"quality":"%d"}`, model, r.ID, priceOf(r.ID)))
 	return r
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -146,4 +147,29 @@ func (r *receiver) flush(s *testkit.Stack) {
 	notice := admission.Notice{Cause: admission.Cause{Code: fmt.Sprint(markerCode, before)}}
 	require.NoError(s.T, s.Store.Report(s.T.Context(), store.Report{Event: admission.Event{Notice: &notice}}))
 	s.Until("the marker arrives", func() bool { return r.markers.Load() > before })
+}
+
+// avoidMidnight waits for the next UTC day if this one would end within d, since daily caps and totals then start afresh.
+func avoidMidnight(d time.Duration) {
+	if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < d {
+		time.Sleep(left + time.Second)
+	}
+}
+
+func holdsCap(f status.Fleet, a admission.Account) bool {
+	return slices.ContainsFunc(f.Holds, func(h admission.HoldStatus) bool {
+		return h.Reason == admission.Cap && h.Caller == a.Caller && h.Batch == a.Batch
+	})
+}
+
+// codes lists the codes of the alerts so far, in order, without the all-clears.
+func (r *receiver) codes(s *testkit.Stack) (codes []string) {
+	s.T.Helper()
+	r.flush(s)
+	for _, d := range r.deliveries() {
+		if alert := testkit.Decode[struct{ Event, Code string }](s.T, d.body); alert.Event != admission.Ended {
+			codes = append(codes, alert.Code)
+		}
+	}
+	return codes
 }

@@ -6,8 +6,8 @@ import "errors"
 var (
 	// ErrInvalid matches every *InvalidError.
 	ErrInvalid = errors.New("invalid request")
-	// ErrConflict means that the ID is taken by another kind or input.
-	ErrConflict = errors.New("already used with another kind or input")
+	// ErrConflict means that the ID is taken by another kind or input, or for a caller's token by another caller.
+	ErrConflict = errors.New("already used with another kind or input, or by another caller")
 	// ErrNotFound means that nothing has that name, or that it has expired.
 	ErrNotFound = errors.New("not found")
 	// ErrUnavailable means that Redis is away or nearly full. Repeat the same

@@ -12,6 +12,7 @@ type Record struct {
 	Model    string            `json:"model"`
 	State    State             `json:"state"`
 	Priority Priority          `json:"priority"`
+	Caller   string            `json:"caller"`
 	Batch    string            `json:"batch"`
 	Labels   map[string]string `json:"labels"`
 	// IdempotencyKey goes to Sume with every send.
@@ -28,7 +29,7 @@ type Record struct {
 	// the job ended oddly, which Error then explains.
 	Result json.RawMessage `json:"result,omitzero"`
 	// Waiting says why a queued request is not being sent. It starts with one of these
-	// words and a colon: turn, run_at, sume_wait, lookup, hold, paused, no_worker.
+	// words and a colon: turn, run_at, sume_wait, lookup, hold, cap, paused, no_worker.
 	Waiting string `json:"waiting,omitzero"`
 	// Error says why the request stopped, what it is retrying, or what is odd
 	// about a job that completed.
@@ -97,14 +98,4 @@ type Delivery struct {
 	// State is "pending", "delivered" or "failed".
 	State string `json:"state"`
 	Error string `json:"error,omitempty"`
-}
-
-// A Batch is the progress of the requests that share a batch name.
-type Batch struct {
-	Name          string          `json:"name"`
-	Total         int64           `json:"total"`
-	Counts        map[State]int64 `json:"counts"`
-	SpendUSDCents int64           `json:"spend_usd_cents"`
-	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended.
-	ETASeconds *int64 `json:"eta_seconds"`
 }

@@ -18,6 +18,9 @@ type Request struct {
 	Input json.RawMessage `json:"input"`
 	// Priority is Default when empty.
 	Priority Priority `json:"priority,omitempty"`
+	// Caller is the team or service that the work is booked to. It is DefaultCaller when
+	// empty. Callers share the slots evenly, and each may have a daily cap.
+	Caller string `json:"caller,omitempty"`
 	// Batch names a group whose progress and spend can be read together.
 	Batch  string            `json:"batch,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
@@ -28,6 +31,9 @@ type Request struct {
 	// CallbackURL gets the Record when the request ends or is archived.
 	CallbackURL string `json:"callback_url,omitempty"`
 }
+
+// DefaultCaller is the caller of a request that names none.
+const DefaultCaller = "default"
 
 // Priority orders the requests that wait for Sume.
 type Priority string

@@ -61,6 +61,9 @@ func (s *Server) estimate(c Call, _ *http.Request) answer {
 	if body.Model == "" {
 		return refuse(400, "invalid_request", "An estimate needs a model.")
 	}
+	if s.cfg.HidePrices {
+		return refuse(404, "model_not_found", "The catalog has no such model.")
+	}
 	cents := s.planFor(s.kindOf(body.Model), body.Input.Prompt).Cents
 	return ok(&data{Model: body.Model, Currency: "USD", USD: dollars(cents), USDMicros: new(cents * microsPerCent)})
 }

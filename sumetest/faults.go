@@ -78,6 +78,8 @@ type Call struct {
 	// IdempotencyKey, Kind, Body and Prompt describe a submit, and JobID a call about a job.
 	IdempotencyKey, Kind, Body, Prompt, JobID string
 
+	// Keyed means that the call carried the API key.
+	Keyed bool
 	// The rest describes the answer.
 	Status          int
 	Code, RequestID string

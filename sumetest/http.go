@@ -85,6 +85,8 @@ func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler)
 	defer s.mu.Unlock()
 	c.RequestID = "req_" + strconv.Itoa(len(s.calls)+1)
 	h.Set("X-Sume-Request-Id", c.RequestID)
+	// Both headers at once fail.
+	c.Keyed = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")+r.Header.Get("X-Api-Key") == s.cfg.Key
 	if a = s.admit(*c, r, h); a.err == nil {
 		fault = *cmp.Or(s.faultFor(*c), &Fault{})
 		if fault.Accept || (fault.Status == 0 && !fault.Drop) {
@@ -111,12 +113,11 @@ func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler)
 // admit checks the key and the budget.
 func (s *Server) admit(c Call, r *http.Request, h http.Header) answer {
 	now := c.At
-	bearer, plain := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), r.Header.Get("X-Api-Key")
 	b, limit := &s.reads, s.cfg.Reads
-	switch keyed := bearer+plain == s.cfg.Key; { // both headers at once fail too
-	case !keyed && c.Op == Estimate:
+	switch {
+	case !c.Keyed && c.Op == Estimate:
 		b, limit = &s.keyless, keylessWrites
-	case !keyed:
+	case !c.Keyed:
 		return refuse(401, "unauthorized", "The API key is not valid.")
 	case r.Method == http.MethodPost:
 		b, limit = &s.writes, s.cfg.Writes

@@ -117,7 +117,9 @@ func (s *Server) replay(c Call, known *binding) answer {
 func (s *Server) accepted(j *job, now time.Time, status int) answer {
 	d := s.progress(j)
 	d.Job, d.Limits = s.view(j, now), s.limits()
-	d.Job.Usage = nil
+	if d.Job.Usage = nil; !s.cfg.HidePrices {
+		d.Hold = &hold{USD: dollars(j.plan.Cents)}
+	}
 	return answer{status: status, data: d}
 }
 

@@ -73,6 +73,8 @@ type Config struct {
 	HideLimits bool
 	// HideBalance refuses both routes that show the balance.
 	HideBalance bool
+	// HidePrices refuses estimates, and names no job's price before its bill.
+	HidePrices bool
 	// BareStatus leaves the optional job out of a status reply.
 	BareStatus bool
 }

@@ -26,6 +26,7 @@ type data struct {
 	Result         jsontext.Value `json:"result,omitzero"`
 	Limits         *limits        `json:"generation_limits,omitzero"`
 	Jobs           []*jobView     `json:"jobs,omitzero"`
+	Hold           *hold          `json:"usage,omitzero"`
 	NextCursor     string         `json:"next_cursor,omitzero"`
 
 	// Balance is a number for a model key, and a fullBalance for a full key.
@@ -36,6 +37,10 @@ type data struct {
 	Currency      string         `json:"currency,omitzero"`
 	USD           string         `json:"usd,omitzero"`
 	USDMicros     *int64         `json:"usd_micros,omitzero"`
+}
+
+type hold struct {
+	USD string `json:"usd"`
 }
 
 type fullBalance struct {
@@ -112,7 +117,7 @@ type artifact struct {
 type usage struct {
 	Status   string `json:"status"`
 	Final    bool   `json:"final"`
-	Reserved int64  `json:"reserved_usd_cents"`
+	Reserved int64  `json:"reserved_usd_cents,omitzero"`
 	Captured int64  `json:"captured_usd_cents"`
 	Refunded int64  `json:"refunded_usd_cents"`
 }
@@ -134,6 +139,9 @@ func (s *Server) view(j *job, now time.Time) *jobView {
 		ID: j.ID, Type: j.Kind + "_generation", Status: j.shownState(), IdempotencyKey: j.IdempotencyKey,
 		CreatedAt: stamp(j.Created), StartedAt: stamp(j.Started), CompletedAt: stamp(j.Ended),
 		Usage: &usage{Status: "reserved", Reserved: j.plan.Cents},
+	}
+	if s.cfg.HidePrices {
+		v.Usage.Reserved = 0
 	}
 	switch j.Status {
 	case completed:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -33,7 +34,7 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 	storedLabels := map[*sheet.Row]map[string]string{}
 	var freed []*sheet.Row
 	var conflicts []error
-	var stopped, differing int
+	var stopped, differing, forgotten int
 	for page := range slices.Chunk(rows, rowsPerStep) {
 		twins, err := c.paddedTwins(ctx, page)
 		if err != nil {
@@ -42,9 +43,14 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 		for i, r := range c.store.LoadLikelyNew(ctx, ids(page)) {
 			row := &page[i]
 			var conflict error
+			receipt, expired := errors.AsType[store.Receipt](r.Err)
 			switch absent := errors.Is(r.Err, request.ErrNotFound); {
 			case r.Err != nil && !absent:
 				return nil, sum, r.Err
+			case expired && receipt.SameWork(row.Checked):
+				sum.known, forgotten = sum.known+1, forgotten+1
+			case expired || (!absent && !r.Entry.SameWork(row.Checked)):
+				conflict = fmt.Errorf("%q is %w; give it a new id to buy it", row.ID, request.ErrConflict)
 			case absent && twins[row.ID] != "":
 				conflict = fmt.Errorf("%q is known as %q, with the same input; a spreadsheet drops leading zeros unless the column is text", row.ID, twins[row.ID])
 			case absent && !seen[validate.FoldID(row.ID)]:
@@ -52,15 +58,13 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 				sum.created++
 			case absent:
 				sum.known++
-			case !r.Entry.SameWork(row.Checked):
-				conflict = fmt.Errorf("%q is %w; give it a new id to buy it", row.ID, request.ErrConflict)
 			default:
 				sum.known++
 				if e := r.Entry; e.InputFreed() {
 					freed = append(freed, row)
 				} else if e.State.Ended() && e.State != request.Completed {
 					stopped++
-				} else if e.Batch != row.Batch || e.Priority != row.Priority {
+				} else if e.Batch != row.Batch || e.Priority != row.Priority || e.Caller != cmp.Or(row.Caller, request.DefaultCaller) {
 					differing++
 				}
 				if row.Alike != "" {
@@ -81,8 +85,11 @@ func (c *command) compare(ctx context.Context, rows []sheet.Row) (fresh []*sheet
 	if stopped > 0 {
 		fmt.Fprintf(c.std.Err, "%d known row(s) ended with no result and are not sent again; see sumeqctl redrive\n", stopped)
 	}
+	if forgotten > 0 {
+		fmt.Fprintf(c.std.Err, "%d known row(s) ended so long ago that their records have expired; to buy them again, give them new ids\n", forgotten)
+	}
 	if differing > 0 {
-		fmt.Fprintf(c.std.Err, "%d known row(s) keep the batch and priority that they were first given\n", differing)
+		fmt.Fprintf(c.std.Err, "%d known row(s) keep the caller, batch and priority that they were first given\n", differing)
 	}
 	keepLabels(storedLabels, fresh)
 	sum.restored = len(freed)

@@ -9,10 +9,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/schollz/progressbar/v3"
-
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/request"
 )
@@ -32,10 +29,16 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	if c.Limit != nil {
 		rows = rows[:min(len(rows), *c.Limit)]
 	}
+	if i := slices.IndexFunc(rows, func(row sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
+		return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\nrow %d is in the batch %q, which --max-usd would not cap", rows[i].Number, rows[i].Batch))
+	}
 	if c.DryRun {
 		return c.dryRun(ctx, rows, redisErr)
 	}
 	fresh, sum, err := c.compare(ctx, rows)
+	if err == nil {
+		err = c.capBatch(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,7 @@ func printRequests(out io.Writer, rows []sheet.Row) error {
 }
 
 func (c *command) storeRows(ctx context.Context, rows []*sheet.Row, sum *summary) error {
-	bar := c.progress("enqueueing", len(rows))
+	bar := c.std.Progress("enqueueing", len(rows))
 	defer bar.Close()
 	sum.created, sum.known = 0, sum.known-sum.restored
 	for page := range slices.Chunk(rows, rowsPerStore) {
@@ -128,11 +131,4 @@ func ids(rows []sheet.Row) []string {
 		out[i] = row.ID
 	}
 	return out
-}
-
-// progress returns a bar that shows only on a terminal, and only for several requests.
-func (c *command) progress(what string, total int) *progressbar.ProgressBar {
-	return progressbar.NewOptions(max(total, 1),
-		progressbar.OptionSetWriter(c.std.Err), progressbar.OptionSetVisibility(total > 1 && logging.IsTerminal(c.std.Err)),
-		progressbar.OptionSetDescription(what), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish())
 }

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -37,6 +39,7 @@ type flags struct {
 	Prompt      string            `help:"The prompt." group:"Request"`
 	Input       string            `placeholder:"JSON" help:"Sume's request body, or the rest of it." group:"Request"`
 	Priority    string            `help:"high, default or low." group:"Request"`
+	Caller      string            `help:"The team or service that the work is booked to." group:"Request"`
 	Batch       string            `help:"A name under which to follow progress and spend." group:"Request"`
 	Label       map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"A label. Repeat it for more." group:"Request"`
 	RunAt       string            `placeholder:"TIME" help:"Do not send before this, as 2027-03-01T09:00:00Z." group:"Request"`
@@ -48,8 +51,9 @@ type flags struct {
 	Ignore   []string `placeholder:"COLUMN" sep:"none" help:"A column to skip. Repeat it for more." group:"File"`
 	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
 
-	DryRun       bool `help:"Check and print the requests, and store nothing."`
-	Wait         bool `help:"Wait until each request has ended, and print its record."`
+	MaxUSD       string `name:"max-usd" placeholder:"USD" help:"Cap what the batch in --batch may ever spend. What does not fit waits."`
+	DryRun       bool   `help:"Check and print the requests, and store nothing."`
+	Wait         bool   `help:"Wait until each request has ended, and print its record."`
 	config.Store `embed:""`
 	Version      kong.VersionFlag `help:"Print the version."`
 }
@@ -60,6 +64,8 @@ type command struct {
 	std   cli.IO
 	store *store.Store
 	zone  *time.Location
+	// maxCents is --max-usd, or nil.
+	maxCents *int64
 }
 
 func main() {
@@ -94,13 +100,19 @@ func (c *command) request() (r request.Request, err error) {
 	if c.Limit != nil && (*c.Limit < 0 || c.File == "") {
 		return r, errors.New("--limit: takes a number of rows, and needs --file")
 	}
+	if c.MaxUSD != "" {
+		cents, err := usd.Parse(c.MaxUSD)
+		if c.maxCents = &cents; err != nil || c.Batch == "" {
+			return r, fmt.Errorf("--max-usd: %w", cmp.Or(err, errors.New("needs --batch, since the cap is the batch's")))
+		}
+	}
 	if c.Timezone != "" {
 		if c.zone, err = time.LoadLocation(c.Timezone); err != nil {
 			return r, fmt.Errorf("--timezone: %w", err)
 		}
 	}
 	r = request.Request{
-		ID: c.ID, Kind: c.Kind, Priority: request.Priority(c.Priority), Batch: c.Batch, Labels: c.Label, CallbackURL: c.CallbackURL,
+		ID: c.ID, Kind: c.Kind, Priority: request.Priority(c.Priority), Caller: c.Caller, Batch: c.Batch, Labels: c.Label, CallbackURL: c.CallbackURL,
 	}
 	parseTime := func(flag, text string) (t time.Time, err error) {
 		if text == "" {
@@ -145,4 +157,12 @@ func (c *command) input() ([]byte, error) {
 		return nil, nil
 	}
 	return json.Marshal(input)
+}
+
+// capBatch applies --max-usd. It comes after every check, and before the first request is stored.
+func (c *command) capBatch(ctx context.Context) error {
+	if c.maxCents == nil {
+		return nil
+	}
+	return c.store.CapBatch(ctx, c.Batch, "", c.maxCents)
 }

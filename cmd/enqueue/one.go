@@ -25,6 +25,14 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 	case c.DryRun:
 		return c.dryRun(ctx, []sheet.Row{{Checked: checked, Number: 1}}, redisErr)
 	}
+	if c.maxCents != nil { // a conflict must change nothing
+		if _, _, err := c.compare(ctx, []sheet.Row{{Checked: checked, Number: 1}}); err != nil {
+			return err
+		}
+	}
+	if err := c.capBatch(ctx); err != nil {
+		return err
+	}
 	if c.ID == "" {
 		// Before the write, so that a request whose acknowledgement is lost can still be found.
 		fmt.Fprintln(c.std.Out, req.ID)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,7 +21,7 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 	if fleet, err := c.store.Overview(ctx); err == nil && len(fleet.Heartbeats) == 0 {
 		fmt.Fprintln(c.std.Err, "no worker is running yet; waiting for one")
 	}
-	bar := c.progress("waiting", len(ids))
+	bar := c.std.Progress("waiting", len(ids))
 	defer bar.Close()
 	unfinished := 0
 	var last *store.Entry
@@ -29,6 +30,10 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 			e, err := r.Entry, r.Err
 			if err != nil || !e.State.Ended() || e.Step == lifecycle.ReadBill {
 				e, err = c.settled(ctx, page[i])
+			}
+			if receipt, expired := errors.AsType[store.Receipt](err); expired {
+				e, err = &store.Entry{}, nil
+				e.Record = receipt.Record(request.Record{ID: page[i]})
 			}
 			if err != nil {
 				return fmt.Errorf("stopped waiting, but the requests are stored and go on: %w", err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/binding"
@@ -44,7 +45,7 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 			findings = append(findings, finding{check, false, line})
 		}
 	}
-	note("settings", "valid", cfg.Check())
+	note("settings", "valid", errors.Join(cfg.Check(), errors.Join(config.Typos(os.Environ())...)))
 	note("redis", "durable", redisconn.CheckDurable(ctx, s.rdb, cfg.RedisAssurances()))
 	if used, limit, err := s.store.Memory(ctx); err == nil { // otherwise Redis is away, which is already noted
 		note("access", "a primary that allows every command that sumeq uses", s.store.Prove(ctx))

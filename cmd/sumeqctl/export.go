@@ -36,7 +36,7 @@ func (c *exportCmd) Run(ctx context.Context, s *session) error {
 	}
 	w := csv.NewWriter(out)
 	err := errors.Join(
-		w.Write([]string{"id", "state", "kind", "model", "batch", "job_id", "urls", "cost_usd_cents", "error_code", "error_message", "request_id", "labels", "ended_at"}),
+		w.Write([]string{"id", "state", "kind", "model", "batch", "job_id", "urls", "cost_usd_cents", "error_code", "error_message", "request_id", "labels", "ended_at", "caller"}),
 		s.each(ctx, c.selection, func(e *store.Entry) error { return w.Write(exportRow(e)) }),
 	)
 	w.Flush()
@@ -60,7 +60,7 @@ func exportRow(e *store.Entry) []string {
 		labels, _ = json.Marshal(e.Labels, json.Deterministic(true)) // labels are checked text
 	}
 	f := cmp.Or(e.Error, &request.Failure{})
-	row := []string{e.ID, string(e.State), e.Kind, e.Model, e.Batch, redact.Text(e.JobID, 200), strings.Join(urls, " "), cents, f.Code, f.Message, f.RequestID, string(labels), ended}
+	row := []string{e.ID, string(e.State), e.Kind, e.Model, e.Batch, redact.Text(e.JobID, 200), strings.Join(urls, " "), cents, f.Code, f.Message, f.RequestID, string(labels), ended, e.Caller}
 	for i, cell := range row {
 		// A spreadsheet would run such a cell as a formula.
 		if start := strings.TrimSpace(cell); start != "" && strings.ContainsAny(start[:1], "=+-@") {

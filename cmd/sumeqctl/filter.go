@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
@@ -17,13 +16,17 @@ import (
 
 // selection is the arguments that pick requests. All that are given must match.
 type selection struct {
-	IDs   []string          `arg:"" optional:"" name:"id" sep:"none" help:"Request ids."`
-	State []request.State   `enum:"queued,submitted,completed,failed,canceled,expired,archived" placeholder:"STATE" help:"Any of: ${enum}."`
-	Code  string            `help:"Error code, as insufficient_funds."`
-	Batch string            `help:"Batch name."`
-	Label map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"Label. Repeat it for more."`
-	Since moment            `placeholder:"TIME" help:"State changed at or after: 2h, 7d, 2027-03-01 (UTC) or 2027-03-01T09:00:00+01:00."`
-	Until moment            `placeholder:"TIME" help:"State changed before."`
+	IDs      []string          `arg:"" optional:"" name:"id" sep:"none" help:"Request ids."`
+	State    []request.State   `enum:"queued,submitted,completed,failed,canceled,expired,archived" placeholder:"STATE" help:"Any of: ${enum}."`
+	Code     string            `help:"Error code, as insufficient_funds."`
+	Batch    string            `help:"Batch name."`
+	Caller   string            `help:"Caller's name."`
+	Model    string            `help:"Sume's model."`
+	Kind     string            `help:"image, video or a name from SUMEQ_ROUTES."`
+	Priority *request.Priority `enum:"high,default,low" placeholder:"PRIORITY" help:"One of: ${enum}."`
+	Label    map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"Label. Repeat it for more."`
+	Since    moment            `placeholder:"TIME" help:"State changed at or after: 2h, 7d, 2027-03-01 (UTC) or 2027-03-01T09:00:00+01:00."`
+	Until    moment            `placeholder:"TIME" help:"State changed before."`
 
 	failedCallback bool
 }
@@ -32,24 +35,27 @@ type selection struct {
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
-	days, inDays := strings.CutSuffix(string(text), "d")
-	if n, err := strconv.Atoi(days); inDays && err == nil {
-		m.at = time.Now().AddDate(0, 0, -n)
-	} else if ago, err := time.ParseDuration(string(text)); err == nil {
+	if ago, err := cli.ParseDuration(string(text)); err == nil {
 		m.at = time.Now().Add(-ago)
+		return nil
 	}
-	if m.at.IsZero() {
-		m.at, err = sheet.ParseTime(string(text), time.UTC)
-	}
+	m.at, err = sheet.ParseTime(string(text), time.UTC)
 	return err
 }
 
 func (s selection) filter() store.Filter {
-	return store.Filter{States: s.State, Code: s.Code, Batch: s.Batch, Labels: s.Label, Since: s.Since.at, Until: s.Until.at, FailedCallback: s.failedCallback}
+	return store.Filter{States: s.State, Code: s.Code, LineFilter: s.lines(), Labels: s.Label, Since: s.Since.at, Until: s.Until.at, FailedCallback: s.failedCallback}
 }
 
+func (s selection) lines() store.LineFilter {
+	return store.LineFilter{Priority: *cmp.Or(s.Priority, new(request.Priority)), Caller: s.Caller, Batch: s.Batch, Kind: s.Kind, Model: s.Model}
+}
+
+// byRecord reports whether the selection names something that only a request's record has.
+func (s selection) byRecord() bool { return len(s.IDs)+len(s.State)+len(s.Code)+len(s.Label) > 0 }
+
 func (s selection) empty() bool {
-	return len(s.IDs)+len(s.State)+len(s.Code)+len(s.Batch)+len(s.Label) == 0 && s.Since.at.IsZero() && s.Until.at.IsZero()
+	return !s.byRecord() && s.lines() == store.LineFilter{} && s.Since.at.IsZero() && s.Until.at.IsZero()
 }
 
 var errEnough = errors.New("enough")
@@ -57,20 +63,8 @@ var errEnough = errors.New("enough")
 // each visits the selected entries until visit returns an error; errEnough is none.
 // A record that cannot be opened does not hide the rest: it is reported at the end.
 func (s *session) each(ctx context.Context, sel selection, visit func(*store.Entry) error) error {
-	filter := sel.filter()
-	entries := s.store.List(ctx, filter)
-	if len(sel.IDs) > 0 {
-		entries = func(yield func(*store.Entry, error) bool) {
-			for _, r := range s.store.LoadMany(ctx, sel.IDs) {
-				s.store.Explain(ctx, r.Entry)
-				if (r.Err != nil || filter.Match(r.Entry)) && !yield(r.Entry, r.Err) {
-					return
-				}
-			}
-		}
-	}
 	var unread []error
-	for e, err := range entries {
+	for e, err := range s.store.Select(ctx, sel.IDs, sel.filter()) {
 		if err == nil {
 			err = visit(e)
 		} else if !errors.Is(err, request.ErrUnavailable) {

@@ -45,6 +45,7 @@ func (c *getCmd) Run(ctx context.Context, s *session) error {
 		show("model", e.Model)
 		show("prompt", e.Prompt)
 		show("priority", string(e.Priority))
+		show("caller", e.Caller)
 		show("batch", e.Batch)
 		for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
 			show("label."+name, e.Labels[name])
@@ -52,7 +53,7 @@ func (c *getCmd) Run(ctx context.Context, s *session) error {
 		show("key", e.IdempotencyKey)
 		show("attempts", strconv.Itoa(e.Attempts))
 		show("job", redact.Text(e.JobID, 200))
-		show("cost", cost(e))
+		show("cost", cost(e.CostUSDCents))
 		for _, a := range e.Artifacts {
 			show(cmp.Or(redact.Text(a.Stage, 20), "artifact"), strconv.Quote(a.URL))
 		}

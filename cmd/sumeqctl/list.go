@@ -10,6 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/usd"
 )
 
 type listCmd struct {
@@ -51,7 +52,7 @@ type requestTable struct{ table }
 
 func newRequestTable(out io.Writer) requestTable {
 	t := newTable(out)
-	t.row("ID", "STATE", "MODEL", "CHANGED", "COST", "CODE", "REQUEST_ID")
+	t.row("ID", "STATE", "CALLER", "MODEL", "CHANGED", "COST", "CODE", "REQUEST_ID")
 	return requestTable{t}
 }
 
@@ -60,12 +61,12 @@ func (t requestTable) add(e *store.Entry) {
 	if e.Error != nil {
 		code, requestID = e.Error.Code, e.Error.RequestID
 	}
-	t.row(e.ID, string(e.State), e.Model, e.UpdatedAt.Format(time.RFC3339), cost(e), code, requestID)
+	t.row(e.ID, string(e.State), e.Caller, e.Model, e.UpdatedAt.Format(time.RFC3339), cost(e.CostUSDCents), code, requestID)
 }
 
-func cost(e *store.Entry) string {
-	if e.CostUSDCents == nil {
+func cost(cents *int64) string {
+	if cents == nil {
 		return "-"
 	}
-	return store.Dollars(*e.CostUSDCents)
+	return usd.Format(*cents)
 }

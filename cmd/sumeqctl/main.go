@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -25,17 +26,21 @@ type flags struct {
 	JSON         bool             `help:"Print JSON for scripts; lists are JSON Lines."`
 	Version      kong.VersionFlag `help:"Print the version."`
 
-	Status   statusCmd   `cmd:"" help:"Show the backlog, limits, holds, archive and replicas."`
-	Get      getCmd      `cmd:"" help:"Show requests by id."`
-	List     listCmd     `cmd:"" help:"List requests."`
-	Cancel   cancelCmd   `cmd:"" help:"Cancel requests, after a preview."`
-	Redrive  redriveCmd  `cmd:"" help:"Send stopped requests again, after a preview."`
-	Unfollow unfollowCmd `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
-	Resend   resendCmd   `cmd:"" help:"Send failed callbacks again, after a preview."`
-	Export   exportCmd   `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
-	Spend    spendCmd    `cmd:"" help:"Sum up what Sume has charged."`
-	Check    checkCmd    `cmd:"" help:"Check a worker's settings, Redis and the key, at no cost."`
-	Rebind   rebindCmd   `cmd:"" help:"Hand this Redis over to another Sume host or workspace."`
+	Status    statusCmd    `cmd:"" help:"Show the backlog, limits, holds, archive and replicas."`
+	Get       getCmd       `cmd:"" help:"Show requests by id."`
+	List      listCmd      `cmd:"" help:"List requests."`
+	Cancel    cancelCmd    `cmd:"" help:"Cancel requests, after a preview."`
+	Redrive   redriveCmd   `cmd:"" help:"Send stopped requests again, after a preview."`
+	Unfollow  unfollowCmd  `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
+	Resend    resendCmd    `cmd:"" help:"Send failed callbacks again, after a preview."`
+	Export    exportCmd    `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
+	Spend     spendCmd     `cmd:"" help:"Sum up what Sume has charged."`
+	Caller    callerCmd    `cmd:"" help:"Manage the teams and services that share the budget."`
+	Cap       capCmd       `cmd:"" help:"Limit what a batch may spend."`
+	Resume    resumeCmd    `cmd:"" help:"Lift the holds that wait for a person."`
+	Reconcile reconcileCmd `cmd:"" help:"Compare the records with Sume's job list."`
+	Check     checkCmd     `cmd:"" help:"Check a worker's settings, Redis and the key, at no cost."`
+	Rebind    rebindCmd    `cmd:"" help:"Hand this Redis over to another Sume host or workspace."`
 }
 
 // session is what every subcommand works with.
@@ -67,6 +72,15 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	defer records.Close()
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	return parsed.Run(&session{IO: std, json: f.JSON, settings: f.Store, rdb: rdb, store: records})
+}
+
+// sume returns a worker's Sume address and API key, as its settings give them.
+func (s *session) sume(replica config.Replica) (base string, key func() string, err error) {
+	cfg := config.Worker{Store: s.settings, Replica: replica}
+	cfg.Secrets = config.SecretsFromEnv()
+	base, baseErr := cfg.BaseURL()
+	key, keyErr := cfg.Key()
+	return base, key, cli.WithCode(cli.ExitUsage, errors.Join(baseErr, keyErr))
 }
 
 // A table lines up its rows when it is flushed.

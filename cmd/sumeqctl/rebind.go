@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/sumeq/sumeq/internal/binding"
@@ -21,12 +20,9 @@ func (rebindCmd) Help() string {
 }
 
 func (c *rebindCmd) Run(ctx context.Context, s *session) error {
-	cfg := config.Worker{Store: s.settings, Replica: c.Replica}
-	cfg.Secrets = config.SecretsFromEnv()
-	base, baseErr := cfg.BaseURL()
-	key, keyErr := cfg.Key()
-	if err := errors.Join(baseErr, keyErr); err != nil {
-		return cli.WithCode(cli.ExitUsage, err)
+	base, key, err := s.sume(c.Replica)
+	if err != nil {
+		return err
 	}
 	counts, err := s.store.Counts(ctx)
 	if err != nil {

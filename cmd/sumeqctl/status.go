@@ -14,7 +14,7 @@ import (
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/status"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -29,7 +29,7 @@ func (s *session) fleet(ctx context.Context, ceilings config.Ceilings) (status.F
 
 func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	if c.Batch != "" {
-		return c.showBatch(ctx, s)
+		return s.showBatch(ctx, c.Batch)
 	}
 	f, err := s.fleet(ctx, c.Ceilings)
 	if err != nil {
@@ -40,8 +40,11 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	}
 	t := newTable(s.Out)
 	for _, h := range f.Holds {
-		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s (HTTP %d, request_id %s)", h.Reason,
-			heldWork(h), h.Since.Format(time.RFC3339), h.Code, h.Status, cmp.Or(h.RequestID, "none")))
+		cause := h.Code
+		if h.Status != 0 || h.RequestID != "" {
+			cause += fmt.Sprintf(" (HTTP %d, request_id %s)", h.Status, cmp.Or(h.RequestID, "none"))
+		}
+		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s", h.Reason, heldWork(h), h.Since.Format(time.RFC3339), cause))
 		t.row("", h.Remedy)
 	}
 	if len(f.Paused) > 0 {
@@ -75,15 +78,35 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))
 	}
 	t.row("callbacks", fmt.Sprintf("%d waiting, %d failed", f.Callbacks.Waiting, f.Callbacks.Failed))
-	t.row("spend", store.Dollars(f.SpendUSDCents))
+	t.row("spend", usd.Format(f.SpendUSDCents))
+	t.row("today", daysUse(f.Today))
+	for _, c := range f.Callers {
+		if len(f.Callers) > 1 && c.Backlog+c.Today.ChargedUSDCents+c.Today.ReservedUSDCents > 0 {
+			t.row("caller "+c.Name, fmt.Sprintf("%s; %d waiting", daysUse(c.Today), c.Backlog))
+		}
+	}
+	if f.BalanceUSD != nil {
+		t.row("balance", fmt.Sprintf("$%.2f", *f.BalanceUSD))
+	}
 	for _, r := range f.Replicas {
 		t.row("replica", fmt.Sprintf("%s, pid %d, up %s", r.Host, r.PID, seconds(time.Since(r.Started).Seconds())))
 	}
 	return t.Flush()
 }
 
+func daysUse(d status.Day) string {
+	text := fmt.Sprintf("%s charged and %s in flight", usd.Format(d.ChargedUSDCents), usd.Format(d.ReservedUSDCents))
+	if d.CapUSDCents != nil {
+		text += ", under a cap of " + usd.Format(*d.CapUSDCents)
+	}
+	return text
+}
+
 func heldWork(h admission.HoldStatus) string {
 	work := cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends")
+	if h.Caller != "" && (h.Caller != request.DefaultCaller || h.Reason == admission.Cap) {
+		work += " of caller " + h.Caller
+	}
 	if h.Batch != "" {
 		work += fmt.Sprintf(" in batch %q", h.Batch)
 	}
@@ -93,8 +116,8 @@ func heldWork(h admission.HoldStatus) string {
 	return work
 }
 
-func (c *statusCmd) showBatch(ctx context.Context, s *session) error {
-	b, err := s.store.Batch(ctx, c.Batch)
+func (s *session) showBatch(ctx context.Context, name string) error {
+	b, err := s.store.Batch(ctx, name, "")
 	if err != nil {
 		return err
 	}
@@ -105,7 +128,13 @@ func (c *statusCmd) showBatch(ctx context.Context, s *session) error {
 	t.row("batch", b.Name)
 	t.row("progress", fmt.Sprintf("%d of %d ended", b.Total-b.Counts[request.Queued]-b.Counts[request.Submitted], b.Total))
 	t.row("requests", counts(b.Counts))
-	t.row("spend", store.Dollars(b.SpendUSDCents))
+	t.row("spend", usd.Format(b.SpendUSDCents))
+	for _, note := range b.SpendNotes {
+		t.row("", note)
+	}
+	if b.Cap != nil {
+		t.row("cap", fmt.Sprintf("%s, of which %s is charged or in flight", usd.Format(b.Cap.USDCents), usd.Format(b.Cap.UsedUSDCents)))
+	}
 	if b.ETASeconds == nil {
 		t.row("ETA", "unknown until a job has ended")
 	} else {

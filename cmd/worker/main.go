@@ -53,6 +53,9 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 		return demo.Run(ctx, f.Worker, std.Out, log)
 	}
 
+	for _, typo := range config.Typos(os.Environ()) {
+		log.Warn().Msg(typo.Error())
+	}
 	f.Secrets = config.SecretsFromEnv()
 	if err := f.Check(); err != nil {
 		return cli.WithCode(cli.ExitUsage, err)

@@ -14,10 +14,12 @@
 //   - A budget is the calls that Sume allows in a window of time.
 //   - A hold stops the grants within a scope, such as one model, while a fault lasts.
 //   - A trial is one request that a hold lets through, to see whether the fault is over.
+//   - A cap limits what an account, such as one caller, may spend. caps.go keeps to them.
+//   - A gap is a time in which Redis may have lost writes; see gap.go.
 //   - An incident is one fault as a person hears of it: one alert and one all-clear.
 //
 // The caller repeats three steps: pass on what has changed (SetFleet, SetWaiting,
-// Apply), call Tick, and call Release.
+// Apply, Review), call Tick, and call Release, and then Reserve for each grant.
 package admission
 
 import (
@@ -34,6 +36,9 @@ type Settings struct {
 	MaxJobs            int `json:"max_jobs"`
 	// ReserveSlots is how many running slots long jobs must leave to high priority. Nil follows the traffic.
 	ReserveSlots *int `json:"reserve_slots"`
+	// MaxCentsPerDay is the fleet's cap, which the caller puts in the fleet's Standing. AlertCentsPerDay only alerts.
+	MaxCentsPerDay   *int64 `json:"max_cents_per_day"`
+	AlertCentsPerDay int64  `json:"alert_cents_per_day"`
 }
 
 // State is what a successor needs to carry on. The lines and the slots are not
@@ -60,8 +65,15 @@ type State struct {
 	MovedAt      time.Time `json:"moved_at"`
 	StallAlerted bool      `json:"stall_alerted"`
 
+	SpendAlert SpendAlert `json:"spend_alert"`
+	Balance    Balance    `json:"balance"`
+	// SavedAt is set by the caller at each save.
+	SavedAt time.Time `json:"saved_at"`
+	Gap     Gap       `json:"gap"`
+
 	// The rest describes the last Release, for people.
 	Paused   []request.Priority `json:"paused"`
+	Capped   []CapHold          `json:"capped"`
 	Limit    Limit              `json:"limit"`
 	Target   int                `json:"target"`
 	Reserved int                `json:"reserved"`
@@ -95,6 +107,8 @@ type Replica struct {
 // An Admission is one dispatcher's view of the fleet. It is not safe for concurrent use.
 type Admission struct {
 	State
+	Prices   Prices
+	caps     caps
 	settings Settings
 	fleet    Fleet
 	lines    lines
@@ -127,14 +141,14 @@ func New(state State, settings Settings) *Admission {
 		state.NoticedAt = map[string]time.Time{}
 	}
 	state.Writes.ceiling = settings.MaxWritesPerMinute
-	return &Admission{State: state, settings: settings, lines: newLines(), slots: map[string]*heldSlot{}, evidence: newEvidence()}
+	return &Admission{
+		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}}, caps: newCaps(),
+		settings: settings, lines: newLines(), slots: map[string]*heldSlot{}, evidence: newEvidence(),
+	}
 }
 
 // SetFleet replaces what is known of the replicas and the queues.
 func (a *Admission) SetFleet(f Fleet) { a.fleet, a.Paused = f, f.Paused }
-
-// SetWaiting says how many requests stand in a line.
-func (a *Admission) SetWaiting(l Line, n int) { a.lines.set(l, n) }
 
 // Held counts the slots.
 func (a *Admission) Held() int { return len(a.slots) }

@@ -99,7 +99,7 @@ func TestASuccessKeepsAHoldNarrow(t *testing.T) {
 
 func TestAModelThatStaysDownAfterAWideOutageHidesNoLaterFault(t *testing.T) {
 	s := newScript()
-	s.SetWaiting(line("image/a"), 100)
+	s.SetWaiting(line("image/a"), 100, "")
 	s.answer(line("image/a"), manySources, overloaded)
 	s.answer(line("video/b"), manySources, overloaded)
 	s.wait(time.Minute)
@@ -117,7 +117,7 @@ func TestAModelThatStaysDownAfterAWideOutageHidesNoLaterFault(t *testing.T) {
 
 func TestJobsThatFailSoonerThanTheOthersEndDoNotHoldABatch(t *testing.T) {
 	s := newScript()
-	s.SetWaiting(line("image/m/b"), 1000)
+	s.SetWaiting(line("image/m/b"), 1000, "")
 	s.release()
 	fail := func(from, step int) {
 		for id := from; id <= s.ids; id += step {
@@ -147,8 +147,8 @@ func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
 	s.answer(line("image/m"), manySources, overloaded)
 	high, low := line("image/m"), line("image/m/b")
 	high.Priority, low.Priority = request.High, request.Low
-	s.SetWaiting(low, 100)
-	s.SetWaiting(high, 100)
+	s.SetWaiting(low, 100, "")
+	s.SetWaiting(high, 100, "")
 	var tried []Line
 	for range 45 {
 		s.wait(time.Second)
@@ -162,22 +162,27 @@ func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
 
 func TestCallersShareFirstAndThenTheirBatches(t *testing.T) {
 	s := newScript()
-	of := func(caller, name string) Line { l := line(name); l.Caller = caller; s.SetWaiting(l, 1000); return l }
+	of := func(caller, name string) Line {
+		l := line(name)
+		l.Caller = caller
+		s.SetWaiting(l, 1000, "")
+		return l
+	}
 	alone, first, second := of("x", "image/m/1"), of("y", "image/m/1"), of("y", "image/m/2")
 	require.Equal(t, map[Line]int{alone: 32, first: 16, second: 16}, s.release())
 }
 
 func TestAnUnusedShareGoesToTheOthersAtOnce(t *testing.T) {
 	s := newScript()
-	s.SetWaiting(line("image/m/small"), 4)
-	s.SetWaiting(line("image/m/large"), 1000)
+	s.SetWaiting(line("image/m/small"), 4, "")
+	s.SetWaiting(line("image/m/large"), 1000, "")
 	require.Equal(t, map[Line]int{line("image/m/small"): 4, line("image/m/large"): 60}, s.release())
 }
 
 func TestAPauseIsNoStall(t *testing.T) {
 	s := newScript()
 	s.fleet.Queued, s.fleet.Paused = []request.Priority{request.Default}, []request.Priority{request.Default}
-	s.SetWaiting(line("music/m"), 1)
+	s.SetWaiting(line("music/m"), 1, "")
 	s.wait(time.Hour)
 	require.Empty(t, s.TakeAlerts())
 
@@ -190,7 +195,7 @@ func TestAPauseIsNoStall(t *testing.T) {
 
 func TestAKindThatNoReplicaKnowsIsNoticedWhileOtherWorkMoves(t *testing.T) {
 	s := newScript()
-	s.SetWaiting(line("music/m"), 1)
+	s.SetWaiting(line("music/m"), 1, "")
 	for range 180 {
 		s.answer(line("image/m"), 1, nil)
 		s.wait(time.Minute)
@@ -205,7 +210,7 @@ func BenchmarkRelease(b *testing.B) {
 		b.Run(fmt.Sprint(batches, " batches"), func(b *testing.B) {
 			s := newScript()
 			for i := range batches {
-				s.SetWaiting(line(fmt.Sprint("image/m/", i)), 1<<30)
+				s.SetWaiting(line(fmt.Sprint("image/m/", i)), 1<<30, "")
 			}
 			s.release()
 			for oldest := 1; b.Loop(); oldest++ {

@@ -32,6 +32,8 @@ type Alert struct {
 	Hold Hold
 	// Summary is a notice's own text.
 	Summary string
+	// NameSpenders asks the caller, who has the books, to add who has spent most today.
+	NameSpenders bool
 }
 
 // An Incident is the holds that one fault has caused.

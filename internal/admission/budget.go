@@ -147,6 +147,9 @@ func (b *Budget) Refund(at time.Time) {
 		b.Log[i][1]--
 		b.PacedUntil = time.Time{}
 	}
+	if b.LastCallAt.Equal(at) {
+		b.LastCallAt = time.Time{}
+	}
 }
 
 // Learn takes in an answer. It reports whether that is a 429 which came although the wait for the last one was kept.

@@ -13,6 +13,12 @@ type Event struct {
 	Verdict *Verdict    `json:"verdict,omitzero"`
 	Probe   *Probe      `json:"probe,omitzero"`
 	Notice  *Notice     `json:"notice,omitzero"`
+	Price   *Price      `json:"price,omitzero"`
+	// BalanceUSD is a reading of the balance at Sume.
+	BalanceUSD *float64   `json:"balance_usd,omitzero"`
+	GapSearch  *GapSearch `json:"gap_search,omitzero"`
+	// Resume is an operator's word that the holds which wait for a person may be lifted.
+	Resume bool `json:"resume,omitzero"`
 	// UnusedGrant is the time of a grant whose call was never made.
 	UnusedGrant time.Time `json:"unused_grant,omitzero"`
 }
@@ -95,6 +101,14 @@ func (a *Admission) Apply(e Event, now time.Time) {
 		a.probed(*e.Probe, now)
 	case e.Notice != nil:
 		a.notice(*e.Notice, now)
+	case e.Price != nil:
+		a.priced(*e.Price, now)
+	case e.BalanceUSD != nil:
+		a.balanceRead(*e.BalanceUSD, now)
+	case e.GapSearch != nil:
+		a.gapSearched(*e.GapSearch, now)
+	case e.Resume:
+		a.resumed(now)
 	case !e.UnusedGrant.IsZero():
 		a.Writes.Refund(e.UnusedGrant)
 	}

@@ -17,10 +17,15 @@ const (
 	Forbidden Reason = "forbidden" // the key may not use a kind
 	Outage    Reason = "outage"    // sends or polls keep failing
 	Rejected  Reason = "rejected"  // a model or a batch is always refused
+	Cap       Reason = "cap"       // a request does not fit under a cap; see CapHold
+	Restored  Reason = "restored"  // Redis is an old backup
 )
 
 // Reasons lists every Reason.
-func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejected} }
+func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejected, Cap, Restored} }
+
+// WaitsForPerson reports whether `sumeqctl resume` lifts such a hold.
+func (r Reason) WaitsForPerson() bool { return r == Restored || r == Rejected }
 
 const (
 	// A failed trial in an outage costs nothing, so the gaps between them stay short. These are seconds.
@@ -71,6 +76,7 @@ const (
 	AcceptedSend Proof = ""
 	AnyAnswer    Proof = "any_answer"    // failed polls opened the hold, so a good poll ends it too
 	CompletedJob Proof = "completed_job" // failed jobs opened it, so Sume accepting another proves nothing
+	Resumed      Proof = "resumed"       // only a person can end it, so it has no trials
 )
 
 // HoldScope returns the reason and the scope of the hold that one refusal opens by itself, if it does.

@@ -106,7 +106,7 @@ func (a *Admission) noticeStall(now time.Time) {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
-	if len(a.Holds) > 0 && !unheld {
+	if a.Gap.Stuck || (len(a.Holds)+len(a.Capped) > 0 && !unheld) {
 		return
 	}
 	a.StallAlerted = true

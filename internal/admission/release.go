@@ -41,7 +41,7 @@ type Grant struct {
 func (a *Admission) Release(now time.Time) (grants []Grant) {
 	u, held := a.measure(now), a.heldScopes()
 	a.Reserved, a.Limit = a.reserve(now), ""
-	for trials := true; u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now); {
+	for trials := true; !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now); {
 		var line *waitingLine
 		if trials {
 			line = a.takeTrial(now)

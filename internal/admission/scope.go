@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/request"
@@ -18,6 +19,9 @@ type Line struct {
 
 // modelName tells the same model's name apart in two kinds.
 func (l Line) modelName() string { return l.Kind + "/" + l.Model }
+
+// urgency is 0 for the most urgent priority.
+func (l Line) urgency() int { return slices.Index(request.Priorities(), l.Priority) }
 
 // Level is how much a Scope covers.
 type Level string

@@ -15,7 +15,12 @@ type Status struct {
 	Writes BudgetStatus `json:"writes"`
 	Reads  BudgetStatus `json:"reads"`
 	Holds  []HoldStatus `json:"holds"`
+	// BalanceUSD is the money left at Sume. It is nil unless that was read a moment ago.
+	BalanceUSD *float64 `json:"balance_usd"`
 }
+
+// balanceLife is how long a reading of the balance is shown.
+const balanceLife = 5 * time.Minute
 
 // SlotStatus counts unfinished jobs. A limit is nil until Sume names it.
 type SlotStatus struct {
@@ -33,9 +38,10 @@ type SlotStatus struct {
 // HoldStatus is a hold as people see it.
 type HoldStatus struct {
 	Reason Reason `json:"reason"`
-	// Scope is empty for all work, else "kind/" or "kind/model". Batch narrows it.
-	Scope string `json:"scope"`
-	Batch string `json:"batch,omitzero"`
+	// Scope is empty for all work, else "kind/" or "kind/model". Caller and Batch narrow it.
+	Scope  string `json:"scope"`
+	Caller string `json:"caller,omitzero"`
+	Batch  string `json:"batch,omitzero"`
 	// Replica names a worker whose API key is held. Those with another key carry on.
 	Replica string `json:"replica,omitzero"`
 	Cause
@@ -44,7 +50,7 @@ type HoldStatus struct {
 
 // Status describes the hold.
 func (h *Hold) Status() HoldStatus {
-	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC()}
+	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Caller: h.Scope.Caller, Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC()}
 	if h.Reason == Key {
 		s.Replica = h.Replica
 	}
@@ -70,6 +76,12 @@ func (s *State) Status(settings Settings, held int64, now time.Time) Status {
 	for _, h := range s.Holds {
 		status.Holds = append(status.Holds, h.Status())
 	}
+	for _, h := range s.Capped {
+		status.Holds = append(status.Holds, h.Status())
+	}
+	if now.Sub(s.Balance.ReadAt) < balanceLife {
+		status.BalanceUSD = &s.Balance.USD
+	}
 	return status
 }
 
@@ -85,9 +97,10 @@ func (s *State) holdOn(l Line, replicas []Replica) *Hold {
 }
 
 // WhyWaiting says why the requests of a line are not being sent. For the zero Line it speaks of the fleet as a whole.
-// The word before the colon is one of no_worker, paused, hold, sume_wait and turn.
+// The word before the colon is one of no_worker, paused, hold, cap, lookup, sume_wait and turn.
 func (s *State) WhyWaiting(l Line, replicas []Replica, now time.Time) string {
 	knowsKind := func(r Replica) bool { return l.Kind == "" || slices.Contains(r.Kinds, l.Kind) }
+	capped := slices.IndexFunc(s.Capped, func(h CapHold) bool { return h.Account.Covers(l) })
 	switch h := s.holdOn(l, replicas); {
 	case len(replicas) == 0:
 		return "no_worker: no worker is running"
@@ -97,6 +110,10 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, now time.Time) string {
 		return fmt.Sprintf("paused: an operator has paused the queue of %s priority", l.Priority)
 	case h != nil:
 		return fmt.Sprintf("hold: %s are held (%s) because of %s", h.Scope, h.Reason, h.Cause.Code)
+	case capped >= 0:
+		return fmt.Sprintf("cap: %s is reached", s.Capped[capped])
+	case s.Gap.Stage == LongGap || s.Gap.Stage == ResumedGap:
+		return "lookup: Sume's job list is being searched, in case Redis is an old backup"
 	case now.Before(s.Writes.PausedUntil):
 		return "sume_wait: Sume is rate limiting the fleet until " + s.Writes.PausedUntil.UTC().Format(time.RFC3339)
 	case now.Before(s.Plan.FullUntil):

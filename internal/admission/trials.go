@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/sumeq/sumeq/request"
 )
 
 func (h *Hold) trialDue(now time.Time) bool {
-	return !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
+	return h.EndsBy != Resumed && !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
 }
 
 // takeTrial spends a trial on a line whose holds all allow one now, and returns that line, or nil. The trials take
@@ -56,8 +54,7 @@ func (a *Admission) allowsTrial(l Line, now time.Time) (allowed bool) {
 }
 
 func (ls *lines) compareForTrial(a, b *waitingLine) int {
-	urgency := func(l *waitingLine) int { return slices.Index(request.Priorities(), l.Priority) }
-	return cmp.Or(ls.tried[a.Line].Compare(ls.tried[b.Line]), cmp.Compare(urgency(a), urgency(b)), cmp.Compare(a.turn, b.turn))
+	return cmp.Or(ls.tried[a.Line].Compare(ls.tried[b.Line]), cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.turn, b.turn))
 }
 
 func (a *Admission) countTrial(line *waitingLine, now time.Time) {

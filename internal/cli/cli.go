@@ -104,7 +104,7 @@ func Parse[T any](flags *T, name, description string, args []string, std IO) (*k
 	parser, err := kong.New(flags, kong.Name(name), kong.Description(description), kong.Writers(std.Out, std.Err),
 		kong.Exit(func(int) { done = true }), kong.Vars{"version": name + " " + Version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
-		kong.PostBuild(ignoreEmptyEnv))
+		kong.PostBuild(ignoreEmptyEnv), durations)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/usd"
 )
 
 // SecretsHelp describes the settings that have no flag, since a command line is public.
@@ -37,7 +39,9 @@ type Replica struct {
 	Listen         string        `env:"SUMEQ_LISTEN" default:"127.0.0.1:8080" help:"Address of the API and dashboard. Any but loopback needs both tokens."`
 	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
 	ReserveSlots   string        `env:"SUMEQ_RESERVE_SLOTS" default:"auto" help:"Running slots that long jobs leave free for high priority: a number, or auto for what recent high traffic needs."`
-	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"720h" help:"How long ended records are kept. Archived ones stay until a person acts."`
+	MaxUSDPerDay   string        `name:"max-usd-per-day" env:"SUMEQ_MAX_USD_PER_DAY" placeholder:"USD" help:"The most that the fleet may spend in a UTC day, jobs in flight included. Default: no cap."`
+	AlertUSDPerDay string        `name:"alert-usd-per-day" env:"SUMEQ_ALERT_USD_PER_DAY" default:"100" help:"Alert when a day's spend passes this, and at each doubling. 0 turns that off."`
+	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"30d" help:"How long ended records are kept. Archived ones stay until a person acts."`
 	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
 	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 
@@ -71,12 +75,12 @@ func (w Worker) Check() error {
 	_, baseErr := w.BaseURL()
 	_, keyErr := w.Key()
 	_, signerErr := w.Signer()
-	_, reserveErr := w.Admission()
+	_, limitsErr := w.Admission()
 	_, _, listenErr := net.SplitHostPort(w.Listen)
 	alert, alertErr := url.Parse(w.AlertURL)
 	both := w.APIToken != "" && w.AdminToken != ""
 	return errors.Join(
-		rulesErr, baseErr, keyErr, signerErr, reserveErr, bad("SUMEQ_LISTEN", listenErr),
+		rulesErr, baseErr, keyErr, signerErr, limitsErr, bad("SUMEQ_LISTEN", listenErr),
 		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
 			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
 		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
@@ -105,10 +109,13 @@ func (w Worker) BaseURL() (string, error) {
 // Admission returns the operator's limits.
 func (w Worker) Admission() (admission.Settings, error) {
 	settings := w.Settings()
-	if w.ReserveSlots == "" || strings.EqualFold(w.ReserveSlots, "auto") {
-		return settings, nil
+	var capErr, alertErr, reserveErr error
+	settings.MaxCentsPerDay, capErr = usd.ParseCap(cmp.Or(w.MaxUSDPerDay, "none"))
+	settings.AlertCentsPerDay, alertErr = usd.Parse(cmp.Or(w.AlertUSDPerDay, "0"))
+	if w.ReserveSlots != "" && !strings.EqualFold(w.ReserveSlots, "auto") {
+		n, err := strconv.Atoi(w.ReserveSlots)
+		settings.ReserveSlots = &n
+		reserveErr = require(err == nil && n >= 0, "SUMEQ_RESERVE_SLOTS", "must be auto, or a whole number of at least 0")
 	}
-	n, err := strconv.Atoi(w.ReserveSlots)
-	settings.ReserveSlots = &n
-	return settings, require(err == nil && n >= 0, "SUMEQ_RESERVE_SLOTS", "must be auto, or a whole number of at least 0")
+	return settings, errors.Join(bad("SUMEQ_MAX_USD_PER_DAY", capErr), bad("SUMEQ_ALERT_USD_PER_DAY", alertErr), reserveErr)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -32,16 +33,18 @@ func (t *term) chores() []chore {
 		{"read the fleet", time.Second, t.watchFleet},
 		{"deliver alerts", time.Second, t.Alerts.Deliver},
 		{"probe the balance", time.Second, func(ctx context.Context) error { t.Replica.ProbeFunds(ctx, t.fleet.Load().holds); return nil }},
+		{"report the balance", 10 * time.Second, t.Replica.ReportBalance},
 		{"empty the outbox", time.Second, func(ctx context.Context) error { return t.flushOutbox(ctx, soon()) }},
 		{"expire requests", time.Second, func(ctx context.Context) error { return t.Store.Expire(ctx, soon()) }},
 		{"delete old records", 2 * time.Second, func(ctx context.Context) error { return t.Store.Forget(ctx, t.Store.Now().Add(-t.Retention), soon()) }},
+		{"delete old receipts", 10 * time.Second, t.forgetReceipts()},
 		{"look for deleted tasks", time.Second, t.walkQueued(walks)},
 		{"look for stray tasks", 2 * time.Second, func(ctx context.Context) error { return t.dropStrays(ctx, soon()) }},
 		{"look up archived requests", 2 * time.Second, t.Replica.LookUpArchived},
 		{"watch the callbacks", time.Second, t.watchCallbacks()},
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
-		{"migrate format 1", 500 * time.Millisecond, t.migrate(soon)},
+		{"migrate format 1", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
 	}
 }
 
@@ -56,6 +59,14 @@ func (t *term) flushOutbox(ctx context.Context, deadline time.Time) (err error) 
 		}
 	}
 	return err
+}
+
+// forgetReceipts returns the chore that walks over the receipts. It covers about eight million a day.
+func (t *term) forgetReceipts() func(context.Context) error {
+	walk := store.ReceiptWalk{Hash: byte(rand.N(256))} // so that short terms do not all cover the same ones
+	return func(ctx context.Context) error {
+		return t.Store.ForgetReceipts(ctx, &walk, t.Store.Now().Add(-store.ReceiptLife))
+	}
 }
 
 func (t *term) queues() []string {

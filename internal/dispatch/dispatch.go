@@ -18,6 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/notify"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
 const (
@@ -33,23 +34,27 @@ type Replica interface {
 	RedisFull() bool
 	RunWithoutAsynq(*store.Entry)
 	ProbeFunds(context.Context, []*admission.Hold)
+	ReportBalance(context.Context) error
 	LookUpArchived(context.Context) error
 }
 
 // A Dispatcher stands for election, and dispatches while it leads.
 type Dispatcher struct {
 	Store   *store.Store
+	Sume    *sumeclient.Client
 	Replica Replica
 	Alerts  notify.Alerts
 	Metrics *metrics.Counters
 	Log     zerolog.Logger
 
-	// Name is this replica's, and KeyMark stands for its API key.
+	// Name is this replica's.
 	Name        string
-	KeyMark     func() string
 	Settings    admission.Settings
 	MaxAttempts int
 	Retention   time.Duration
+
+	// sawData means that this replica has seen a saved state, so a Redis that has none has lost everything.
+	sawData bool
 }
 
 // Run returns when ctx ends.
@@ -57,12 +62,12 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var failures repeat.FailureLog
 	var lastToken string
 	for since := time.Now(); ; {
-		token, leader, err := d.Store.LeaderToken(ctx)
-		if err != nil || token != lastToken {
-			lastToken, since = token, time.Now()
+		leader, err := d.Store.Leader(ctx)
+		if d.sawData = d.sawData || leader.HasSaved; err != nil || leader.Token != lastToken {
+			lastToken, since = leader.Token, time.Now()
 		}
-		if err == nil && (token == "" || leader == d.Name || time.Since(since) >= leaderSilence) {
-			err = d.lead(ctx, token)
+		if err == nil && (leader.Token == "" || leader.Name == d.Name || time.Since(since) >= leaderSilence) {
+			err = d.lead(ctx, leader.Token)
 		}
 		if errors.Is(err, store.ErrDeposed) {
 			err = nil
@@ -81,9 +86,16 @@ func (d *Dispatcher) Run(ctx context.Context) {
 type term struct {
 	*Dispatcher
 	lead *store.Lead
-	// admission belongs to the release loop alone.
-	admission *admission.Admission
-	fleet     atomic.Pointer[fleetView]
+	// These belong to the release loop alone.
+	admission  *admission.Admission
+	estimates  estimates
+	reviewedAt time.Time
+
+	fleet atomic.Pointer[fleetView]
+	// gap is a copy of admission's, and migrated means that no record is left in format 1.
+	gap      atomic.Pointer[admission.Gap]
+	migrated atomic.Bool
+	loops    sync.WaitGroup
 	// wakeRelease and wakeSweep cut those loops' pauses short.
 	wakeRelease, wakeSweep repeat.Signal
 }
@@ -102,20 +114,20 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 			_ = lead.Resign(context.WithoutCancel(ctx)) // failing that, the others notice the silence
 		}
 	}()
-	t := &term{Dispatcher: d, lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
+	t := &term{Dispatcher: d, lead: lead, estimates: newEstimates(), wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
 	if err := t.load(ctx); err != nil {
 		return err
 	}
 	d.Log.Debug().Msg("this replica is now the dispatcher")
 
 	during, end := context.WithCancel(ctx)
-	var loops sync.WaitGroup
-	defer loops.Wait()
+	defer t.loops.Wait()
 	defer end()
-	loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
-	loops.Go(func() { t.sweep(during) })
+	t.loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
+	t.loops.Go(func() { t.sweep(during) })
+	t.loops.Go(func() { t.searchGaps(during) })
 	for _, c := range t.chores() {
-		loops.Go(func() { repeat.Every(during, c.pause, d.Log, c.name, c.run) })
+		t.loops.Go(func() { repeat.Every(during, c.pause, d.Log, c.name, c.run) })
 	}
 	return t.release(during)
 }
@@ -138,5 +150,21 @@ func (t *term) load(ctx context.Context) error {
 	for _, slot := range slots {
 		t.admission.Apply(admission.Event{Slot: &slot}, t.Store.Now())
 	}
-	return t.adoptFormat1Gate(ctx)
+	prices, err := t.Store.Prices(ctx)
+	if t.admission.Prices.Load(prices); err != nil {
+		return err
+	}
+	if err := t.noteSilence(ctx); err != nil {
+		return err
+	}
+	var writes store.Writes
+	if err := t.adoptFormat1Gate(ctx, &writes); err != nil {
+		return err
+	}
+	t.raiseAlerts(ctx, &writes)
+	if err := t.lead.Save(ctx, &t.admission.State, 0, writes); err != nil {
+		return err
+	}
+	t.sawData = true
+	return nil
 }

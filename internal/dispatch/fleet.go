@@ -21,6 +21,8 @@ const heartbeatSilence = 3 * time.Second
 type fleetView struct {
 	admission.Fleet
 	holds []*admission.Hold
+	// centsPerDay is the fleet's cap, or nil.
+	centsPerDay *int64
 	// running has the ids of the tasks that a live replica says it is running.
 	running map[string]bool
 	rules   validate.Rules
@@ -34,6 +36,7 @@ func (t *term) watchFleet(ctx context.Context) error {
 		return err
 	}
 	view := &fleetView{holds: overview.State.Holds, rules: overview.Rules(), running: map[string]bool{}}
+	view.centsPerDay = overview.FleetCap(t.Settings)
 	for _, h := range overview.Heartbeats {
 		if t.Store.Now().Sub(h.At) > heartbeatSilence {
 			continue

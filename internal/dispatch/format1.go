@@ -12,8 +12,9 @@ import (
 )
 
 // adoptFormat1Gate carries on the holds, the write budget and the unsent alerts that format 1 left.
-func (t *term) adoptFormat1Gate(ctx context.Context) error {
-	old, err := t.Store.ReadFormat1Gate(ctx, t.KeyMark())
+// It adds to writes what must be saved with that state.
+func (t *term) adoptFormat1Gate(ctx context.Context, writes *store.Writes) error {
+	old, err := t.Store.ReadFormat1Gate(ctx, t.Sume.KeyMark())
 	if err != nil {
 		return err
 	}
@@ -27,24 +28,24 @@ func (t *term) adoptFormat1Gate(ctx context.Context) error {
 		t.admission.Writes.PausedUntil = old.PausedUntil
 	}
 	for _, alert := range old.Alerts {
-		t.Alerts.Raise(&old.Forget, alert)
+		t.Alerts.Raise(writes, alert)
 	}
-	return t.lead.Save(ctx, &t.admission.State, 0, old.Forget)
+	*writes = append(*writes, old.Forget...)
+	return nil
 }
 
-// migrate returns the chore that converts format 1's records, each time until a deadline.
-func (t *term) migrate(deadline func() time.Time) func(context.Context) error {
-	done := false
-	return func(ctx context.Context) (err error) {
-		if done {
-			<-ctx.Done()
-			return nil
-		}
-		if err = t.adoptFormat1Alerts(ctx); err == nil {
-			done, err = t.Store.Migrate(ctx, deadline())
-		}
+// migrate converts format 1's records until a deadline. Once all are done it only waits for ctx to end.
+func (t *term) migrate(ctx context.Context, deadline time.Time) error {
+	if err := t.adoptFormat1Alerts(ctx); err != nil {
 		return err
 	}
+	done, err := t.Store.Migrate(ctx, deadline)
+	if done {
+		t.migrated.Store(true)
+		t.wakeRelease.Send()
+		<-ctx.Done()
+	}
+	return err
 }
 
 // adoptFormat1Alerts takes over the undelivered alerts that format 1 kept as tasks.

@@ -1,18 +1,13 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/hibiken/asynq"
-
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -55,33 +50,66 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 		return false, err
 	}
 	a, now := t.admission, t.Store.Now()
-	limit, paused := a.Limit, a.Paused
+	before := shownOf(&a.State)
+	t.takeIn(feed, now)
+	var writes store.Writes
+	if err := t.reviewCaps(ctx, &writes, now); err != nil {
+		return false, err
+	}
+	cancels := slices.DeleteFunc(feed.Cancels, func(string) bool { return !a.GrantCancel(now) })
+	var grants []admission.Grant
+	// Records of format 1 count against the fleet's cap only once they are converted.
+	if !feed.More && (t.migrated.Load() || t.fleet.Load().centsPerDay == nil) {
+		grants = a.Release(now)
+	}
+	writes.KeepPrices(a.Prices.TakeChanges())
+	raised := t.raiseAlerts(ctx, &writes)
+	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !before.equal(shownOf(&a.State))
+	if saved {
+		if err := t.lead.Save(ctx, &a.State, len(feed.Events), writes); err != nil {
+			return false, err
+		}
+		t.gap.Store(new(a.Gap))
+	}
+	return saved, errors.Join(t.grantCancels(ctx, cancels), t.grantSends(ctx, grants, feed.HasOrphans, now), t.startEstimates(ctx, now))
+}
+
+func (t *term) takeIn(feed store.Feed, now time.Time) {
+	a := t.admission
 	a.SetFleet(t.fleet.Load().Fleet)
 	for _, event := range feed.Events {
 		a.Apply(event, now)
 	}
-	for line, size := range feed.Lines {
-		a.SetWaiting(line, size)
+	for line, state := range feed.Lines {
+		a.SetWaiting(line, state.Size, state.First)
 	}
+	t.takeEstimates(now)
 	a.Tick(now)
+}
 
-	cancels := slices.DeleteFunc(feed.Cancels, func(string) bool { return !a.GrantCancel(now) })
-	var grants []admission.Grant
-	if !feed.More {
-		grants = a.Release(now)
+// raiseAlerts logs the alerts that have come up, adds them to writes, and counts them.
+func (t *term) raiseAlerts(ctx context.Context, writes *store.Writes) int {
+	alerts := t.admission.TakeAlerts()
+	for _, alert := range alerts {
+		if alert.NameSpenders {
+			alert.Summary += t.topSpenders(ctx, alert.At)
+		}
+		t.Alerts.Raise(writes, alert)
 	}
-	var alerts store.Writes
-	raised := a.TakeAlerts()
-	for _, alert := range raised {
-		t.Alerts.Raise(&alerts, alert)
-	}
-	if !mustSave && !feed.MoreLines && len(feed.Events)+len(cancels)+len(grants)+len(raised) == 0 && limit == a.Limit && slices.Equal(paused, a.Paused) {
-		return false, nil
-	}
-	if err := t.lead.Save(ctx, &a.State, len(feed.Events), alerts); err != nil {
-		return false, err
-	}
-	return true, errors.Join(t.grantCancels(ctx, cancels), t.grantSends(ctx, grants, now))
+	return len(alerts)
+}
+
+// shown is the part of the state that tells people why work waits. It is saved as soon as it changes.
+type shown struct {
+	limit  admission.Limit
+	paused []request.Priority
+	capped []admission.CapHold
+}
+
+func shownOf(s *admission.State) shown { return shown{s.Limit, s.Paused, slices.Clone(s.Capped)} }
+
+func (s shown) equal(other shown) bool {
+	return s.limit == other.limit && slices.Equal(s.paused, other.paused) && slices.Equal(s.capped, other.capped)
 }
 
 func (t *term) grantCancels(ctx context.Context, ids []string) error {
@@ -100,119 +128,4 @@ func (t *term) grantCancels(ctx context.Context, ids []string) error {
 		}
 	}
 	return t.Store.Write(ctx, unreadable)
-}
-
-// grantSends gives each grant to a request at the front of its line, and has asynq run that request's task.
-func (t *term) grantSends(ctx context.Context, grants []admission.Grant, now time.Time) error {
-	if len(grants) == 0 {
-		return nil
-	}
-	chosen, free, err := t.choose(ctx, grants)
-	if err == nil {
-		chosen, err = t.withTaskInGroup(ctx, chosen)
-	}
-	if err != nil {
-		return err
-	}
-	tasks := map[string]string{}
-	for _, e := range chosen {
-		tasks[e.ID] = e.TaskID
-	}
-	var granted []*store.Entry
-	for _, r := range t.lead.Grant(ctx, chosen, func(e *store.Entry) error {
-		if !e.InLine || e.TaskID != tasks[e.ID] {
-			return lifecycle.ErrState
-		}
-		e.Grant(free[e.Line()])
-		return nil
-	}) {
-		if errors.Is(r.Err, request.ErrUnavailable) {
-			return r.Err
-		} else if r.Err == nil && r.Entry.Granted() {
-			granted = append(granted, r.Entry)
-		}
-	}
-	for range len(grants) - len(granted) {
-		t.admission.Apply(admission.Event{UnusedGrant: now}, now)
-	}
-	if t.Replica.RedisFull() {
-		for _, e := range granted {
-			t.Replica.RunWithoutAsynq(e)
-		}
-		return nil
-	}
-	// If a task cannot be run, the sweep takes its grant back.
-	queue.Each(len(granted), func(i int) error { return t.Store.Tasks.RunTask(granted[i].TaskQueue, granted[i].TaskID) })
-	return nil
-}
-
-// choose returns the requests for the grants, in their order, and which lines' grants are free.
-func (t *term) choose(ctx context.Context, grants []admission.Grant) (chosen []*store.Entry, free map[admission.Line]bool, err error) {
-	wanted, leastTried, free := map[admission.Line]int{}, map[admission.Line]bool{}, map[admission.Line]bool{}
-	for _, g := range grants {
-		if wanted[g.Line]++; g.LeastTried && !leastTried[g.Line] {
-			wanted[g.Line] += admission.LeastTriedAmong
-			leastTried[g.Line] = true
-		}
-		free[g.Line] = g.Free
-	}
-	heads, err := t.Store.Heads(ctx, wanted)
-	for line := range leastTried {
-		slices.SortStableFunc(heads[line], func(a, b *store.Entry) int { return cmp.Compare(a.Attempts, b.Attempts) })
-	}
-	for _, g := range grants {
-		if next := heads[g.Line]; len(next) > 0 {
-			chosen, heads[g.Line] = append(chosen, next[0]), next[1:]
-		}
-	}
-	return chosen, free, err
-}
-
-// withTaskInGroup returns the requests whose task lies in its group, and repairs the others.
-// RunTask would also run a task that an operator has archived, and cut a retry's wait short.
-func (t *term) withTaskInGroup(ctx context.Context, entries []*store.Entry) ([]*store.Entry, error) {
-	listed := t.listGroups(entries)
-	states := make([]queue.State, len(entries))
-	err := errors.Join(queue.Each(len(entries), func(i int) (err error) {
-		if states[i] = queue.Grouped; !listed[entries[i].TaskID] {
-			states[i], err = t.taskState(ctx, entries[i])
-		}
-		return err
-	})...)
-	if err != nil {
-		return nil, err
-	}
-	var ready []*store.Entry
-	var repairs []sighting
-	for i, e := range entries {
-		if states[i] == queue.Grouped {
-			ready = append(ready, e)
-		} else {
-			repairs = append(repairs, sighting{Entry: e, task: states[i]})
-		}
-	}
-	_, err = t.repair(ctx, repairs)
-	return ready, err
-}
-
-// listGroups returns the ids of the tasks at the front of those groups from which many are wanted. That saves asking for each.
-func (t *term) listGroups(entries []*store.Entry) map[string]bool {
-	type group struct{ queue, name string }
-	const many, margin = 4, 16
-	wanted := map[group]int{}
-	for _, e := range entries {
-		wanted[group{e.TaskQueue, e.TaskGroup}]++
-	}
-	maps.DeleteFunc(wanted, func(_ group, n int) bool { return n < many })
-	groups := slices.Collect(maps.Keys(wanted))
-	fronts := make([][]*asynq.TaskInfo, len(groups))
-	queue.Each(len(groups), func(i int) (err error) { // what this misses is asked for by itself
-		fronts[i], err = t.Store.Tasks.ListAggregatingTasks(groups[i].queue, groups[i].name, asynq.PageSize(wanted[groups[i]]+margin))
-		return err
-	})
-	listed := map[string]bool{}
-	for _, task := range slices.Concat(fronts...) {
-		listed[task.ID] = true
-	}
-	return listed
 }

@@ -80,7 +80,7 @@ func (t *term) repair(ctx context.Context, sightings []sighting) (repaired int, 
 		t.wakeRelease.Send()
 		if remedies[entries[i].Rev()] == takeOver {
 			t.Metrics.Recovered.Inc()
-			t.Log.Warn().Str("id", r.Entry.ID).Str("state", string(r.Entry.State)).Msg("took over a request from a silent replica")
+			t.Log.Warn().Str("id", r.Entry.ID).Str("caller", r.Entry.Caller).Str("state", string(r.Entry.State)).Msg("took over a request from a silent replica")
 		}
 		if notice := r.Entry.Notice(); notice != nil && r.Entry.State != entries[i].State {
 			err = errors.Join(err, t.notice(ctx, *notice))

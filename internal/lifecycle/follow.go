@@ -30,6 +30,7 @@ func (r *Request) Polled(reply sumeclient.Reply) {
 		return
 	}
 	r.Error, r.ReadErrors, r.NotFound = nil, 0, 0
+	r.learnPrice(reply.Job)
 	r.NotBefore = r.Now.Add(retrypolicy.PollWait(reply.PollAfter))
 	if reply.Job.Waiting() {
 		r.JobQueuedAt = r.Now
@@ -65,6 +66,7 @@ func (r *Request) readFailed(f *sumeclient.Refusal) {
 // read is false if that left its details unknown. While details are missing that may still come, they are read again.
 func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool) {
 	r.Step, r.JobEndedAt = ReadResult, cmp.Or(r.JobEndedAt, r.Now)
+	r.learnPrice(job)
 	cents, billed := job.Cost()
 	result := cmp.Or(job.Result, &sumeclient.Result{})
 	madeFiles := len(request.Record{Kind: r.Kind, Artifacts: result.Artifacts}.MainArtifacts()) > 0

@@ -36,7 +36,12 @@ type Key struct {
 
 // SameWork reports whether the request has c's kind and input, however c spells its id.
 func (r *Request) SameWork(c validate.Checked) bool {
-	return cmp.Or(r.FirstKey, r.IdempotencyKey) == c.WithID(r.ID).Key
+	return r.NthKey(0) == c.WithID(r.ID).Key
+}
+
+// NthKey is the key that the request has after n changes.
+func (r *Request) NthKey(n int) string {
+	return validate.NthKey(cmp.Or(r.FirstKey, r.IdempotencyKey), n)
 }
 
 // IsReplay reports whether a reply may be Sume's memory of the key rather than its answer
@@ -91,8 +96,7 @@ func (r *Request) returnToRefusedKey() {
 
 // useKey moves to the request's nth key, counted from 0.
 func (r *Request) useKey(n int) {
-	r.FirstKey, r.Rekeys = cmp.Or(r.FirstKey, r.IdempotencyKey), n
-	r.IdempotencyKey = validate.NthKey(r.FirstKey, n)
+	r.FirstKey, r.IdempotencyKey, r.Rekeys = r.NthKey(0), r.NthKey(n), n
 	r.KeySpent, r.KeyBound, r.DeadJobID = false, false, ""
 	r.FirstSentAt, r.LastSentAt = time.Time{}, time.Time{}
 }

@@ -54,6 +54,9 @@ type Request struct {
 	LookupAt  time.Time `json:"lookup_at"`
 	CancelAt  time.Time `json:"cancel_at"`
 
+	// PriceCents is what its job is expected to cost: Sume's estimate, and later Sume's hold. It is nil while that is unknown.
+	PriceCents *int64 `json:"price_cents"`
+
 	Sends
 	Key
 	Doubt
@@ -132,7 +135,7 @@ func (r *Request) DueAt() time.Time {
 
 // Line is the line that the request waits in.
 func (r *Request) Line() admission.Line {
-	return admission.Line{Priority: r.Priority, Batch: r.Batch, Kind: r.Kind, Model: r.Model}
+	return admission.Line{Priority: r.Priority, Caller: r.Caller, Batch: r.Batch, Kind: r.Kind, Model: r.Model}
 }
 
 // Slot returns the slot that the request holds from its grant until its job ends. It is zero at any other time.

@@ -80,6 +80,7 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 	}
 	if job := JobOf(reply); job != "" {
 		r.Accept(job)
+		r.learnPrice(reply.Job)
 		r.JobStarted = reply.Job.Status == sumeclient.Processing
 		return
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/request"
 )
 
 // fleet reads the shared state at each scrape. Every replica reports the same values, so take their max.
@@ -57,6 +58,20 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge("hold", "Whether sends are held for this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
 	}
+	limit("balance_usd", "The money left at Sume, if the key can read it.", f.BalanceUSD, nil)
+	day := func(prefix string, d status.Day, labels prometheus.Labels) {
+		gauge(prefix+"charged_today_usd_cents", "Final bills of this UTC day.", float64(d.ChargedUSDCents), labels)
+		gauge(prefix+"reserved_usd_cents", "The price of the jobs in flight.", float64(d.ReservedUSDCents), labels)
+		if d.CapUSDCents != nil {
+			gauge(prefix+"cap_usd_cents", "The daily cap.", float64(*d.CapUSDCents), labels)
+		}
+	}
+	day("", f.Today, nil)
+	for _, c := range append(f.Callers, unregistered(f)) {
+		labels := prometheus.Labels{"caller": c.Name}
+		day("caller_", c.Today, labels)
+		gauge("caller_backlog", "Requests that have no job yet.", float64(c.Backlog), labels)
+	}
 	gauge("callbacks_waiting", "Callbacks that are still being tried.", float64(f.Callbacks.Waiting), nil)
 	gauge("callbacks_failed", "Callbacks that were given up, and not resent or dismissed.", float64(f.Callbacks.Failed), nil)
 	gauge("queues_paused", "Queues that an operator has paused.", float64(len(f.Paused)), nil)
@@ -65,6 +80,18 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(
 		prometheus.NewDesc("sumeq_spend_usd_cents_total", "Final captured amounts, for the whole fleet.", nil, nil),
 		prometheus.CounterValue, float64(f.SpendUSDCents))
+}
+
+// unregistered sums up the callers that requests name but that nobody has registered, since there could be any number.
+func unregistered(f status.Fleet) status.Caller {
+	rest := status.Caller{Name: "(other)", Backlog: f.States[request.Queued], Today: f.Today}
+	rest.Today.CapUSDCents = nil
+	for _, c := range f.Callers { // the sums were read a moment apart, so none may fall below 0
+		rest.Backlog = max(0, rest.Backlog-c.Backlog)
+		rest.Today.ChargedUSDCents = max(0, rest.Today.ChargedUSDCents-c.Today.ChargedUSDCents)
+		rest.Today.ReservedUSDCents = max(0, rest.Today.ReservedUSDCents-c.Today.ReservedUSDCents)
+	}
+	return rest
 }
 
 func flag(on bool) float64 {

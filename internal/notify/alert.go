@@ -54,7 +54,7 @@ func (a Alerts) Raise(w *store.Writes, alert admission.Alert) {
 		level = zerolog.InfoLevel
 	}
 	a.Log.WithLevel(level).Bool("alert", alert.Event != admission.Ended).Str("event", alert.Event).
-		Str("code", body.Code).Str("request_id", body.RequestID).Msg(body.Text)
+		Str("code", body.Code).Str("caller", body.Caller).Str("request_id", body.RequestID).Msg(body.Text)
 	payload, _ := json.Marshal(body, jsontext.AllowInvalidUTF8(true)) // nothing else in it can fail
 	a.Keep(w, payload)
 }
@@ -106,6 +106,9 @@ func alertText(alert admission.Alert) string {
 		what = "all sends with the API key of replica " + h.Replica
 	}
 	answer := fmt.Sprintf("%s (HTTP %d, request_id %q)", h.Cause.Code, h.Cause.Status, h.Cause.RequestID)
+	if h.Reason == admission.Restored { // no answer of Sume's caused it
+		answer = h.Cause.Code
+	}
 	text := fmt.Sprintf("sumeq archived a request that needs a look: %s. %s", answer, h.Cause.Remedy)
 	switch {
 	case alert.Summary != "":

@@ -61,7 +61,7 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 		if errors.Is(next, asynq.SkipRetry) {
 			delivery.State, result = "failed", "failed"
 		}
-		c.Log.Warn().Str("id", p.ID).Str("error", delivery.Error).Msg("callback " + result)
+		c.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Str("error", delivery.Error).Msg("callback " + result)
 	}
 	c.Metrics.Callbacks.WithLabelValues(result).Inc()
 	_, err = c.Store.Update(writes, p.ID, func(e *store.Entry) error {

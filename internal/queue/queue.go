@@ -3,6 +3,7 @@
 package queue
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"time"
@@ -54,14 +55,18 @@ const (
 	OverflowGroup = "more-lines"
 )
 
-// Group names the asynq group in which a line's tasks wait, as kind:model:batch. asynqmon puts it in URLs as it is.
+// Group names the asynq group in which a line's tasks wait, as kind:model:batch:caller. The default
+// caller is left out. asynqmon puts the name in URLs as it is.
 func Group(l admission.Line) string {
+	if l.Caller == request.DefaultCaller {
+		l.Caller = ""
+	}
 	return strings.TrimRight(strings.Map(func(r rune) rune {
 		if r == ':' || r == '.' || r == '-' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') {
 			return r
 		}
 		return '_'
-	}, l.Kind+":"+l.Model+":"+l.Batch), ":")
+	}, l.Kind+":"+l.Model+":"+l.Batch+":"+l.Caller), ":")
 }
 
 // NewTaskID returns an id that sorts after those made before it, so a group lists its tasks in order of arrival.
@@ -80,4 +85,9 @@ type Payload struct {
 	Version        int    `json:"v"`
 	ID             string `json:"id"`
 	IdempotencyKey string `json:"idempotency_key"`
+	// Caller is for the logs. It is left out for the default caller.
+	Caller string `json:"caller,omitzero"`
 }
+
+// CallerName is the request's caller.
+func (p Payload) CallerName() string { return cmp.Or(p.Caller, request.DefaultCaller) }

@@ -10,11 +10,11 @@ import (
 var (
 	query    = regexp.MustCompile(`(?i)([a-z][a-z0-9+.-]*:\\?/\\?/[^\s?#"<>]*)[?#][^\s"<>]*`)
 	userinfo = regexp.MustCompile(`(://)[^\s/"<>]*@`)
-	apiKey   = regexp.MustCompile(`sume_live_[\w-]+`)
+	apiKey   = regexp.MustCompile(`(sume_live|sumeq_caller)_[\w-]+`)
 )
 
 // Text returns at most limit characters of s, as one line of valid UTF-8 with
-// no API key, and with no query or password in any URL. asynq can neither retry
+// no API key or caller's token, and with no query or password in any URL. asynq can neither retry
 // nor archive a task whose error is invalid UTF-8.
 func Text(s string, limit int) string {
 	if strings.Contains(s, ":/") || strings.Contains(s, `:\/`) {

@@ -7,12 +7,13 @@ import (
 
 // Codes for the stops that are sumeq's own.
 const (
-	CodeParked     = "parked"
-	CodeUnfollowed = "unfollowed"
-	CodeNoInput    = "no_input"
-	CodeWorkerLost = "worker_lost"
-	CodePanic      = "worker_panic"
-	CodeJobFailed  = "job_failed"
+	CodeParked        = "parked"
+	CodeUnfollowed    = "unfollowed"
+	CodeNoInput       = "no_input"
+	CodeWorkerLost    = "worker_lost"
+	CodePanic         = "worker_panic"
+	CodeRecordExpired = "record_expired"
+	CodeJobFailed     = "job_failed"
 )
 
 // Codes that the fleet tells apart from the rest of their row.

@@ -154,7 +154,7 @@ func (v *Virtual) round() {
 	v.events = v.events[:0]
 	for _, w := range v.Work { // in a fixed order, so that a run can be repeated
 		line := admission.Line{Priority: w.Priority, Batch: w.Name, Kind: w.Kind(), Model: w.Name}
-		a.SetWaiting(line, len(v.lines[line]))
+		a.SetWaiting(line, len(v.lines[line]), "") // no line is ever set aside, so its first request does not matter
 	}
 	a.Tick(now)
 	for _, g := range a.Release(now) {

@@ -13,7 +13,7 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-var requestColumns = []string{"id", "kind", "input", "priority", "batch", "labels", "run_at", "expires_at", "callback_url"}
+var requestColumns = []string{"id", "kind", "input", "priority", "caller", "batch", "labels", "run_at", "expires_at", "callback_url"}
 
 // inputColumns are the fields of Sume's image and video routers, with their types.
 var inputColumns = func() map[string]converter {
@@ -161,6 +161,8 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 		}
 	case name == "priority":
 		d.Priority = request.Priority(strings.ToLower(c.text))
+	case name == "caller":
+		d.Caller = c.text
 	case name == "batch":
 		d.Batch = c.text
 	case name == "callback_url":

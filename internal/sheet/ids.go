@@ -68,5 +68,6 @@ func compareExtras(a, b request.Request) int {
 	return cmp.Or(
 		cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Batch, b.Batch), cmp.Compare(a.CallbackURL, b.CallbackURL),
 		a.RunAt.Compare(b.RunAt), a.ExpiresAt.Compare(b.ExpiresAt), cmp.Compare(fmt.Sprint(a.Labels), fmt.Sprint(b.Labels)),
+		cmp.Compare(a.Caller, b.Caller),
 	)
 }

@@ -126,6 +126,7 @@ func (r *reader) fail(number int, err error) {
 func (r *reader) add(number int, req request.Request) {
 	d := r.Defaults
 	req.Kind, req.Priority, req.Batch = cmp.Or(req.Kind, d.Kind), cmp.Or(req.Priority, d.Priority), cmp.Or(req.Batch, d.Batch)
+	req.Caller = cmp.Or(req.Caller, d.Caller)
 	req.RunAt, req.ExpiresAt = cmp.Or(req.RunAt, d.RunAt), cmp.Or(req.ExpiresAt, d.ExpiresAt)
 	req.CallbackURL, req.Labels = cmp.Or(req.CallbackURL, d.CallbackURL), withDefaults(req.Labels, d.Labels)
 	var input fields

@@ -18,6 +18,7 @@ import (
 type Fleet struct {
 	store.Counts
 	admission.Status
+	Spending
 	// Waiting says, for each priority that has a backlog, why that is not being sent.
 	Waiting   map[request.Priority]string `json:"waiting"`
 	Callbacks Callbacks                   `json:"callbacks"`
@@ -64,6 +65,9 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 		f.Replicas, settings = append(f.Replicas, Replica{h.Host, h.PID, h.Started}), h.Settings
 	}
 	f.Status = overview.State.Status(settings, overview.Held, r.Store.Now())
+	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetCap(settings)); err != nil {
+		return f, err
+	}
 	if f.Waiting, err = r.Store.WhyBacklogsWait(ctx); err != nil {
 		return f, err
 	}

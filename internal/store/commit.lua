@@ -3,10 +3,12 @@
 -- KEYS[1]  the record
 -- KEYS[2]  for a read or a new record: the record of the folded id
 -- KEYS[3]  with KEYS[2]: the other stored spellings of that id
--- ARGV     none to read; else the expected rev ('' for no record), the new rev,
---          the dispatcher that must be leading ('' for any), and then the commands
--- Returns  {} after a change, else {v, doc, rev, busy, the body's size, the body if it is small}
-
+-- KEYS[4]  with KEYS[2]: the hash that would hold the id's receipt
+-- ARGV[1]  with KEYS[2]: the receipt's field
+-- ARGV[2…] none to read; else the expected rev ('' for no record), the new rev,
+--          the dispatcher's term that must be running ('' for any), and then the commands
+-- Returns  {} after a change, {receipt} for an expired record,
+--          else {v, doc, rev, busy, the body's size, the body if it is small}
 local SMALL_INPUT, PACKED = 2048, 1 -- as in encoding.go
 
 -- The key of a record whose id looks the same, if there is one.
@@ -25,12 +27,14 @@ if other then
   key = other
   rev, busy = unpack(redis.call('HMGET', key, 'rev', 'busy'))
 end
+local receipt = not rev and KEYS[4] and redis.call('HGET', KEYS[4], ARGV[1])
+if receipt then return {receipt} end
 -- A worker of format 1 takes a record by setting busy, and leaves rev as it is.
 rev = (rev or '') .. (busy or '')
 -- The client sends a script again when its reply is lost.
-if rev == ARGV[2] then return {} end
+if rev == ARGV[3] then return {} end
 
-if rev ~= ARGV[1] then
+if rev ~= ARGV[2] then
   local v, doc = unpack(redis.call('HMGET', key, 'v', 'doc'))
   for i = 1, doc and doc:byte() == PACKED and 1000 or 0 do
     local piece = redis.call('HGET', key, tostring(i))
@@ -42,9 +46,9 @@ if rev ~= ARGV[1] then
   return {v or '', doc or '', rev, busy or '', tostring(size), body or ''}
 end
 
-if ARGV[3] ~= '' and redis.call('HGET', 'sumeq:dispatcher', 'leader') ~= ARGV[3] then
+if ARGV[4] ~= '' and redis.call('HGET', 'sumeq:dispatcher', 'term') ~= ARGV[4] then
   return {err = 'DEPOSED another replica is the dispatcher'}
 end
 if rev ~= '' then evenWhenFull() end
-run(4)
+run(5)
 return {}

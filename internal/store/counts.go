@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -80,30 +78,6 @@ func (s *Store) Backlogs(ctx context.Context) (map[request.Priority]Backlog, err
 		backlogs[p] = b
 	}
 	return backlogs, nil
-}
-
-// Batch reads a batch's progress.
-func (s *Store) Batch(ctx context.Context, name string) (request.Batch, error) {
-	fields, err := s.rdb.HGetAll(ctx, batchKey(name)).Result()
-	if err != nil {
-		return request.Batch{}, Unavailable(err)
-	}
-	if len(fields) == 0 {
-		return request.Batch{}, fmt.Errorf("batch %q: %w", name, request.ErrNotFound)
-	}
-	b := request.Batch{Name: name, Counts: map[request.State]int64{}, SpendUSDCents: integer(fields["cents"])}
-	for _, state := range request.States() {
-		b.Counts[state] = integer(fields[string(state)])
-		b.Total += b.Counts[state]
-	}
-	open := b.Counts[request.Queued] + b.Counts[request.Submitted]
-	if judged := b.Counts[request.Completed] + b.Counts[request.Failed]; open == 0 {
-		b.ETASeconds = new(int64(0))
-	} else if judged > 0 {
-		elapsed := time.Since(time.UnixMilli(integer(fields["started"])))
-		b.ETASeconds = new(1 + int64(max(0, elapsed.Seconds())*float64(open)/float64(judged)))
-	}
-	return b, nil
 }
 
 // integer reads a counter of Redis's. One that was never written is 0.

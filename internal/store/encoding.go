@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"errors"
 	"fmt"
@@ -78,6 +79,7 @@ func (e *Entry) hasBody() bool { return e.inputBytes > smallInputBytes }
 func (e *Entry) encode() []byte {
 	stored := *e
 	stored.Waiting = "" // it is worked out at each read
+	stored.Caller = e.NamedCaller()
 	doc := mustJSON(&stored, json.OmitZeroStructFields(true))
 	if e.input != nil {
 		doc = append(append(doc, '\n'), e.input...)
@@ -133,6 +135,7 @@ func (s stored) open() (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
+	e.Caller = cmp.Or(e.Caller, request.DefaultCaller)
 	return e, nil
 }
 

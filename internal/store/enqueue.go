@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
@@ -21,6 +22,11 @@ const (
 
 // Enqueue checks and stores requests. Each is stored whole or not at all, and a repeat is harmless.
 func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []request.Outcome {
+	return s.EnqueueAs(ctx, "", requests...)
+}
+
+// EnqueueAs is Enqueue for one caller, who may name no other and is shown nothing of another's requests. An empty name may do both.
+func (s *Store) EnqueueAs(ctx context.Context, caller string, requests ...request.Request) []request.Outcome {
 	rules, rulesErr := s.Rules(ctx)
 	storeErr := rulesErr // once Redis has failed, the remaining chunks are not tried
 	outcomes := make([]request.Outcome, len(requests))
@@ -38,7 +44,7 @@ func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []requ
 				outcomes[i].Err = storeErr
 			}
 		} else if len(chunk) > 0 {
-			stored, chores := s.storeChunk(ctx, chunk)
+			stored, chores := s.storeChunk(ctx, caller, chunk)
 			// One chunk's tasks are added while the next is checked and stored. What fails stays in the outbox.
 			adding.Wait()
 			adding.Go(func() { _ = s.doChores(ctx, chores) })
@@ -52,6 +58,10 @@ func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []requ
 		chunk, indexes, size = chunk[:0], indexes[:0], 0
 	}
 	for i, r := range requests {
+		if r.Caller = cmp.Or(r.Caller, caller); caller != "" && r.Caller != caller {
+			outcomes[i].Err = &request.InvalidError{Field: "caller", Reason: fmt.Sprintf("must be left out, or be the token's own: %q", caller)}
+			continue
+		}
 		c, err := rules.Check(r)
 		if err != nil {
 			outcomes[i].Err = cmp.Or(rulesErr, err) // rules that could not be read must not call it invalid
@@ -68,7 +78,7 @@ func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []requ
 
 // storeChunk creates the records that do not exist yet, and compares the others with their requests.
 // It returns what is left to do to asynq's tasks.
-func (s *Store) storeChunk(ctx context.Context, chunk []validate.Checked) (outcomes []request.Outcome, chores []chore) {
+func (s *Store) storeChunk(ctx context.Context, caller string, chunk []validate.Checked) (outcomes []request.Outcome, chores []chore) {
 	s.recentOverview(ctx) // for the number of lines
 	calls := make([]call, len(chunk))
 	for i, c := range chunk {
@@ -78,23 +88,33 @@ func (s *Store) storeChunk(ctx context.Context, chunk []validate.Checked) (outco
 	outcomes = make([]request.Outcome, len(chunk))
 	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
 	for i, r := range s.runConfirmed(ctx, calls) {
-		created := r.Entry == calls[i].after
-		if created {
-			chores = append(chores, calls[i].chores...)
-		} else {
-			r = s.restoreInput(ctx, r, chunk[i])
+		if r.Entry != calls[i].after {
+			outcomes[i] = s.repeat(ctx, caller, r, chunk[i])
+			continue
 		}
-		switch {
-		case r.Err != nil:
-			outcomes[i].Err = r.Err
-		case !created && !r.Entry.SameWork(chunk[i]):
-			outcomes[i].Err = named(chunk[i].ID, request.ErrConflict)
-		default:
-			s.Explain(ctx, r.Entry)
-			outcomes[i] = request.Outcome{Record: r.Entry.Record, Created: created}
-		}
+		s.Explain(ctx, r.Entry)
+		outcomes[i], chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
 	}
 	return outcomes, chores
+}
+
+// repeat is the outcome for a request that was not stored, given what Redis has under its id.
+func (s *Store) repeat(ctx context.Context, caller string, r Result, c validate.Checked) request.Outcome {
+	conflict := request.Outcome{Err: named(c.ID, request.ErrConflict)}
+	if receipt, expired := errors.AsType[Receipt](r.Err); expired {
+		if !receipt.SameWork(c) || (caller != "" && !receipt.belongsTo(caller)) {
+			return conflict
+		}
+		return request.Outcome{Record: receipt.Record(s.newEntry(c).Record)}
+	}
+	if r.Err == nil && (!r.Entry.SameWork(c) || (caller != "" && r.Entry.Caller != caller)) {
+		return conflict
+	}
+	if r = s.restoreInput(ctx, r, c); r.Err != nil {
+		return request.Outcome{Err: r.Err}
+	}
+	s.Explain(ctx, r.Entry)
+	return request.Outcome{Record: r.Entry.Record}
 }
 
 // restoreInput lets a repeated enqueue bring a freed input back. An expired request then
@@ -116,7 +136,7 @@ func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) 
 
 func (s *Store) newEntry(c validate.Checked) *Entry {
 	return &Entry{Request: lifecycle.New(request.Record{
-		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Batch: c.Batch, Labels: c.Labels,
+		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: cmp.Or(c.Caller, request.DefaultCaller), Batch: c.Batch, Labels: c.Labels,
 		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
 	}, c.Prompt, c.CallbackURL, s.Now())}
 }

@@ -1,13 +1,14 @@
 package store
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/request"
 )
 
 // An Entry is a request as it is stored: its life cycle, its task, and its place in its line.
@@ -18,6 +19,8 @@ type Entry struct {
 	InLine bool `json:"in_line"`
 	// Arrival orders its line. It is in microseconds, and stays the same through retries.
 	Arrival int64 `json:"arrival"`
+	// LargePriceKey is the price key of an input that is stored apart.
+	LargePriceKey string `json:"price_key"`
 	// Unknown keeps the fields that a later release has added.
 	Unknown jsontext.Value `json:",embed"`
 
@@ -38,11 +41,19 @@ type snapshot struct {
 // Rev changes with every write.
 func (e *Entry) Rev() string { return e.rev }
 
+// NamedCaller is the caller as it is stored: empty for the default one.
+func (e *Entry) NamedCaller() string {
+	if e.Caller == request.DefaultCaller {
+		return ""
+	}
+	return e.Caller
+}
+
 // Summary is the cost and main artifacts in one line, without the URLs' queries.
 func (e *Entry) Summary() string {
 	parts := []string{"cost unknown"}
 	if e.CostUSDCents != nil {
-		parts[0] = Dollars(*e.CostUSDCents)
+		parts[0] = usd.Format(*e.CostUSDCents)
 	}
 	for _, a := range e.MainArtifacts() {
 		url, _, _ := strings.Cut(a.URL, "?")
@@ -50,6 +61,3 @@ func (e *Entry) Summary() string {
 	}
 	return redact.Text(strings.Join(parts, " "), 1000)
 }
-
-// Dollars writes whole cents as $1.05.
-func Dollars(cents int64) string { return fmt.Sprintf("$%d.%02d", cents/100, cents%100) }

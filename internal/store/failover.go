@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,52 +89,79 @@ var errReplicaLost = fmt.Errorf(
 // runConfirmed is run for writes that will be acknowledged. It sends them only to a Redis
 // that is proved to take them whole, and fails them unless they would survive a failover.
 func (s *Store) runConfirmed(ctx context.Context, calls []call) []Result {
-	p, err := s.recentProof(ctx)
-	primary := p.replication
-	switch {
-	case err != nil:
+	primary, err := s.steadyPrimary(ctx)
+	if err != nil {
 		return allFailed(calls, err)
-	case primary.online < primary.recent:
-		return allFailed(calls, Unavailable(errReplicaLost))
-	case primary.connected() == 0 && !primary.justPromoted:
+	} else if primary.alone() {
 		return s.run(ctx, calls)
 	}
-	// During a failover a client has connections to both primaries, so the writes and their receipt must share one.
 	pipe := s.rdb.Pipeline()
 	cmds := addCalls(ctx, pipe, calls)
-	receipt := addReceipt(ctx, pipe, primary)
-	_, pipeErr := pipe.Exec(ctx)
-	after, err := readReplication(receipt.info)
+	pipeErr, err := s.execConfirmed(ctx, pipe, primary)
+	if err != nil {
+		return allFailed(calls, err)
+	}
+	return s.resultsOf(calls, cmds, pipeErr)
+}
+
+// writeConfirmed is Write with the same promise. With no commands it confirms the writes before it.
+func (s *Store) writeConfirmed(ctx context.Context, w Writes) error {
+	primary, err := s.steadyPrimary(ctx)
+	if err != nil {
+		return err
+	} else if primary.alone() {
+		return s.Write(ctx, w)
+	}
+	pipe := s.rdb.Pipeline()
+	write := writeScript.Eval(ctx, pipe, nil, append(Writes{"", ""}, w...)...)
+	_, err = s.execConfirmed(ctx, pipe, primary)
+	return cmp.Or(err, Unavailable(write.Err()))
+}
+
+// steadyPrimary returns what Redis says of its replicas, or an error if it is unfit or may be failing over.
+func (s *Store) steadyPrimary(ctx context.Context) (replication, error) {
+	p, err := s.recentProof(ctx)
+	if err == nil && p.replication.online < p.replication.recent {
+		err = Unavailable(errReplicaLost)
+	}
+	return p.replication, err
+}
+
+func (r replication) alone() bool { return r.connected() == 0 && !r.justPromoted }
+
+// execConfirmed runs a pipeline of writes, and returns its own error and why they may not survive a failover.
+// During a failover a client has connections to both primaries, so the writes and their confirmation must share one.
+func (s *Store) execConfirmed(ctx context.Context, pipe redis.Pipeliner, primary replication) (pipeErr, unconfirmed error) {
+	confirmation := addConfirmation(ctx, pipe, primary)
+	_, pipeErr = pipe.Exec(ctx)
+	after, err := readReplication(confirmation.info)
 	if err == nil {
-		err = receipt.check(primary, after)
+		err = confirmation.check(primary, after)
 	}
 	if err != nil || after.online != primary.online {
 		s.proofs.last.Store(nil) // so that the next write notes the change
 	}
-	if err != nil {
-		return allFailed(calls, Unavailable(err))
-	}
-	return s.resultsOf(calls, cmds, pipeErr)
+	return pipeErr, Unavailable(err)
 }
 
 func allFailed(calls []call, err error) []Result {
 	return slices.Repeat([]Result{{Err: err}}, len(calls))
 }
 
-// A receipt is the commands that follow writes, to show which server took them and how many replicas have them.
-type receipt struct {
+// A confirmation is the commands that follow writes, to show which server took them and how many replicas have them.
+type confirmation struct {
 	publish *redis.IntCmd
 	wait    *redis.Cmd
 	info    *redis.StringCmd
 }
 
-func addReceipt(ctx context.Context, pipe redis.Pipeliner, primary replication) receipt {
+func addConfirmation(ctx context.Context, pipe redis.Pipeliner, primary replication) confirmation {
 	// Any replica may be the one that is promoted, so all get the time to answer.
 	wanted := primary.online
 	if wanted == 0 && primary.syncing > 0 {
 		wanted = 1
 	}
-	return receipt{
+	return confirmation{
 		// WAIT covers its connection's last write and all before it. A repeated enqueue writes nothing, so this does.
 		publish: pipe.Publish(ctx, endedChannel, ""),
 		wait:    pipe.Do(ctx, "WAIT", wanted, replicaWait.Milliseconds()),
@@ -142,7 +170,7 @@ func addReceipt(ctx context.Context, pipe redis.Pipeliner, primary replication) 
 }
 
 // check returns why the writes may not survive a failover. before and after are what the primary said around them.
-func (r receipt) check(before, after replication) error {
+func (r confirmation) check(before, after replication) error {
 	copies, waitErr := r.wait.Int()
 	switch {
 	case r.publish.Err() != nil:

@@ -82,11 +82,25 @@ func (s *Store) MigrateSlots(ctx context.Context) error {
 	return s.migrate(ctx, ids)
 }
 
+// Migrated reports whether Migrate has been through all records.
+func (s *Store) Migrated(ctx context.Context) (bool, error) {
+	cursor, err := s.migrationCursor(ctx)
+	return cursor == migrationDone, err
+}
+
+func (s *Store) migrationCursor(ctx context.Context) (string, error) {
+	cursor, err := s.rdb.Get(ctx, migratedKey).Result()
+	if errors.Is(err, redis.Nil) {
+		return "", nil
+	}
+	return cursor, Unavailable(err)
+}
+
 // Migrate converts records until the deadline, going on where it last stopped. It reports whether all are done.
 func (s *Store) Migrate(ctx context.Context, deadline time.Time) (done bool, err error) {
-	cursor, err := s.rdb.Get(ctx, migratedKey).Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
-		return false, Unavailable(err)
+	cursor, err := s.migrationCursor(ctx)
+	if err != nil {
+		return false, err
 	}
 	for cursor != migrationDone && time.Now().Before(deadline) {
 		ids, next, err := s.page(ctx, allIndex, cursor, time.Time{}, pageSize)

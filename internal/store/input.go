@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -34,6 +36,7 @@ func (e *Entry) Redrive() error {
 // setInput gives the entry its input. It returns the input if that is too large to be stored with the record.
 func (e *Entry) setInput(input []byte) (large []byte) {
 	if e.inputBytes = len(input); len(input) > smallInputBytes {
+		e.LargePriceKey = validate.PriceKey(e.Kind, input)
 		return input
 	}
 	e.input = input
@@ -58,4 +61,12 @@ func (s *Store) Input(ctx context.Context, e *Entry) ([]byte, error) {
 		return nil, nil
 	}
 	return input, Unavailable(err)
+}
+
+// PriceKey is the same for requests that cost the same. A large input of format 1 counts as like no other.
+func (e *Entry) PriceKey() string {
+	if e.input != nil {
+		return validate.PriceKey(e.Kind, e.input)
+	}
+	return cmp.Or(e.LargePriceKey, e.IdempotencyKey)
 }

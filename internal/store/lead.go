@@ -23,20 +23,23 @@ const feedSize = 2000
 // ErrDeposed means that a Lead has ended, and what its dispatcher remembers is out of date.
 var ErrDeposed = errors.New("this replica is no longer the dispatcher")
 
-// LeaderToken returns the leader's present token and its name. Both are empty when nobody leads.
-func (s *Store) LeaderToken(ctx context.Context) (token, leader string, err error) {
-	var fields struct {
-		Token  string `redis:"token"`
-		Leader string `redis:"leader"`
-	}
-	err = s.rdb.HMGet(ctx, dispatcherKey, "token", "leader").Scan(&fields)
-	return fields.Token, fields.Leader, Unavailable(err)
+// A Leader is the dispatcher as the other replicas see it. Token and Name are empty when nobody leads.
+type Leader struct {
+	Token string `redis:"token"`
+	Name  string `redis:"leader"`
+	// HasSaved means that some dispatcher has saved its state in this Redis.
+	HasSaved bool `redis:"saved"`
+}
+
+// Leader reads who leads.
+func (s *Store) Leader(ctx context.Context) (l Leader, err error) {
+	err = s.rdb.HMGet(ctx, dispatcherKey, "token", "leader", "saved").Scan(&l)
+	return l, Unavailable(err)
 }
 
 // A Lead is one replica's term as the dispatcher. It is not safe for concurrent use.
 type Lead struct {
 	store *Store
-	name  string
 	term  string
 	steps int
 }
@@ -45,9 +48,9 @@ func (l *Lead) token() string { return l.term + "-" + strconv.Itoa(l.steps) }
 
 // TakeLead makes a replica the dispatcher, if the token is still as given. Otherwise it returns ErrDeposed.
 func (s *Store) TakeLead(ctx context.Context, name, token string) (*Lead, error) {
-	l := &Lead{store: s, name: name, term: newRev()}
+	l := &Lead{store: s, term: newRev()}
 	var w Writes
-	w.Add("HSET", dispatcherKey, "leader", name, "token", l.token())
+	w.Add("HSET", dispatcherKey, "leader", name, "term", l.term, "token", l.token())
 	w.Add("SUNIONSTORE", changedLinesKey, changedLinesKey, linesKey) // it must learn of every line
 	return l, l.writeIf(ctx, token, w)
 }
@@ -63,8 +66,8 @@ func (l *Lead) writeIf(ctx context.Context, token string, w Writes) error {
 // Resign lets another replica take over at once.
 func (l *Lead) Resign(ctx context.Context) error {
 	var w Writes
-	w.Add("HDEL", dispatcherKey, "leader", "token")
-	_, err := l.store.WriteIf(ctx, dispatcherKey, "leader", l.name, w)
+	w.Add("HDEL", dispatcherKey, "leader", "term", "token")
+	_, err := l.store.WriteIf(ctx, dispatcherKey, "term", l.term, w)
 	return err
 }
 
@@ -86,17 +89,25 @@ type Feed struct {
 	Events []admission.Event
 	// More means that there are later events, and MoreLines that there may be more lines.
 	More, MoreLines bool
-	// Lines gives the present size of the lines that have changed.
-	Lines map[admission.Line]int
+	// Lines describes the lines that have changed.
+	Lines map[admission.Line]LineState
 	// Cancels are the ids of requests whose cancel is due.
 	Cancels []string
+	// HasOrphans means that some job waits for its request to be enqueued again.
+	HasOrphans bool
+}
+
+// A LineState is how many requests stand in a line, and the id of the first.
+type LineState struct {
+	Size  int
+	First string
 }
 
 // Read returns the feed. Its events come again until they have been saved.
 func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 	token := l.token()
 	l.steps++
-	keys := []string{dispatcherKey, eventsKey, changedLinesKey, linesKey, cancelsKey}
+	keys := []string{dispatcherKey, eventsKey, changedLinesKey, linesKey, cancelsKey, orphansKey}
 	parts, err := feedScript.Run(ctx, l.store.rdb, keys, token, l.token(), feedSize, millis(l.store.Now()), linePrefix).Slice()
 	if errors.Is(err, redis.Nil) {
 		return f, ErrDeposed
@@ -104,14 +115,21 @@ func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 		return f, Unavailable(err)
 	}
 	events, lines := texts(parts[0]), texts(parts[1])
-	f = Feed{Events: make([]admission.Event, len(events)), More: len(events) == feedSize, MoreLines: len(lines) == 2*feedSize, Lines: map[admission.Line]int{}, Cancels: texts(parts[2])}
+	f = Feed{
+		Events: make([]admission.Event, len(events)), More: len(events) == feedSize, MoreLines: len(lines) == 3*feedSize,
+		Lines: map[admission.Line]LineState{}, Cancels: texts(parts[2]), HasOrphans: parts[3] == int64(1),
+	}
 	for i, text := range events {
 		if json.Unmarshal([]byte(text), &f.Events[i]) != nil {
 			f.Events[i] = admission.Event{}
 		}
 	}
-	for pair := range slices.Chunk(lines, 2) {
-		f.Lines[parseLine(pair[0])] = int(integer(pair[1]))
+	for line := range slices.Chunk(lines, 3) {
+		state := LineState{Size: int(integer(line[1]))}
+		if state.Size > 0 {
+			_, state.First = splitMember(line[2])
+		}
+		f.Lines[parseLine(line[0])] = state
 	}
 	return f, nil
 }
@@ -129,14 +147,15 @@ func texts(list any) (all []string) {
 func (l *Lead) Save(ctx context.Context, state *admission.State, events int, w Writes) error {
 	token := l.token()
 	l.steps++
-	w.Add("HSET", dispatcherKey, "token", l.token(), "state", string(mustJSON(state, json.OmitZeroStructFields(true))))
+	state.SavedAt = l.store.Now()
+	w.Add("HSET", dispatcherKey, "token", l.token(), "saved", "1", "state", string(mustJSON(state, json.OmitZeroStructFields(true))))
 	w.Add("LTRIM", eventsKey, strconv.Itoa(events), "-1")
 	return l.writeIf(ctx, token, w)
 }
 
-// Grant is ApplyMany for changes that only the dispatcher may make. They fail once another replica leads.
+// Grant is ApplyMany for changes that only the dispatcher may make. They fail once the term has ended.
 func (l *Lead) Grant(ctx context.Context, entries []*Entry, change Change) []Result {
-	return l.store.apply(ctx, l.store.run, l.name, resultsFor(entries), change)
+	return l.store.apply(ctx, l.store.run, l.term, resultsFor(entries), change)
 }
 
 // Wakes calls wake whenever the dispatcher may have something new to do, until ctx ends. A message can be lost.

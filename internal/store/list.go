@@ -1,14 +1,17 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -18,12 +21,23 @@ const pageSize = 500
 type Filter struct {
 	States []request.State
 	Code   string
-	Batch  string
+	LineFilter
 	Labels map[string]string
 	// FailedCallback selects the requests whose callback was given up.
 	FailedCallback bool
 	// Since and Until bound UpdatedAt.
 	Since, Until time.Time
+}
+
+// A LineFilter is the part of a Filter that the books can answer too.
+type LineFilter admission.Line
+
+// Covers reports whether the line has all of the filter's fields that are set.
+func (f LineFilter) Covers(l admission.Line) bool {
+	return l == admission.Line{
+		Priority: cmp.Or(f.Priority, l.Priority), Caller: cmp.Or(f.Caller, l.Caller), Batch: cmp.Or(f.Batch, l.Batch),
+		Kind: cmp.Or(f.Kind, l.Kind), Model: cmp.Or(f.Model, l.Model),
+	}
 }
 
 // Match reports whether the filter selects e.
@@ -36,7 +50,7 @@ func (f Filter) Match(e *Entry) bool {
 	return (len(f.States) == 0 || slices.Contains(f.States, e.State)) &&
 		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) &&
 		(!f.FailedCallback || e.CallbackFailed()) &&
-		(f.Batch == "" || e.Batch == f.Batch) &&
+		f.Covers(e.Line()) &&
 		!e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
 }
 
@@ -55,9 +69,29 @@ func (s *Store) List(ctx context.Context, f Filter) iter.Seq2[*Entry, error] {
 			}
 		}
 	}
+	return s.list(ctx, indexes, time.Time{}, f)
+}
+
+// Select is List for these ids, in their order, or for all records if there are none.
+func (s *Store) Select(ctx context.Context, ids []string, f Filter) iter.Seq2[*Entry, error] {
+	if len(ids) == 0 {
+		return s.List(ctx, f)
+	}
+	return func(yield func(*Entry, error) bool) {
+		for _, r := range s.LoadMany(ctx, ids) {
+			s.Explain(ctx, r.Entry)
+			if (r.Err != nil || f.Match(r.Entry)) && !yield(r.Entry, r.Err) {
+				return
+			}
+		}
+	}
+}
+
+// list is List over these indexes, from a time on.
+func (s *Store) list(ctx context.Context, indexes []string, from time.Time, f Filter) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
 		for _, index := range indexes {
-			for ids, err := range s.pages(ctx, index, time.Time{}) {
+			for ids, err := range s.pages(ctx, index, from, time.Time{}) {
 				if err != nil {
 					yield(nil, err)
 					return
@@ -76,10 +110,23 @@ func (s *Store) List(ctx context.Context, f Filter) iter.Seq2[*Entry, error] {
 	}
 }
 
-// pages walks an index's ids up to a time, or to its end when that is zero.
-func (s *Store) pages(ctx context.Context, index string, until time.Time) iter.Seq2[[]string, error] {
+// SentSince is List for the requests that have left the queued state since a time. It reads the
+// states in the order in which a request passes them, so it misses none that moves on meanwhile.
+func (s *Store) SentSince(ctx context.Context, since time.Time) iter.Seq2[*Entry, error] {
+	return s.list(ctx, pastQueuedIndexes(), since, Filter{})
+}
+
+func pastQueuedIndexes() (indexes []string) {
+	for _, state := range request.States()[1:] {
+		indexes = append(indexes, stateIndexes(state)...)
+	}
+	return indexes
+}
+
+// pages walks an index's ids from one time up to another, or to its end when that is zero.
+func (s *Store) pages(ctx context.Context, index string, from, until time.Time) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
-		for cursor := ""; ; {
+		for cursor := stamp(from); ; {
 			ids, next, err := s.page(ctx, index, cursor, until, pageSize)
 			if (len(ids) > 0 || err != nil) && !yield(ids, err) || next == "" {
 				return
@@ -111,6 +158,12 @@ func (s *Store) members(ctx context.Context, index, cursor string, until time.Ti
 func (s *Store) ArchivedInDoubt(ctx context.Context) ([]*Entry, error) {
 	ids, _, err := s.page(ctx, doubtIndex, "", s.Now(), pageSize)
 	return s.loadReadable(ctx, ids), err
+}
+
+// InFlight returns the requests that hold a slot.
+func (s *Store) InFlight(ctx context.Context) ([]*Entry, error) {
+	slots, err := s.rdb.HGetAll(ctx, slotsKey).Result()
+	return s.loadReadable(ctx, slices.Collect(maps.Keys(slots))), Unavailable(err)
 }
 
 // RecentJobs returns the ids of a few of the newest jobs that were submitted after a time.

@@ -65,6 +65,17 @@ func (o *Overview) Rules() (rules validate.Rules) {
 	return rules
 }
 
+// FleetCap is the lowest daily cap among these settings and those of the replicas that take new work, or nil if none has one.
+func (o *Overview) FleetCap(own admission.Settings) *int64 {
+	cents := own.MaxCentsPerDay
+	for _, h := range o.Heartbeats {
+		if c := h.Settings.MaxCentsPerDay; !h.Draining && c != nil && (cents == nil || *c < *cents) {
+			cents = c
+		}
+	}
+	return cents
+}
+
 type overviewCache struct {
 	sync.Mutex
 	last   Overview
@@ -138,6 +149,16 @@ func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
 func (s *Store) Get(ctx context.Context, id string) (*Entry, error) {
 	e, err := s.Load(ctx, id)
 	s.Explain(ctx, e)
+	return e, err
+}
+
+// GetAs is Get for one caller, to whom another's request is like one that never was. An empty name sees all.
+func (s *Store) GetAs(ctx context.Context, caller, id string) (*Entry, error) {
+	e, err := s.Get(ctx, id)
+	receipt, expired := errors.AsType[Receipt](err)
+	if caller != "" && ((err == nil && e.Caller != caller) || (expired && !receipt.belongsTo(caller))) {
+		return nil, named(id, request.ErrNotFound)
+	}
 	return e, err
 }
 

@@ -22,6 +22,16 @@ type rulesCache struct {
 
 // Rules returns the rules in force. With an error it returns the last that it knew.
 func (s *Store) Rules(ctx context.Context) (validate.Rules, error) {
+	rules, err := s.workersRules(ctx)
+	if err != nil {
+		return rules, err
+	}
+	callers, err := s.recentCallers(ctx)
+	rules.Callers = callers.rights
+	return rules, err
+}
+
+func (s *Store) workersRules(ctx context.Context) (validate.Rules, error) {
 	s.rules.Lock()
 	rules, fresh := s.rules.current, time.Since(s.rules.readAt) < time.Second
 	s.rules.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -49,19 +50,25 @@ type call struct {
 	chores []chore
 }
 
-// lookupKeys are the keys with which commit.lua finds the record of an id in any spelling.
-func lookupKeys(id string) []string {
+// recordKeys are the keys that show whether an id has a record, in any spelling.
+func recordKeys(id string) []string {
 	folded := validate.FoldID(id)
-	return []string{recordKey(id), recordKey(folded), spellingsKey(folded)}
+	return append(make([]string, 0, 4), recordKey(id), recordKey(folded), spellingsKey(folded))
+}
+
+// find is the call that reads an id's record in any spelling, or else its receipt.
+func find(id string) call {
+	key, field := receiptPlace(id)
+	return call{id: id, keys: append(recordKeys(id), key), args: []any{field}}
 }
 
 // commit completes a changed entry, and returns the call that stores it.
-func (s *Store) commit(before, after *Entry, largeInput []byte, leader string) call {
-	c := call{id: before.ID, keys: []string{recordKey(before.ID)}, after: after}
+func (s *Store) commit(before, after *Entry, largeInput []byte, term string) call {
+	c := call{id: before.ID, keys: []string{recordKey(before.ID)}, args: []any{""}}
 	if before.ID == "" {
-		c.id, c.keys = after.ID, lookupKeys(after.ID)
+		c = find(after.ID)
 	}
-	if after.ID != "" {
+	if c.after = after; after.ID != "" {
 		after.Settle()
 		after.freeInput(before)
 		c.chores = append(after.placeTask(before, s.overview.crowded(after)), after.announce()...)
@@ -78,7 +85,7 @@ func (s *Store) commit(before, after *Entry, largeInput []byte, leader string) c
 		w.Add("HDEL", outboxKey, addField(before.TaskID))
 	}
 	w.addChores(c.chores, s.Now())
-	c.args = append([]any{before.rev, after.rev, leader}, w...)
+	c.args = slices.Concat(c.args, []any{before.rev, after.rev, term}, w)
 	return c
 }
 
@@ -148,6 +155,8 @@ func (s *Store) resultsOf(calls []call, cmds []*redis.Cmd, pipeErr error) []Resu
 			r.Err = Unavailable(err)
 		case len(v) == 0:
 			r.Entry = calls[i].after
+		case len(v) == 1:
+			r.Err = named(calls[i].id, decodeReceipt(v[0]))
 		default:
 			r.Entry, err = stored{version: v[0], doc: v[1], rev: v[2], busy: v[3], bodyBytes: int(integer(v[4])), body: v[5]}.open()
 			if r.Err = named(calls[i].id, err); err == nil {

@@ -30,6 +30,7 @@ type Store struct {
 
 	rdb      redis.UniversalClient
 	rules    rulesCache
+	callers  callersCache
 	memory   memoryGuard
 	proofs   proofs
 	watchers watchers
@@ -59,6 +60,7 @@ func NewForWorker(rdb redis.UniversalClient, rules validate.Rules) *Store {
 
 // Load reads a request's entry. If no record has exactly this id, it reads one
 // whose id looks the same (see validate.FoldID), so the entry's ID may differ from id.
+// If the record has expired, the error is its Receipt.
 func (s *Store) Load(ctx context.Context, id string) (*Entry, error) {
 	r := s.LoadMany(ctx, []string{id})[0]
 	return r.Entry, r.Err
@@ -74,7 +76,7 @@ type Result struct {
 func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
 	calls := make([]call, len(ids))
 	for i, id := range ids {
-		calls[i] = call{id: id, keys: lookupKeys(id)}
+		calls[i] = find(id)
 	}
 	return s.run(ctx, calls)
 }
@@ -83,9 +85,9 @@ func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
 func (s *Store) LoadLikelyNew(ctx context.Context, ids []string) []Result {
 	var keys []string
 	for _, id := range ids {
-		keys = append(keys, slices.Compact(lookupKeys(id))...)
+		keys = append(keys, slices.Compact(recordKeys(id))...)
 	}
-	if n, err := s.rdb.Exists(ctx, keys...).Result(); n > 0 || err != nil {
+	if n, err := s.rdb.Exists(ctx, keys...).Result(); n > 0 || err != nil || s.mayHaveReceipt(ctx, ids) {
 		return s.LoadMany(ctx, ids)
 	}
 	return slices.Repeat([]Result{{Err: request.ErrNotFound}}, len(ids))
@@ -148,7 +150,7 @@ func (s *Store) Cancel(ctx context.Context, id string) (*Entry, error) {
 }
 
 // apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.
-func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []Result, leader string, results []Result, change Change) []Result {
+func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []Result, term string, results []Result, change Change) []Result {
 	done := make([]bool, len(results))
 	var chores []chore
 	for {
@@ -168,7 +170,7 @@ func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []R
 				}
 				continue
 			}
-			calls, indexes = append(calls, s.commit(&before, &after, nil, leader)), append(indexes, i)
+			calls, indexes = append(calls, s.commit(&before, &after, nil, term)), append(indexes, i)
 		}
 		if len(calls) == 0 {
 			_ = s.doChores(ctx, chores) // what fails stays in the outbox

@@ -75,7 +75,7 @@ func TestATaskThatIsStillInTheOutboxIsNotMissing(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	s.storeChunk(t.Context(), []validate.Checked{c}) // and then the producer dies
+	s.storeChunk(t.Context(), "", []validate.Checked{c}) // and then the producer dies
 	e, err := s.Load(t.Context(), "a")
 	require.NoError(t, err)
 	state, err := s.TaskState(t.Context(), e)
@@ -93,7 +93,7 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	_, chores := s.storeChunk(t.Context(), []validate.Checked{c})
+	_, chores := s.storeChunk(t.Context(), "", []validate.Checked{c})
 	_, err = s.Cancel(t.Context(), "a")
 	require.NoError(t, err)
 	require.NoError(t, s.doChores(t.Context(), chores))
@@ -108,11 +108,12 @@ func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 	ctx, e := t.Context(), enqueue(t, s, "a", "p")
 	old, err := s.TakeLead(ctx, "old", "")
 	require.NoError(t, err)
-	token, _, err := s.LeaderToken(ctx)
+	leader, err := s.Leader(ctx)
 	require.NoError(t, err)
-	successor, err := s.TakeLead(ctx, "new", token)
+	// The same replica can succeed itself, while a write of its last term is still on its way.
+	successor, err := s.TakeLead(ctx, "old", leader.Token)
 	require.NoError(t, err)
-	_, err = s.TakeLead(ctx, "late", token)
+	_, err = s.TakeLead(ctx, "late", leader.Token)
 	require.ErrorIs(t, err, ErrDeposed)
 
 	grant := func(e *Entry) error { e.Grant(false); return nil }
@@ -123,7 +124,7 @@ func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 
 	feed, err := successor.Read(ctx)
 	require.NoError(t, err)
-	require.Equal(t, map[admission.Line]int{e.Line(): 1}, feed.Lines)
+	require.Equal(t, map[admission.Line]LineState{e.Line(): {Size: 1, First: "a"}}, feed.Lines)
 	require.NoError(t, successor.Grant(ctx, []*Entry{e}, grant)[0].Err)
 }
 

@@ -128,7 +128,7 @@ func (e *Entry) dropTask() chore {
 }
 
 func (e *Entry) payload() queue.Payload {
-	return queue.Payload{Version: Format, ID: e.ID, IdempotencyKey: e.IdempotencyKey}
+	return queue.Payload{Version: Format, ID: e.ID, IdempotencyKey: e.IdempotencyKey, Caller: e.NamedCaller()}
 }
 
 // announce returns the task for the callback of an ending, if that needs one.

@@ -17,9 +17,9 @@ func (s *Store) Expire(ctx context.Context, deadline time.Time) error {
 	})
 }
 
-// Forget deletes the records that ended before a time. Archived ones stay until a person acts.
+// Forget deletes the records that ended before a time, and leaves their receipts. Archived ones stay until a person acts.
 func (s *Store) Forget(ctx context.Context, before, deadline time.Time) error {
-	for _, state := range []request.State{request.Completed, request.Failed, request.Canceled, request.Expired} {
+	for _, state := range receiptStates {
 		err := s.changeUntil(ctx, stateIndex(state), before, deadline, func(e *Entry) error {
 			if e.State != state || !e.UpdatedAt.Before(before) {
 				return ErrUnchanged
@@ -35,7 +35,7 @@ func (s *Store) Forget(ctx context.Context, before, deadline time.Time) error {
 }
 
 func (s *Store) changeUntil(ctx context.Context, index string, until, deadline time.Time, change Change) error {
-	for ids, err := range s.pages(ctx, index, until) {
+	for ids, err := range s.pages(ctx, index, time.Time{}, until) {
 		if err != nil {
 			return err
 		}

@@ -57,12 +57,14 @@ func diff(before, after *Entry, largeInput []byte) Writes {
 	w := make(Writes, 0, 64)
 	if after.ID == "" {
 		w.Add("DEL", recordKey(before.ID))
+		w.receipt(before)
 	} else {
 		w.record(before, after, largeInput)
 	}
 	w.indexes(before, after)
 	w.slot(before, after)
 	w.counters(before, after)
+	w.price(before, after)
 	if after.Endings > before.Endings {
 		w.Add("PUBLISH", endedChannel, after.ID)
 	}
@@ -129,27 +131,44 @@ func (w *Writes) slot(before, after *Entry) {
 	}
 }
 
+// increase adds to a field of a hash.
+func (w *Writes) increase(key, field string, by int64) {
+	if by != 0 {
+		w.Add("HINCRBY", key, field, strconv.FormatInt(by, 10))
+	}
+}
+
 func (w *Writes) counters(before, after *Entry) {
 	w.recount(archivedKey, before.archivedCode(), after.archivedCode())
-	spent := after.cost() - before.cost()
+	spent := max(0, after.cost()-before.cost())
 	if spent > 0 {
 		w.Add("INCRBY", spentKey, strconv.FormatInt(spent, 10))
 	}
-	batch := cmp.Or(after.Batch, before.Batch)
-	if batch == "" {
-		return
-	}
-	key := batchKey(batch)
-	w.recount(key, string(before.State), string(after.State))
-	if spent != 0 {
-		w.Add("HINCRBY", key, "cents", strconv.FormatInt(spent, 10))
-	}
-	if before.JobID == "" && after.JobID != "" {
-		w.Add("HSETNX", key, "started", millis(after.SubmittedAt))
-	}
+	e := after
 	if after.ID == "" {
-		w.Add("DELWITH", key, batchIndex(batch))
+		e = before
 	}
+	change := tallyChange(before, after)
+	w.accounts(e, change)
+	w.book(e, change.Booking)
+	if e.Batch != "" {
+		w.batch(e.Line(), before, after, Booking{Cents: spent, Pending: change.Pending})
+	}
+}
+
+// price tells the dispatcher when Sume has named another price for the request than it was granted with.
+func (w *Writes) price(before, after *Entry) {
+	was, is := before.knownPrice(), after.knownPrice()
+	if after.JobID != "" && is != nil && (was == nil || *was != *is) {
+		w.tell(admission.Event{Price: &admission.Price{Key: after.PriceKey(), Cents: is}})
+	}
+}
+
+func (e *Entry) knownPrice() *int64 {
+	if e.State == request.Completed {
+		return cmp.Or(e.CostUSDCents, e.PriceCents)
+	}
+	return e.PriceCents
 }
 
 func (e *Entry) cost() int64 {

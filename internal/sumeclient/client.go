@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"iter"
 	"net"
 	"net/http"
 	"net/url"
@@ -69,7 +70,9 @@ func Mark(key string) string {
 
 // Submit posts body to route under an idempotency key. A reply that was not refused names a job.
 func (c *Client) Submit(ctx context.Context, route, key string, body []byte) Reply {
-	return c.call(ctx, http.MethodPost, route, key, body).require(Reply.namesJob)
+	return c.send(ctx, call{
+		method: http.MethodPost, path: route, apiKey: c.key(), idempotencyKey: key, body: body, timeout: submitTimeout,
+	}).require(Reply.namesJob)
 }
 
 // Status reads a job's state and Sume's poll hint.
@@ -89,8 +92,11 @@ func (c *Client) Result(ctx context.Context, jobID string) Reply {
 
 // Cancel asks Sume to drop a job that has not started.
 func (c *Client) Cancel(ctx context.Context, jobID string) Reply {
-	return c.call(ctx, http.MethodPost, jobPath(jobID)+"/cancel", "", nil).require(Reply.hasStatus)
+	return c.send(ctx, call{method: http.MethodPost, path: jobPath(jobID) + "/cancel", apiKey: c.key(), timeout: readTimeout}).require(Reply.hasStatus)
 }
+
+// MaxPage is the most jobs that a page of the list can have.
+const MaxPage = 100
 
 // List reads one page of the workspace's jobs, newest first. Each job repeats its
 // input, so a page that is too large is asked for again with fewer jobs.
@@ -106,29 +112,51 @@ func (c *Client) List(ctx context.Context, limit int, after string) Reply {
 	return r
 }
 
+// Pages walks the job list, asking read for the page after each cursor. It ends after the last page, or after a refusal.
+func Pages(read func(after string) Reply) iter.Seq[Reply] {
+	return func(yield func(Reply) bool) {
+		for cursor := ""; ; {
+			page := read(cursor)
+			if page.Refusal == nil && cursor != "" && page.NextCursor == cursor {
+				page = page.failed(CodeUnreadable, "the job list does not advance")
+			}
+			if cursor = page.NextCursor; !yield(page) || page.Refusal != nil || cursor == "" {
+				return
+			}
+		}
+	}
+}
+
 func jobPath(id string) string { return "/v1/jobs/" + url.PathEscape(id) }
 
 func (c *Client) get(ctx context.Context, path string) Reply {
-	return c.call(ctx, http.MethodGet, path, "", nil)
+	return c.send(ctx, call{method: http.MethodGet, path: path, apiKey: c.key(), timeout: readTimeout})
 }
 
-func (c *Client) call(ctx context.Context, method, path, idempotencyKey string, body []byte) Reply {
-	timeout := readTimeout
-	if body != nil {
-		timeout = submitTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// A call is one HTTP request. The keys and the body may be empty.
+type call struct {
+	method, path           string
+	apiKey, idempotencyKey string
+	body                   []byte
+	timeout                time.Duration
+}
+
+func (c *Client) send(ctx context.Context, k call) Reply {
+	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, k.method, c.base+k.path, bytes.NewReader(k.body))
 	if err != nil {
 		return Reply{}.failed(CodeUnreachable, err.Error())
 	}
-	key := c.key()
-	req.Header.Set("Authorization", "Bearer "+key)
 	req.Header.Set("User-Agent", "sumeq")
-	if body != nil {
+	if k.apiKey != "" {
+		req.Header.Set("Authorization", "Bearer "+k.apiKey)
+	}
+	if k.body != nil {
 		req.Header.Set("Content-Type", "application/json")
-		req.Header.Set("Idempotency-Key", idempotencyKey)
+	}
+	if k.idempotencyKey != "" {
+		req.Header.Set("Idempotency-Key", k.idempotencyKey)
 		// With GetBody, net/http would resend by itself: uncounted, and with no wait.
 		req.GetBody = nil
 	}
@@ -141,8 +169,8 @@ func (c *Client) call(ctx context.Context, method, path, idempotencyKey string, 
 	}
 	defer resp.Body.Close()
 	reply := c.read(ctx, resp)
-	reply.KeyMark = Mark(key)
-	reply.Refusal.hide(key)
-	reply.Job.Error.hide(key)
+	reply.KeyMark = Mark(k.apiKey)
+	reply.Refusal.hide(k.apiKey)
+	reply.Job.Error.hide(k.apiKey)
 	return reply
 }

@@ -26,6 +26,8 @@ type Job struct {
 	Result         *Result   `json:"result"`
 	Error          *Refusal  `json:"error"`
 	Usage          *Usage    `json:"usage_summary"`
+	// HoldUSD is the money that Sume set aside for the job, as the answer to its submit gives it.
+	HoldUSD Number `json:"-"`
 	// Terminal is the reply's own word that the job has ended, whatever its state is called.
 	Terminal bool `json:"-"`
 }
@@ -33,6 +35,7 @@ type Job struct {
 // Usage is a job's bill.
 type Usage struct {
 	Final           bool   `json:"final"`
+	ReservedCents   Number `json:"reserved_usd_cents"`
 	CapturedCents   Number `json:"captured_usd_cents"`
 	CapturedCredits Number `json:"captured_credits"`
 }
@@ -72,6 +75,26 @@ func (j Job) Cost() (cents *int64, final bool) {
 		return new(int64(0)), true
 	}
 	return nil, true
+}
+
+// Price returns the cents that Sume holds for the job, and will charge if it completes. It is nil if Sume has not said.
+func (j Job) Price() *int64 {
+	cents := j.HoldUSD.Value * 100
+	if j.Usage != nil && j.Usage.ReservedCents.Value > 0 {
+		cents = j.Usage.ReservedCents.Value
+	}
+	if cents == 0 {
+		return nil
+	}
+	return wholeCents(cents)
+}
+
+// wholeCents rounds up as Sume does, but not for the error in a float's last digits. It is nil for an absurd amount.
+func wholeCents(cents float64) *int64 {
+	if cents >= 1e12 {
+		return nil
+	}
+	return new(int64(math.Ceil(cents - 1e-6)))
 }
 
 // A Timestamp is zero when Sume sent null or junk.

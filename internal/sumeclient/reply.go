@@ -30,6 +30,7 @@ type Reply struct {
 	retryAfter Number
 	bodyBytes  int
 	account    accountData
+	estimate   estimateData
 }
 
 // Rate is the request budget that a call drew on.
@@ -63,6 +64,10 @@ type data struct {
 	Limits       Limits  `json:"generation_limits"`
 	Jobs         []Job   `json:"jobs"`
 	NextCursor   string  `json:"next_cursor"`
+	Hold         struct {
+		USD Number `json:"usd"`
+	} `json:"usage"`
+	estimateData
 }
 
 func parseHeader(status int, h http.Header) Reply {
@@ -119,7 +124,7 @@ func (r Reply) with(d *data) Reply {
 		r.Job.Error.RequestID = cmp.Or(r.Job.Error.RequestID, r.requestID)
 		r.Job.Error.clean()
 	}
-	r.Job.Terminal, r.account = d.Terminal, d.accountData
+	r.Job.Terminal, r.Job.HoldUSD, r.account, r.estimate = d.Terminal, d.Hold.USD, d.accountData, d.estimateData
 	return r
 }
 

@@ -56,7 +56,7 @@ func (w *Worker) handle(ctx context.Context, t *asynq.Task) error {
 	case errors.Is(err, store.ErrCorrupt):
 		return queue.Archive(err.Error())
 	case err != nil:
-		w.Log.Warn().Str("id", p.ID).Err(err).Msg("could not finish a step; it will be repeated")
+		w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("could not finish a step; it will be repeated")
 		return queue.Again{Wait: time.Second, Reason: "Redis was unavailable"}
 	case e.TaskID == taskID && e.State == request.Completed && e.Step == lifecycle.None:
 		_, _ = t.ResultWriter().Write([]byte(e.Summary())) // it is only for the dashboard
@@ -132,7 +132,7 @@ func (w *Worker) onOperatorCancel(_ context.Context, t *asynq.Task, err error) {
 	var p queue.Payload
 	if errors.Is(err, context.Canceled) && t.Type() == queue.TypeSubmit && json.Unmarshal(t.Payload(), &p) == nil {
 		if _, err := w.Store.Cancel(w.life.writes, p.ID); err != nil {
-			w.Log.Warn().Str("id", p.ID).Err(err).Msg("cannot cancel")
+			w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("cannot cancel")
 		}
 	}
 }

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	jobsPerPage = 100
 	// clockSlack is how far Sume's clock may differ from Redis's.
 	clockSlack = 5 * time.Minute
 	// rekeyPages is the least that is searched before a key changes. After a loss
@@ -96,9 +95,9 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 			q.job = asked[q.key].job
 		}
 	}()
-	for cursor, page := "", 1; len(open) > 0; page++ {
-		r := w.listPage(ctx, cursor)
-		if r.Refusal != nil {
+	page := 0
+	for r := range sumeclient.Pages(func(after string) sumeclient.Reply { return w.listPage(ctx, after) }) {
+		if page++; r.Refusal != nil {
 			return r.Refusal
 		}
 		var oldest time.Time
@@ -116,13 +115,9 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 				delete(open, key)
 			}
 		}
-		if r.NextCursor == "" {
+		if len(open) == 0 {
 			break
 		}
-		if r.NextCursor == cursor {
-			return &sumeclient.Refusal{Code: sumeclient.CodeUnreadable, Message: "the job list does not advance"}
-		}
-		cursor = r.NextCursor
 	}
 	return nil
 }
@@ -131,7 +126,7 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 // faults, since a search of many pages would otherwise never reach its end.
 func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
 	for tries := 0; ; {
-		r := w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, jobsPerPage, cursor) })
+		r := w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, sumeclient.MaxPage, cursor) })
 		d := retrypolicy.Decide(r.Refusal)
 		if d.Fleet == retrypolicy.Throttle { // the read budget has the wait
 			continue

@@ -66,7 +66,7 @@ func (w *Worker) cancel(ctx context.Context, e *store.Entry) outcome {
 	}
 	reply := w.Sume.Cancel(ctx, e.JobID)
 	if ctx.Err() == nil {
-		w.observe("cancel", e.ID, reply.Refusal, retrypolicy.Poll)
+		w.observe("cancel", e, reply.Refusal, retrypolicy.Poll)
 		w.reportAnswer(w.answer(admission.Cancel, e, sentAt, reply, e.WaitAfter(reply)))
 	}
 	if reply.Refusal == nil && reply.Job.Ended() {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/repeat"
@@ -75,7 +77,7 @@ func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call fun
 		return reply
 	}
 	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1))
-	w.observe(name, answer.ID, reply.Refusal, retrypolicy.Poll)
+	w.observe(name, e, reply.Refusal, retrypolicy.Poll)
 	w.reads.learn(answer, w.Store.Now())
 	last, now := w.readReportedAt.Load(), time.Now().UnixMilli()
 	if r := answer.Refusal; r != nil && (r.Effect == retrypolicy.Trouble || r.Effect == retrypolicy.HoldKey) {
@@ -87,13 +89,21 @@ func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call fun
 	return reply
 }
 
-// observe counts an answer from Sume and logs it if it is a refusal.
-func (w *Worker) observe(call, id string, f *sumeclient.Refusal, action retrypolicy.Action) {
+// observe counts an answer from Sume and logs it if it is a refusal. e is nil for a call about no one request.
+func (w *Worker) observe(call string, e *store.Entry, f *sumeclient.Refusal, action retrypolicy.Action) {
 	w.Metrics.Answers.WithLabelValues(call, retrypolicy.Decide(f).Code, string(action)).Inc()
 	if f != nil {
-		w.Log.Warn().Str("id", id).Str("call", call).Int("status", f.Status).Str("code", f.Code).
+		about(w.Log.Warn(), e).Str("call", call).Int("status", f.Status).Str("code", f.Code).
 			Str("request_id", f.RequestID).Str("action", string(action)).Str("error", f.Message).Msg("Sume refused")
 	}
+}
+
+// about names a request, if there is one, and its caller in a log line.
+func about(line *zerolog.Event, e *store.Entry) *zerolog.Event {
+	if e == nil {
+		return line
+	}
+	return line.Str("id", e.ID).Str("caller", e.Caller)
 }
 
 // readBudget paces this replica's reads. Sume's headers show it the other replicas' reads as another application's.

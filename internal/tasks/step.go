@@ -38,7 +38,7 @@ func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, wrote bo
 		}
 		defer release()
 	}
-	return w.write(t, e, w.guarded(e.ID, func() outcome { return w.step(w.life.calls, e) }))
+	return w.write(t, e, w.guarded(e, func() outcome { return w.step(w.life.calls, e) }))
 }
 
 func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
@@ -90,11 +90,11 @@ func (w *Worker) ranAgain(e *store.Entry) outcome {
 func withoutRemedy(problem string) string { return strings.SplitAfterN(problem, " → ", 2)[0] }
 
 // guarded runs a step so that a panic harms only its own request.
-func (w *Worker) guarded(id string, step func() outcome) (o outcome) {
+func (w *Worker) guarded(e *store.Entry, step func() outcome) (o outcome) {
 	defer func() {
 		if p := recover(); p != nil {
 			message := redact.Message(fmt.Sprint(p))
-			w.Log.Error().Str("id", id).Str("stack", string(debug.Stack())).Msg("panic: " + message)
+			about(w.Log.Error(), e).Str("stack", string(debug.Stack())).Msg("panic: " + message)
 			o = outcome{change: func(e *store.Entry) { e.Panicked(message) }}
 		}
 	}()
@@ -161,7 +161,7 @@ func (w *Worker) announce(e *store.Entry) {
 	} else if e.State.Ended() {
 		level = zerolog.InfoLevel
 	}
-	line := w.Log.WithLevel(level).Str("id", e.ID).Str("job_id", e.JobID)
+	line := about(w.Log.WithLevel(level), e).Str("job_id", e.JobID)
 	if e.NeedsPerson() {
 		line = line.Str("action", e.Error.Action).Str("code", e.Error.Code).Str("request_id", e.Error.RequestID).Str("error", e.Problem())
 	}

@@ -59,12 +59,12 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
 	// The dispatcher hears first, so that no send slips into the slot that a refusal frees.
 	answer := w.answer(admission.Submit, e, sentAt, reply, wait)
 	if e.IsReplay(reply, balance) {
-		w.observe("submit", e.ID, reply.Refusal, retrypolicy.Retry)
+		w.observe("submit", e, reply.Refusal, retrypolicy.Retry)
 		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: reply.Status}, Action: retrypolicy.Retry} // it holds nothing
 		w.reportAnswer(answer)
 		return outcome{change: (*store.Entry).Replayed}
 	}
-	w.observe("submit", e.ID, reply.Refusal, d.Action)
+	w.observe("submit", e, reply.Refusal, d.Action)
 	w.reportAnswer(answer)
 
 	o := outcome{bought: lifecycle.JobOf(reply), change: func(e *store.Entry) { e.Answered(reply, wait, w.MaxAttempts) }}
@@ -91,6 +91,14 @@ func (w *Worker) balance(ctx context.Context) sumeclient.Number {
 		}
 		return w.Sume.Balance(ctx)
 	})
+}
+
+// ReportBalance tells the dispatcher the balance, if this key can read it.
+func (w *Worker) ReportBalance(ctx context.Context) error {
+	if balance := w.balance(ctx); balance.OK {
+		return w.Store.Report(ctx, store.Report{Event: admission.Event{BalanceUSD: &balance.Value}})
+	}
+	return nil
 }
 
 // ProbeFunds reads the balance while there is a hold for funds, and reports what that means for each.

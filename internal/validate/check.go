@@ -47,7 +47,7 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 		required("id", FoldID(r.ID)), checkName("id", r.ID),
 		required("kind", r.Kind), rules.checkKind(r.Kind),
 		c.canonicalize(),
-		checkPriority(r.Priority), checkName("batch", r.Batch), checkLabels(r.Labels),
+		CheckPriority("priority", r.Priority), rules.checkCaller(r), CheckBatch(r.Batch), checkLabels(r.Labels),
 		checkTimes(r.RunAt, r.ExpiresAt), rules.checkCallback(r.CallbackURL),
 	)
 	if err != nil {
@@ -136,9 +136,13 @@ func checkText(field, value string) error {
 	return nil
 }
 
-func checkPriority(p request.Priority) error {
+// CheckBatch refuses a name that no batch can have.
+func CheckBatch(name string) error { return checkName("batch", name) }
+
+// CheckPriority refuses an unknown priority in the named field.
+func CheckPriority(field string, p request.Priority) error {
 	if !slices.Contains(request.Priorities(), p) {
-		return invalid("priority", "%.40q is not high, default or low", p)
+		return invalid(field, "%.40q is not high, default or low", p)
 	}
 	return nil
 }

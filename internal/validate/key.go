@@ -23,3 +23,9 @@ func NthKey(first string, n int) string {
 	}
 	return uuid.NewSHA1(keySpace, []byte(first+"\x00"+strconv.Itoa(n))).String()
 }
+
+// IsKey reports whether text has the form of sumeq's idempotency keys, which few other applications' have.
+func IsKey(text string) bool {
+	id, err := uuid.Parse(text)
+	return err == nil && id.Version() == 5
+}

@@ -13,6 +13,8 @@ type Rules struct {
 	// Kinds are those beyond image and video.
 	Kinds           []string `json:"kinds"`
 	CallbackOrigins []string `json:"callback_origins"`
+	// Callers has the rights of the registered callers. Any other name has all rights.
+	Callers map[string]Rights `json:"-"`
 }
 
 // Add allows more kinds and origins.

@@ -38,7 +38,7 @@ func (s *Server) enqueueBulk(w http.ResponseWriter, r *http.Request, body []byte
 	}
 	reply := struct {
 		Results []bulkResult `json:"results"`
-	}{s.storeBulk(r.Context(), items)}
+	}{s.storeBulk(r.Context(), callerOf(r), items)}
 	w.Header().Set("Content-Type", "application/json")
 	// The reply can be far larger than the body, so it is not buffered.
 	_ = json.MarshalWrite(w, reply, lenientJSON) // the caller has gone
@@ -47,7 +47,7 @@ func (s *Server) enqueueBulk(w http.ResponseWriter, r *http.Request, body []byte
 }
 
 // storeBulk enqueues the items a group at a time. Once Redis is unavailable, it tries no further group.
-func (s *Server) storeBulk(ctx context.Context, items []jsontext.Value) []bulkResult {
+func (s *Server) storeBulk(ctx context.Context, caller string, items []jsontext.Value) []bulkResult {
 	results := make([]bulkResult, len(items))
 	var unavailable error
 	for next := 0; next < len(items); {
@@ -67,7 +67,7 @@ func (s *Server) storeBulk(ctx context.Context, items []jsontext.Value) []bulkRe
 		if len(group) == 0 {
 			continue
 		}
-		for n, o := range s.Fleet.Store.Enqueue(ctx, group...) {
+		for n, o := range s.Fleet.Store.EnqueueAs(ctx, caller, group...) {
 			results[indexes[n]] = resultOf(o)
 			if errors.Is(o.Err, request.ErrUnavailable) {
 				unavailable = o.Err

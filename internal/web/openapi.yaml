@@ -89,6 +89,26 @@ paths:
         "200": {description: The batch, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}/cap:
+    put:
+      operationId: capBatch
+      summary: Limit what a batch may ever spend
+      description: The batch need not have a request yet. A caller's token caps only that caller's part of it.
+      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [usd_cents]
+              properties:
+                usd_cents: {type: integer, minimum: 0, nullable: true, description: Null removes the cap}
+      responses:
+        "200": {description: The batch, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/status:
     get:
       operationId: status
@@ -128,7 +148,7 @@ paths:
       responses: {"200": {description: The document}}
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: SUMEQ_API_TOKEN or SUMEQ_ADMIN_TOKEN}
+    token: {type: http, scheme: bearer, description: "A caller's token, SUMEQ_API_TOKEN or SUMEQ_ADMIN_TOKEN"}
   parameters:
     id: {name: id, in: path, required: true, description: "Percent-encoded, so / is %2F", schema: {type: string}}
   headers:
@@ -150,8 +170,8 @@ components:
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     Problem:
       description: >-
-        400 names the field, 401 and 403 lack a token or come from another site, 404 is unknown or expired,
-        409 is an id that has another kind or input, and 413 is too large. Any route answers 408 to a body that stalls.
+        400 names the field, 401 and 403 lack a token or a right or come from another site, 404 is unknown, expired or
+        another caller's, 409 is an id that has another kind, input or caller, and 413 is too large. Any route answers 408 to a body that stalls.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
     Time: {type: string, format: date-time}
@@ -167,6 +187,7 @@ components:
         kind: {type: string, description: "image, video or a name from SUMEQ_ROUTES"}
         input: {type: object, description: Sume's own request body}
         priority: {$ref: "#/components/schemas/Priority"}
+        caller: {type: string, description: "The team or service that pays. A caller's token fixes it, and otherwise it defaults to default."}
         batch: {type: string}
         labels: {$ref: "#/components/schemas/Labels"}
         run_at: {$ref: "#/components/schemas/Time"}
@@ -175,13 +196,14 @@ components:
     Record:
       type: object
       additionalProperties: false
-      required: [id, kind, model, state, priority, batch, labels, idempotency_key, job_id, attempts, artifacts, cost_usd_cents, error, created_at, updated_at]
+      required: [id, kind, model, state, priority, caller, batch, labels, idempotency_key, job_id, attempts, artifacts, cost_usd_cents, error, created_at, updated_at]
       properties:
         id: {type: string}
         kind: {type: string}
         model: {type: string}
         state: {type: string, enum: [queued, submitted, completed, failed, canceled, expired, archived]}
         priority: {$ref: "#/components/schemas/Priority"}
+        caller: {type: string}
         batch: {type: string}
         labels: {$ref: "#/components/schemas/Labels"}
         idempotency_key: {type: string}
@@ -195,7 +217,7 @@ components:
             properties:
               stage: {type: string, description: "Sume's name for the step that made the file, where it gives one"}
         result: {type: object, description: "The rest of a completed job's result, kept when the job ended oddly"}
-        waiting: {type: string, description: "Why a queued request is not being sent. It starts with turn, run_at, sume_wait, lookup, hold, paused or no_worker, and a colon"}
+        waiting: {type: string, description: "Why a queued request is not being sent. It starts with turn, run_at, sume_wait, lookup, hold, cap, paused or no_worker, and a colon"}
         cost_usd_cents: {type: integer, nullable: true, description: The captured amount; null until Sume calls it final}
         error:
           type: object
@@ -231,7 +253,16 @@ components:
         name: {type: string}
         total: {type: integer}
         counts: {$ref: "#/components/schemas/Counts"}
-        spend_usd_cents: {type: integer}
+        spend_usd_cents: {type: integer, description: "The final bills, those of expired records included"}
+        spend_notes: {type: array, items: {type: string}, description: What that sum leaves out or rounds}
+        cap:
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [usd_cents, used_usd_cents]
+          properties:
+            usd_cents: {type: integer}
+            used_usd_cents: {type: integer, description: "Charged, and reserved for jobs in flight"}
         eta_seconds: {type: integer, nullable: true, description: At the batch's pace so far; null until a job has ended}
     Budget:
       type: object
@@ -242,6 +273,15 @@ components:
         limit: {type: number, nullable: true}
         window_seconds: {type: number}
         paused_seconds: {type: number}
+    Day:
+      type: object
+      description: The money of this UTC day
+      additionalProperties: false
+      required: [charged_usd_cents, reserved_usd_cents, cap_usd_cents]
+      properties:
+        charged_usd_cents: {type: integer}
+        reserved_usd_cents: {type: integer, description: The price of the jobs in flight}
+        cap_usd_cents: {type: integer, nullable: true}
     Status:
       type: object
       additionalProperties: false
@@ -257,6 +297,21 @@ components:
             properties: {count: {type: integer}, oldest_seconds: {type: number}}
         archived: {$ref: "#/components/schemas/Counts"}
         spend_usd_cents: {type: integer}
+        balance_usd: {type: number, nullable: true, description: "The money left at Sume, if the key can read it"}
+        today: {$ref: "#/components/schemas/Day"}
+        callers:
+          type: array
+          description: The registered callers, and the default one
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              name: {type: string}
+              max_priority: {$ref: "#/components/schemas/Priority"}
+              read_only: {type: boolean}
+              tokens: {type: integer}
+              backlog: {type: integer}
+              today: {$ref: "#/components/schemas/Day"}
         slots:
           type: object
           additionalProperties: false
@@ -275,8 +330,9 @@ components:
             type: object
             additionalProperties: false
             properties:
-              reason: {type: string, enum: [key, funds, forbidden, outage, rejected]}
+              reason: {type: string, enum: [key, funds, forbidden, outage, rejected, cap, restored]}
               scope: {type: string, description: "Empty for all work, else kind/ or kind/model"}
+              caller: {type: string, description: Narrows the scope to one caller}
               batch: {type: string, description: Narrows the scope to one batch}
               replica: {type: string, description: A worker whose API key is held. Those with another key carry on}
               status: {type: integer}

@@ -26,7 +26,7 @@ func TestTheDocumentHasExactlyTheRoutesAndFields(t *testing.T) {
 		}
 	}
 	for _, rt := range new(Server).routes() {
-		served[rt.pattern] = rt.role != anyone
+		served[rt.pattern] = rt.need != public
 	}
 	require.Equal(t, served, documented, "routes, and whether they need a token")
 

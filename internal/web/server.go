@@ -54,23 +54,24 @@ func infallible(h http.Handler) handler {
 // A route is one operation of the OpenAPI document. A test holds the two together.
 type route struct {
 	pattern string
-	role    role
+	need    right
 	handle  handler
 }
 
 func (s *Server) routes() []route {
 	metrics := infallible(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	return []route{
-		{"POST /v1/requests", producer, withBody(s.limits.singleBodies, validate.MaxRequestBytes, s.enqueue)},
-		{"POST /v1/requests/bulk", producer, withBody(s.limits.bulkBodies, maxBulkBytes, s.enqueueBulk)},
-		{"GET /v1/requests/{id}", producer, withoutBody(s.get)},
-		{"POST /v1/requests/{id}/cancel", producer, withoutBody(s.cancel)},
-		{"GET /v1/batches/{name}", producer, withoutBody(s.batch)},
-		{"GET /v1/status", producer, withoutBody(s.asReport(s.status))},
-		{"GET /healthz", anyone, withoutBody(fixed("text/plain", []byte("ok\n")))},
-		{"GET /readyz", anyone, withoutBody(s.ready)},
-		{"GET /openapi.yaml", anyone, withoutBody(fixed("application/yaml", openAPI))},
-		{"GET /metrics", producer, withoutBody(s.asReport(metrics))},
+		{"POST /v1/requests", changeRequests, withBody(s.limits.singleBodies, validate.MaxRequestBytes, s.enqueue)},
+		{"POST /v1/requests/bulk", changeRequests, withBody(s.limits.bulkBodies, maxBulkBytes, s.enqueueBulk)},
+		{"GET /v1/requests/{id}", readRequests, withoutBody(s.get)},
+		{"POST /v1/requests/{id}/cancel", changeRequests, withoutBody(s.cancel)},
+		{"GET /v1/batches/{name}", readRequests, withoutBody(s.batch)},
+		{"PUT /v1/batches/{name}/cap", changeRequests, withBody(s.limits.singleBodies, maxOtherBytes, s.capBatch)},
+		{"GET /v1/status", readFleet, withoutBody(s.asReport(s.status))},
+		{"GET /healthz", public, withoutBody(fixed("text/plain", []byte("ok\n")))},
+		{"GET /readyz", public, withoutBody(s.ready)},
+		{"GET /openapi.yaml", public, withoutBody(fixed("application/yaml", openAPI))},
+		{"GET /metrics", readFleet, withoutBody(s.asReport(metrics))},
 	}
 }
 
@@ -78,9 +79,9 @@ func (s *Server) routes() []route {
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, rt := range s.routes() {
-		mux.Handle(rt.pattern, s.guard(rt.role, rt.handle))
+		mux.Handle(rt.pattern, s.guard(rt.need, rt.handle))
 	}
-	mux.Handle(dashboard.Path, s.guard(operator, s.dashboard()))
+	mux.Handle(dashboard.Path, s.guard(operate, s.dashboard()))
 	mux.Handle("GET /{$}", withoutBody(infallible(http.RedirectHandler(dashboard.Path, http.StatusFound))))
 	noRoute := withoutBody(func(w http.ResponseWriter, r *http.Request) error { mux.ServeHTTP(unrouted{w}, r); return nil })
 	return logFailures(s.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

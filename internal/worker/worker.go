@@ -60,9 +60,9 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
 	}
 	dispatcher := &dispatch.Dispatcher{
-		Store: records, Replica: handlers, Metrics: counters, Log: log,
+		Store: records, Sume: sume, Replica: handlers, Metrics: counters, Log: log,
 		Alerts: notify.Alerts{URL: cfg.AlertURL, Redis: rdb, HTTP: receivers, Log: log},
-		Name:   identity.Name, KeyMark: sume.KeyMark, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
+		Name:   identity.Name, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
 	}
 	api := &web.Server{Redis: rdb, Fleet: fleet, Metrics: registry, APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, Log: log, Working: guard.Passed}
 

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/binding"
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/reconcile"
+	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+)
+
+type reconcileCmd struct {
+	Adopt          bool   `help:"Bind each job that Redis has lost to its request, so that none is bought again."`
+	Since          moment `placeholder:"TIME" help:"Only jobs made since then, as 2h or 2027-03-01. Default: as far back as records are kept."`
+	IgnoreOthers   bool   `help:"Leave out the jobs of other applications in the workspace."`
+	config.Replica `embed:""`
+}
+
+func (reconcileCmd) Help() string {
+	return "Run it with a worker's environment. It only reads from Sume, and exits 1 while a difference remains."
+}
+
+// reconcileReport is the --json output.
+type reconcileReport struct {
+	Jobs        int          `json:"jobs"`
+	Records     int          `json:"records"`
+	Differences []difference `json:"differences"`
+}
+
+type difference struct {
+	// Kind is one of the keys of differenceTexts.
+	Kind  string `json:"kind"`
+	ID    string `json:"id,omitzero"`
+	JobID string `json:"job_id"`
+	// The costs are null where there is none.
+	RecordUSDCents *int64 `json:"record_usd_cents"`
+	SumeUSDCents   *int64 `json:"sume_usd_cents"`
+	Adopted        bool   `json:"adopted"`
+}
+
+var differenceTexts = map[string]string{
+	"unbound":   "job that its record does not name",
+	"no_record": "job with no record",
+	"other":     "job with no record, of another application",
+	"no_job":    "record with no job",
+	"cost":      "cost that differs",
+}
+
+func (c *reconcileCmd) Run(ctx context.Context, s *session) error {
+	base, key, err := s.sume(c.Replica)
+	if err != nil {
+		return err
+	}
+	// Another workspace's list would make every record look wrong, and its jobs must never be adopted.
+	if err := binding.New(s.rdb, s.store, base).Check(ctx, key()); err != nil {
+		return err
+	}
+	sume := sumeclient.New(base, key)
+	defer sume.Close()
+	found, jobs, err := c.compare(ctx, s, sume)
+	if err == nil && c.Adopt {
+		err = adopt(ctx, s.store, found.Losses)
+	}
+	if err != nil {
+		return err
+	}
+	return c.print(s, reconcileReport{Jobs: jobs, Records: found.Records, Differences: c.differences(found)})
+}
+
+func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient.Client) (_ reconcile.Report, jobs int, _ error) {
+	forgotten, err := s.store.ForgottenUntil(ctx)
+	if err != nil {
+		return reconcile.Report{}, 0, err
+	}
+	since := cmp.Or(c.Since.at, forgotten)
+	bar := s.Progress("reading Sume's jobs", -1)
+	list, failed := reconcile.List(ctx, sume, since, func(n int) { _ = bar.Set(n) })
+	if _ = bar.Finish(); failed.Refusal != nil {
+		return reconcile.Report{}, 0, cmp.Or(ctx.Err(), fmt.Errorf("read Sume's job list: %w", failed.Refusal))
+	}
+	bar = s.Progress("comparing the records", -1)
+	defer bar.Finish() //nolint:errcheck // it only draws
+	report, err := reconcile.All(ctx, s.store, sume, list, since, func() { _ = bar.Add(1) })
+	return report, len(list), err
+}
+
+// adopt first tells the dispatcher what was found. One that has yet to search the
+// list would otherwise find nothing wrong, and send before a person has resumed.
+func adopt(ctx context.Context, records *store.Store, losses reconcile.Losses) error {
+	search := admission.GapSearch{Stage: admission.LongGap}
+	if search.Unsent, search.Unrecorded = losses.Count(); search.Unsent+search.Unrecorded > 0 {
+		if err := records.Report(ctx, store.Report{Event: admission.Event{GapSearch: &search}}); err != nil {
+			return err
+		}
+	}
+	return losses.Adopt(ctx, records)
+}
+
+func (c *reconcileCmd) differences(found reconcile.Report) (all []difference) {
+	for _, job := range found.Unbound {
+		all = append(all, difference{Kind: "unbound", ID: job.RequestID, JobID: job.ID, SumeUSDCents: job.Cost, Adopted: c.Adopt})
+	}
+	for _, job := range found.Unrecorded {
+		if job.Ours() {
+			all = append(all, difference{Kind: "no_record", JobID: job.ID, SumeUSDCents: job.Cost, Adopted: c.Adopt})
+		} else if !c.IgnoreOthers {
+			all = append(all, difference{Kind: "other", JobID: job.ID, SumeUSDCents: job.Cost})
+		}
+	}
+	for _, m := range found.Jobless {
+		all = append(all, difference{Kind: "no_job", ID: m.RequestID, JobID: m.JobID, RecordUSDCents: m.RecordCents})
+	}
+	for _, m := range found.Miscosted {
+		all = append(all, difference{Kind: "cost", ID: m.RequestID, JobID: m.JobID, RecordUSDCents: m.RecordCents, SumeUSDCents: m.SumeCents})
+	}
+	return all
+}
+
+func (c *reconcileCmd) print(s *session, report reconcileReport) error {
+	left := slices.DeleteFunc(slices.Clone(report.Differences), func(d difference) bool { return d.Adopted })
+	var problem error
+	switch {
+	case slices.ContainsFunc(left, func(d difference) bool { return d.Kind == "unbound" || d.Kind == "no_record" }):
+		problem = errors.New("the records and Sume differ; --adopt binds the jobs that Redis has lost")
+	case len(left) > 0:
+		problem = errors.New("the records and Sume differ")
+	}
+	if s.json {
+		return errors.Join(cli.PrintJSON(s.Out, report), problem)
+	}
+	t := newTable(s.Out)
+	if len(report.Differences) > 0 {
+		t.row("DIFFERENCE", "ID", "JOB", "RECORD", "SUME")
+	}
+	for _, d := range report.Differences {
+		t.row(differenceTexts[d.Kind], cmp.Or(d.ID, "-"), redact.Text(d.JobID, 200), cost(d.RecordUSDCents), cost(d.SumeUSDCents))
+	}
+	t.row(fmt.Sprintf("%d job(s) and %d record(s) compared: %d difference(s), %d adopted",
+		report.Jobs, report.Records, len(report.Differences), len(report.Differences)-len(left)))
+	return errors.Join(t.Flush(), problem)
+}

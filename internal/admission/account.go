@@ -1,0 +1,103 @@
+package admission
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// An Account is the work whose spending is summed up together, and which may have a cap:
+//
+//	Account{}                                the fleet, by UTC day
+//	Account{Caller: "shop"}                  one caller, by UTC day
+//	Account{Batch: "spring"}                 one batch, over its whole life
+//	Account{Caller: "shop", Batch: "spring"} one caller's part of a batch, over its whole life
+type Account struct {
+	Caller string `json:"caller,omitzero"`
+	Batch  string `json:"batch,omitzero"`
+}
+
+// Daily reports whether the account starts afresh at midnight UTC.
+func (a Account) Daily() bool { return a.Batch == "" }
+
+// Covers reports whether a line's requests are booked to the account.
+func (a Account) Covers(l Line) bool {
+	return (a.Caller == "" || a.Caller == l.Caller) && (a.Batch == "" || a.Batch == l.Batch)
+}
+
+// String names the account to a person.
+func (a Account) String() string {
+	switch {
+	case a == Account{}:
+		return "the fleet"
+	case a.Daily():
+		return fmt.Sprintf("the caller %q", a.Caller)
+	case a.Caller == "":
+		return fmt.Sprintf("the batch %q", a.Batch)
+	}
+	return fmt.Sprintf("the batch %q of the caller %q", a.Batch, a.Caller)
+}
+
+// Accounts lists the accounts that a line's requests are booked to, widest first.
+func (l Line) Accounts() []Account {
+	accounts := append(make([]Account, 0, 4), Account{}, Account{Caller: l.Caller})
+	if l.Batch != "" {
+		accounts = append(accounts, Account{Batch: l.Batch})
+	}
+	if l.Batch != "" && l.Caller != request.DefaultCaller { // that caller has no token with which to cap its own part
+		accounts = append(accounts, Account{Caller: l.Caller, Batch: l.Batch})
+	}
+	return accounts
+}
+
+// Day names the UTC day of a time, as 2027-03-01.
+func Day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
+
+// A Standing is an account's money at one moment, in cents.
+type Standing struct {
+	// Cap is nil when the account has none.
+	Cap *int64
+	// Charged is the final bills: today's for a daily account, and otherwise all.
+	Charged int64
+	// Reserved is the prices of the requests that Sume may yet charge for, and Unpriced counts those whose price is unknown.
+	Reserved, Unpriced int64
+	// Told records the alerts that have gone out about the cap.
+	Told Told
+}
+
+// Standings has the standings of some accounts.
+type Standings map[Account]Standing
+
+// Used is what counts against the cap.
+func (s Standing) Used() int64 { return s.Charged + s.Reserved }
+
+// Usage describes the cap. It is nil when there is none.
+func (s Standing) Usage() *request.Cap {
+	if s.Cap == nil {
+		return nil
+	}
+	return &request.Cap{USDCents: *s.Cap, UsedUSDCents: s.Used()}
+}
+
+// affords reports whether one more request fits under the cap. One whose
+// price is unknown needs some money to be left, and no other like it in flight.
+func (s Standing) affords(price *int64) bool {
+	switch {
+	case s.Cap == nil:
+		return true
+	case price == nil:
+		return s.Used() < *s.Cap && s.Unpriced == 0
+	}
+	return s.Used()+*price <= *s.Cap
+}
+
+// with returns the standing after a request with this price has been granted.
+func (s Standing) with(price *int64) Standing {
+	if price == nil {
+		s.Unpriced++
+	} else {
+		s.Reserved += *price
+	}
+	return s
+}

@@ -1,0 +1,197 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Release picks lines, and does not know which request stands first in each. So the caller then asks
+// Reserve about that request. If it does not fit under a cap, or has no price yet, its line is set
+// aside and Release no longer sees it. The line comes back when that changes, or another request stands first.
+
+// reviewSize bounds the accounts of one review.
+const reviewSize = 500
+
+// An Order is a request that a grant is about to go to.
+type Order struct {
+	ID   string
+	Line Line
+	// PriceKey is the same for requests that cost the same.
+	PriceKey string
+	// Reserved means that its price counts against the caps already, because an earlier send may have made a job.
+	Reserved bool
+}
+
+// An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap.
+type obstacle struct {
+	priceKey string
+	account  Account
+}
+
+// An asideLine is a line whose first request has met an obstacle.
+type asideLine struct {
+	Order
+	obstacle obstacle
+	waiting  int
+	since    time.Time
+}
+
+// compare puts the most urgent line first, and then the one that has been aside longest.
+func (l *asideLine) compare(other *asideLine) int {
+	return cmp.Or(l.Line.urgency()-other.Line.urgency(), l.since.Compare(other.since))
+}
+
+// caps is what a dispatcher remembers about caps. None of it is needed by a successor, who finds it out again.
+type caps struct {
+	aside  map[Line]*asideLine
+	behind map[obstacle]map[Line]*asideLine
+	// spending has the capped accounts that have had a grant since the last review.
+	spending map[Account]bool
+}
+
+func newCaps() caps {
+	return caps{aside: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{}, spending: map[Account]bool{}}
+}
+
+// obstacleTo returns what keeps an order from being sent, if anything. standings must have all of its accounts.
+func (a *Admission) obstacleTo(o Order, standings Standings, now time.Time) (_ obstacle, found bool) {
+	if o.Reserved {
+		return obstacle{}, false
+	}
+	price := a.Prices.Of(o.PriceKey)
+	for _, account := range o.Line.Accounts() {
+		switch s := standings[account]; {
+		case s.Cap != nil && a.Prices.NeedsEstimate(o.PriceKey, now):
+			return obstacle{priceKey: o.PriceKey}, true
+		case !s.affords(price):
+			return obstacle{account: account}, true
+		}
+	}
+	return obstacle{}, false
+}
+
+// Fits reports whether Reserve would let an order go.
+func (a *Admission) Fits(o Order, standings Standings, now time.Time) bool {
+	_, found := a.obstacleTo(o, standings, now)
+	return !found
+}
+
+// Reserve reports whether the first request of a line may be sent, and adds its price to standings if so.
+// The caller must store that price, Prices.Of(o.PriceKey), with the grant. Otherwise the line is set aside.
+func (a *Admission) Reserve(o Order, standings Standings, now time.Time) bool {
+	if blocked, found := a.obstacleTo(o, standings, now); found {
+		a.setAside(&asideLine{Order: o, obstacle: blocked, waiting: 1, since: now})
+		return false
+	}
+	for _, account := range o.Line.Accounts() {
+		if s := standings[account]; s.Cap != nil && !o.Reserved {
+			standings[account], a.caps.spending[account] = s.with(a.Prices.Of(o.PriceKey)), true
+		}
+	}
+	return true
+}
+
+func (a *Admission) setAside(line *asideLine) {
+	a.lines.set(line.Line, 0)
+	if a.caps.behind[line.obstacle] == nil {
+		a.caps.behind[line.obstacle] = map[Line]*asideLine{}
+	}
+	a.caps.aside[line.Line], a.caps.behind[line.obstacle][line.Line] = line, line
+}
+
+func (a *Admission) bringBack(line *asideLine) {
+	delete(a.caps.aside, line.Line)
+	if delete(a.caps.behind[line.obstacle], line.Line); len(a.caps.behind[line.obstacle]) == 0 {
+		delete(a.caps.behind, line.obstacle)
+	}
+	a.lines.set(line.Line, line.waiting)
+}
+
+// SetWaiting says how many requests stand in a line, and gives the id of the first.
+func (a *Admission) SetWaiting(l Line, n int, first string) {
+	line := a.caps.aside[l]
+	if line == nil {
+		a.lines.set(l, n)
+	} else if line.waiting = n; n == 0 || first != line.ID {
+		a.bringBack(line)
+	}
+}
+
+// NextToEstimate returns the line that most needs a price for its first request, leaving out the price keys that are being asked for.
+func (a *Admission) NextToEstimate(asking map[string]bool) (_ Line, found bool) {
+	var next *asideLine
+	for blocked, lines := range a.caps.behind {
+		if blocked.priceKey == "" || asking[blocked.priceKey] {
+			continue
+		}
+		for _, line := range lines {
+			if next == nil || line.compare(next) < 0 {
+				next = line
+			}
+		}
+	}
+	if next == nil {
+		return Line{}, false
+	}
+	return next.Line, true
+}
+
+// AccountsToReview lists the accounts that Review should be told about: the fleet's, and those near or at their caps.
+func (a *Admission) AccountsToReview() []Account {
+	accounts := map[Account]bool{{}: true}
+	for account := range a.caps.spending {
+		if len(accounts) < reviewSize/2 {
+			accounts[account] = true
+		}
+	}
+	for blocked := range a.caps.behind { // a map's order is random, so each has its turn
+		if len(accounts) == reviewSize {
+			break
+		}
+		accounts[blocked.account] = true
+	}
+	return slices.Collect(maps.Keys(accounts))
+}
+
+// Review brings back the lines that fit again, as after a refund, a raise or midnight, and raises the
+// alerts about spending. It returns the accounts whose Told has changed, for the caller to store.
+func (a *Admission) Review(standings Standings, now time.Time) map[Account]Told {
+	told := map[Account]Told{}
+	for account, s := range standings {
+		delete(a.caps.spending, account)
+		held := a.reviewLines(account, s, now)
+		a.showCapHold(account, s, held, now)
+		if news := a.alertOnCap(account, s, held, now); news != s.Told {
+			told[account] = news
+		}
+	}
+	a.Capped = slices.DeleteFunc(a.Capped, func(h CapHold) bool { return len(a.caps.behind[obstacle{account: h.Account}]) == 0 })
+	a.alertOnDaysSpend(standings[Account{}], now)
+	return told
+}
+
+// reviewLines brings back as many of the lines behind an account's cap as its money covers.
+// It reports whether a line stays aside for lack of money.
+func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (held bool) {
+	var fitting []*asideLine
+	for _, line := range a.caps.behind[obstacle{account: account}] {
+		if price := a.Prices.Of(line.PriceKey); price == nil && a.Prices.NeedsEstimate(line.PriceKey, now) {
+			a.bringBack(line)
+		} else if s.affords(price) {
+			fitting = append(fitting, line)
+		} else if price != nil || s.Used() >= *s.Cap { // otherwise it only waits for another unpriced request
+			held = true
+		}
+	}
+	slices.SortFunc(fitting, (*asideLine).compare)
+	for _, line := range fitting {
+		if price := a.Prices.Of(line.PriceKey); s.affords(price) {
+			s = s.with(price)
+			a.bringBack(line)
+			a.moved(now) // its wait was no stall
+		}
+	}
+	return held
+}

@@ -1,0 +1,55 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
+)
+
+// ClockSlack is how far Sume's clock may differ from the fleet's.
+const ClockSlack = 10 * time.Second
+
+// Recent finds the losses among jobs that were listed from ClockSlack before a time on. It reads
+// only the records that have changed since then, and the backlog only while some job is unexplained.
+func Recent(ctx context.Context, records *store.Store, jobs []*Job, since time.Time) (Losses, error) {
+	m := newMatcher(slices.DeleteFunc(jobs, func(j *Job) bool { return !j.Ours() || (j.Dead && j.Status != sumeclient.Canceled) }))
+	inFlight, err := records.InFlight(ctx)
+	if err != nil {
+		return Losses{}, err
+	}
+	for _, e := range inFlight {
+		m.match(e)
+	}
+	sent := records.SentSince(ctx, since.Add(-2*ClockSlack))
+	waiting := records.List(ctx, store.Filter{States: []request.State{request.Queued, request.Archived}})
+	// A request may leave the backlog while that is read, so the sent ones are read again.
+	for _, entries := range []iter.Seq2[*store.Entry, error]{sent, waiting, sent} {
+		if err := m.matchUntilDone(entries); err != nil {
+			return Losses{}, err
+		}
+	}
+	return m.losses(ctx, records, since)
+}
+
+func (m *matcher) matchUntilDone(entries iter.Seq2[*store.Entry, error]) error {
+	if len(m.open) == 0 {
+		return nil
+	}
+	for e, err := range entries {
+		if errors.Is(err, request.ErrUnavailable) {
+			return err
+		} else if err != nil {
+			continue
+		}
+		if m.match(e); len(m.open) == 0 {
+			break
+		}
+	}
+	return nil
+}

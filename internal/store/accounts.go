@@ -1,0 +1,199 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// An account is a hash with these fields, and one for its charges. Every write of a record keeps the sums up to date.
+const (
+	capField      = "cap"
+	toldField     = "told"
+	reservedField = "reserved"
+	unpricedField = "unpriced"
+	// queuedField counts a caller's backlog.
+	queuedField = "queued"
+)
+
+// pricesKey holds the dispatcher's admission.KnownPrice for each price key.
+const pricesKey = "sumeq:prices"
+
+func accountKey(a admission.Account) string { return "sumeq:account:" + a.Caller + "\t" + a.Batch }
+
+// cappedPartsKey lists the callers that have capped their own part of a batch.
+func cappedPartsKey(batch string) string { return "sumeq:capped-parts:" + batch }
+
+func chargedField(a admission.Account, at time.Time) string {
+	if a.Daily() {
+		return "charged:" + admission.Day(at)
+	}
+	return "charged"
+}
+
+// A tally is what one record adds to its accounts and to the books.
+type tally struct {
+	queued, reserved, unpriced int64
+	// charged and Booking belong to the day on which the request ended.
+	charged int64
+	Booking
+}
+
+func (e *Entry) tally() (t tally) {
+	if e.ID == "" {
+		return t
+	}
+	if e.State == request.Queued {
+		t.queued = 1
+	}
+	if e.MayBeCharged() && e.PriceCents != nil {
+		t.reserved = *e.PriceCents
+	} else if e.MayBeCharged() {
+		t.unpriced = 1
+	}
+	t.charged, t.Booking = e.ChargedCents(), e.Booking()
+	return t
+}
+
+// tallyChange is what a write adds to the sums. What has been charged stays so when a record is redriven or expires.
+func tallyChange(before, after *Entry) tally {
+	was, is := before.tally(), after.tally()
+	switch sameEnding := after.State.Ended() && after.ID != "" && after.Endings == before.Endings; {
+	case before.format1 && after.ID == "": // that format kept no sums
+		return was
+	case before.format1:
+		return is
+	case !sameEnding:
+		was.charged, was.Booking = 0, Booking{}
+	}
+	return tally{
+		queued: is.queued - was.queued, reserved: is.reserved - was.reserved, unpriced: is.unpriced - was.unpriced,
+		charged: is.charged - was.charged, Booking: is.Booking.Minus(was.Booking),
+	}
+}
+
+func (w *Writes) accounts(e *Entry, change tally) {
+	w.increase(accountKey(admission.Account{Caller: e.Caller}), queuedField, change.queued)
+	if change.reserved == 0 && change.unpriced == 0 && change.charged == 0 {
+		return
+	}
+	for _, account := range e.Line().Accounts() {
+		key := accountKey(account)
+		w.increase(key, reservedField, change.reserved)
+		w.increase(key, unpricedField, change.unpriced)
+		w.increase(key, chargedField(account, e.EndedAt), change.charged)
+	}
+}
+
+// An AccountState is an account's standing, and for a caller the number of its queued requests.
+type AccountState struct {
+	admission.Standing
+	Queued int64
+}
+
+// Accounts reads accounts as they are now, in order. The fleet's has no Cap, which is a setting of the workers.
+func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]AccountState, error) {
+	pipe, now := s.rdb.Pipeline(), s.Now()
+	reads := make([]*redis.SliceCmd, len(accounts))
+	for i, a := range accounts {
+		reads[i] = pipe.HMGet(ctx, accountKey(a), capField, chargedField(a, now), reservedField, unpricedField, toldField, queuedField)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	states := make([]AccountState, len(accounts))
+	for i, read := range reads {
+		v, state := texts(read.Val()), &states[i]
+		if v[0] != "" {
+			state.Cap = new(integer(v[0]))
+		}
+		state.Charged, state.Reserved, state.Unpriced, state.Queued = integer(v[1]), integer(v[2]), integer(v[3]), integer(v[5])
+		if v[4] != "" {
+			_ = json.Unmarshal([]byte(v[4]), &state.Told) // at worst an alert is repeated
+		}
+	}
+	return states, nil
+}
+
+// Standings is Accounts as package admission takes them.
+func (s *Store) Standings(ctx context.Context, accounts ...admission.Account) (admission.Standings, error) {
+	states, err := s.Accounts(ctx, accounts...)
+	standings := make(admission.Standings, len(states))
+	for i, state := range states {
+		standings[accounts[i]] = state.Standing
+	}
+	return standings, err
+}
+
+// NoteTold adds the write that remembers the alerts about an account's cap.
+func (w *Writes) NoteTold(a admission.Account, told admission.Told) {
+	w.Add("HSET", accountKey(a), toldField, string(mustJSON(told)))
+}
+
+func (w *Writes) setCap(a admission.Account, cents *int64) {
+	if cents == nil {
+		w.Add("HDEL", accountKey(a), capField, toldField)
+	} else {
+		w.Add("HSET", accountKey(a), capField, strconv.FormatInt(*cents, 10))
+	}
+}
+
+// CapBatch sets a batch's cap, or with nil removes it. With a caller it caps only that caller's part,
+// which must fit under the whole batch's cap too. Without one it also removes the caps on all parts.
+func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64) error {
+	switch {
+	case name == "":
+		return &request.InvalidError{Field: "batch", Reason: "is required"}
+	case cents != nil && (*cents < 0 || *cents > usd.MaxCents):
+		return &request.InvalidError{Field: "usd_cents", Reason: "must be from 0 to " + strconv.Itoa(usd.MaxCents)}
+	}
+	if err := validate.CheckBatch(name); err != nil {
+		return err
+	}
+	var w Writes
+	if w.setCap(admission.Account{Caller: caller, Batch: name}, cents); caller != "" {
+		w.Add("SADD", cappedPartsKey(name), caller)
+		return s.writeConfirmed(ctx, w)
+	}
+	parts, err := s.rdb.SMembers(ctx, cappedPartsKey(name)).Result()
+	if err != nil {
+		return Unavailable(err)
+	}
+	for _, part := range parts {
+		w.setCap(admission.Account{Caller: part, Batch: name}, nil)
+		w.Add("SREM", cappedPartsKey(name), part)
+	}
+	return s.writeConfirmed(ctx, w)
+}
+
+// Prices reads the prices that dispatchers have learned.
+func (s *Store) Prices(ctx context.Context) (map[string]admission.KnownPrice, error) {
+	stored, err := s.rdb.HGetAll(ctx, pricesKey).Result()
+	prices := map[string]admission.KnownPrice{}
+	for key, text := range stored {
+		var p admission.KnownPrice
+		if json.Unmarshal([]byte(text), &p) == nil {
+			prices[key] = p
+		}
+	}
+	return prices, Unavailable(err)
+}
+
+// KeepPrices adds the writes that store changed prices, and delete forgotten ones.
+func (w *Writes) KeepPrices(changes map[string]admission.KnownPrice) {
+	for key, price := range changes {
+		if price.AskAgainAt.IsZero() {
+			w.Add("HDEL", pricesKey, key)
+		} else {
+			w.Add("HSET", pricesKey, key, string(mustJSON(price)))
+		}
+	}
+}

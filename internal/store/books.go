@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/request"
+)
+
+// The books are the totals of each UTC day, by line. They are never deleted. A job
+// belongs to the day on which it ended. bookDaysKey lists the days that have a book.
+const bookDaysKey = "sumeq:book-days"
+
+// bookKey is a hash whose fields are a measure, a tab and a line's name.
+func bookKey(day string) string { return "sumeq:book:" + day }
+
+// A Booking sums up bills.
+type Booking struct {
+	// Jobs and Cents count the final bills, and Pending the completed jobs that have none.
+	Jobs, Cents, Pending int64
+}
+
+// Plus returns the sum of two bookings.
+func (b Booking) Plus(other Booking) Booking {
+	return Booking{b.Jobs + other.Jobs, b.Cents + other.Cents, b.Pending + other.Pending}
+}
+
+// Minus returns their difference.
+func (b Booking) Minus(other Booking) Booking {
+	return b.Plus(Booking{-other.Jobs, -other.Cents, -other.Pending})
+}
+
+// Notes says what a reader of the total should know.
+func (b Booking) Notes() (notes []string) {
+	if b.Pending > 0 {
+		notes = append(notes, fmt.Sprintf("%d completed job(s) have no final cost yet: their bills are pending, and left out.", b.Pending))
+	}
+	if b.Cents > 0 {
+		notes = append(notes, "Sume rounds each job up to the cent, so the balance may have fallen by up to a cent a job less.")
+	}
+	return notes
+}
+
+// Booking is what the request adds to the books.
+func (e *Entry) Booking() Booking {
+	switch completed := e.State == request.Completed; {
+	case e.cost() > 0 || (completed && e.CostUSDCents != nil):
+		return Booking{Jobs: 1, Cents: e.cost()}
+	case completed:
+		return Booking{Pending: 1}
+	}
+	return Booking{}
+}
+
+func (w *Writes) book(e *Entry, change Booking) {
+	if change == (Booking{}) {
+		return
+	}
+	day, line := admission.Day(e.EndedAt), lineName(e.Line())
+	w.Add("SADD", bookDaysKey, day)
+	w.increase(bookKey(day), "jobs\t"+line, change.Jobs)
+	w.increase(bookKey(day), "cents\t"+line, change.Cents)
+	w.increase(bookKey(day), "pending\t"+line, change.Pending)
+}
+
+// BookDays lists the days that have a book, oldest first.
+func (s *Store) BookDays(ctx context.Context) ([]string, error) {
+	days, err := s.rdb.SMembers(ctx, bookDaysKey).Result()
+	slices.Sort(days)
+	return days, Unavailable(err)
+}
+
+// Book reads one day's totals.
+func (s *Store) Book(ctx context.Context, day string) (map[admission.Line]Booking, error) {
+	book := map[admission.Line]Booking{}
+	for fields := s.rdb.HScan(ctx, bookKey(day), 0, "", pageSize).Iterator(); ; {
+		if !fields.Next(ctx) {
+			return book, Unavailable(fields.Err())
+		}
+		measure, name, _ := strings.Cut(fields.Val(), "\t")
+		fields.Next(ctx) // the value follows its field
+		line, n := parseLine(name), integer(fields.Val())
+		b := book[line]
+		switch measure {
+		case "jobs":
+			b.Jobs = n
+		case "cents":
+			b.Cents = n
+		case "pending":
+			b.Pending = n
+		}
+		book[line] = b
+	}
+}

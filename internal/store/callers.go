@@ -1,0 +1,209 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// callersKey holds each registered Caller by its name.
+	callersKey = "sumeq:callers"
+	// MaxCallers bounds the registered callers, and with them the series in the metrics.
+	MaxCallers = 500
+	// TokenPrefix starts every caller's token.
+	TokenPrefix = "sumeq_caller_"
+	// callersLife is how long one reading of the callers serves.
+	callersLife = time.Second
+)
+
+// A Caller is a team or a service that an operator has registered.
+type Caller struct {
+	Name string `json:"name"`
+	validate.Rights
+	Tokens []Token `json:"tokens"`
+	// CentsPerDay is its cap, which is stored with its account.
+	CentsPerDay *int64 `json:"-"`
+}
+
+// A Token is stored as its SHA-256. It is random, so it needs no salt.
+type Token struct {
+	Hash string `json:"hash"`
+	// EndsAt is zero until a newer token has replaced it.
+	EndsAt time.Time `json:"ends_at,omitzero"`
+}
+
+// Valid reports whether the token works at that time.
+func (t Token) Valid(now time.Time) bool { return t.EndsAt.IsZero() || now.Before(t.EndsAt) }
+
+func hashToken(token string) string { return hex.EncodeToString(digest(token)) }
+
+// NewToken makes a token.
+func NewToken() string { return TokenPrefix + rand.Text() }
+
+// AddToken gives the caller a token. Its earlier ones work for overlap more, at most.
+func (c *Caller) AddToken(token string, now time.Time, overlap time.Duration) {
+	for i, old := range c.Tokens {
+		if end := now.Add(overlap); old.Valid(end) {
+			c.Tokens[i].EndsAt = end
+		}
+	}
+	c.Tokens = append(slices.DeleteFunc(c.Tokens, func(t Token) bool { return !t.Valid(now) }), Token{Hash: hashToken(token)})
+}
+
+// A CallerState says how much is known of a caller's name.
+type CallerState int
+
+// The states.
+const (
+	UnknownCaller CallerState = iota
+	// SeenCaller is a name that requests have used, but that is not registered.
+	SeenCaller
+	RegisteredCaller
+)
+
+// UpdateCaller registers a caller or changes it, unless change returns an error. change may run more than once.
+func (s *Store) UpdateCaller(ctx context.Context, name string, change func(*Caller, CallerState) error) error {
+	if err := validate.CheckCallerName(name); err != nil {
+		return err
+	}
+	account := admission.Account{Caller: name}
+	for {
+		pipe := s.rdb.Pipeline()
+		stored, count := pipe.HGet(ctx, callersKey, name), pipe.HLen(ctx, callersKey)
+		seen, limit := pipe.Exists(ctx, accountKey(account)), pipe.HGet(ctx, accountKey(account), capField)
+		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+			return Unavailable(err)
+		}
+		c, state := Caller{Name: name}, UnknownCaller
+		switch {
+		case json.Unmarshal([]byte(stored.Val()), &c) == nil:
+			state = RegisteredCaller
+		case count.Val() >= MaxCallers:
+			return &request.InvalidError{Field: "caller", Reason: fmt.Sprintf("there are %d callers already, which is the most", MaxCallers)}
+		case seen.Val() > 0 || name == request.DefaultCaller:
+			state = SeenCaller
+		}
+		if limit.Val() != "" {
+			c.CentsPerDay = new(integer(limit.Val()))
+		}
+		if err := change(&c, state); err != nil {
+			return err
+		}
+		var w Writes
+		text := string(mustJSON(c))
+		w.Add("HSET", callersKey, name, text)
+		w.setCap(account, c.CentsPerDay)
+		// The client sends a write again when its reply is lost, and that then finds its own result.
+		written, err := s.WriteIf(ctx, callersKey, name, stored.Val(), w)
+		if err != nil {
+			return err
+		} else if written || s.rdb.HGet(ctx, callersKey, name).Val() == text {
+			return s.writeConfirmed(ctx, nil)
+		}
+	}
+}
+
+// RemoveCaller ends a caller's tokens and rights. Its cap stays, since it may be all that holds its waiting requests back.
+func (s *Store) RemoveCaller(ctx context.Context, name string) error {
+	if err := validate.CheckCallerName(name); err != nil {
+		return err
+	}
+	if err := s.rdb.HGet(ctx, callersKey, name).Err(); errors.Is(err, redis.Nil) {
+		return fmt.Errorf("caller %q: %w", name, request.ErrNotFound)
+	}
+	var w Writes
+	w.Add("HDEL", callersKey, name)
+	return s.writeConfirmed(ctx, w)
+}
+
+// Callers lists the registered callers by name, without their caps.
+func (s *Store) Callers(ctx context.Context) (callers []Caller, err error) {
+	stored, err := s.rdb.HVals(ctx, callersKey).Result()
+	for _, text := range stored {
+		var c Caller
+		if json.Unmarshal([]byte(text), &c) == nil {
+			callers = append(callers, c)
+		}
+	}
+	slices.SortFunc(callers, func(a, b Caller) int { return strings.Compare(a.Name, b.Name) })
+	return callers, Unavailable(err)
+}
+
+// knownCallers is one reading of the callers. Nothing changes it once it is made.
+type knownCallers struct {
+	readAt  time.Time
+	rights  map[string]validate.Rights
+	byToken map[string]Caller
+}
+
+type callersCache struct {
+	last  atomic.Pointer[knownCallers]
+	reads coalesce.Group[struct{}, error]
+}
+
+// recentCallers returns the callers as they were a moment ago. With an error it returns the last that it read.
+func (s *Store) recentCallers(ctx context.Context) (known knownCallers, err error) {
+	fresh := func() bool {
+		last := s.callers.last.Load()
+		return last != nil && time.Since(last.readAt) < callersLife
+	}
+	if !fresh() {
+		err = s.callers.reads.Do(struct{}{}, func([]struct{}) error {
+			if fresh() {
+				return nil
+			}
+			return s.readCallers(ctx)
+		})
+	}
+	if last := s.callers.last.Load(); last != nil {
+		known = *last
+	}
+	return known, err
+}
+
+func (s *Store) readCallers(ctx context.Context) error {
+	// Others may be waiting for this read, so it must not end with one caller's context.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*callersLife)
+	defer cancel()
+	known := knownCallers{readAt: time.Now(), rights: map[string]validate.Rights{}, byToken: map[string]Caller{}}
+	callers, err := s.Callers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range callers {
+		known.rights[c.Name] = c.Rights
+		for _, t := range c.Tokens {
+			known.byToken[t.Hash] = c
+		}
+	}
+	s.callers.last.Store(&known)
+	return nil
+}
+
+// CallerOf returns the caller whose token this is, or request.ErrNotFound. While Redis is away it
+// goes by what it last read, so that a read-only token can still scrape the metric that says so.
+func (s *Store) CallerOf(ctx context.Context, token string) (Caller, error) {
+	known, err := s.recentCallers(ctx)
+	hash := hashToken(token)
+	c := known.byToken[hash]
+	if slices.ContainsFunc(c.Tokens, func(t Token) bool { return t.Hash == hash && t.Valid(s.Now()) }) {
+		return c, nil
+	}
+	return Caller{}, cmp.Or(err, request.ErrNotFound)
+}
