@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -60,6 +61,7 @@ func openFixture(t *testing.T, format int) {
 	states := map[sumeq.State]int64{}
 	byID := map[string]sumeq.Record{}
 	for _, want := range stored.Records {
+		want.Caller = cmp.Or(want.Caller, request.DefaultCaller) // format 1 had no callers
 		wantJSON, _ := json.Marshal(want)
 		gotJSON, _ := json.Marshal(s.Entry(want.ID).Record)
 		require.JSONEq(t, string(wantJSON), string(gotJSON))
@@ -102,6 +104,11 @@ func openFixture(t *testing.T, format int) {
 		require.Equal(t, fmt.Sprint(store.Format), s.Redis.HGet(t.Context(), "sumeq:r:"+id, "v").Val())
 	}
 	require.EqualValues(t, 1, s.Status().Callbacks.Waiting)
+
+	// The books have what was spent before the conversion, and after it.
+	expireRecords(s)
+	require.EqualValues(t, 4+4*4+2*7, spendOf(s).TotalUSDCents)
+	require.Equal(t, sumeq.Completed, s.Enqueue("completed").State)
 }
 
 func restore(s *testkit.Stack, keys []storedKey) {

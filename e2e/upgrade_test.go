@@ -62,7 +62,7 @@ func TestAnUpgradeOfALargeBacklogSurvivesAKill(t *testing.T) {
 		requests[i] = testkit.Request(fmt.Sprint("a", i))
 	}
 	storeInFormat1(s, requests...)
-	inLine := func() int { return int(s.Redis.ZCard(t.Context(), "sumeq:line:default\t\t\timage\tm").Val()) }
+	inLine := func() int { return int(s.Redis.ZCard(t.Context(), "sumeq:line:default\tdefault\t\timage\tm").Val()) }
 
 	victim := s.Spawn()
 	s.Until("a part is converted", func() bool { return inLine() > n/10 })
@@ -89,6 +89,10 @@ func TestAnUpgradeOfALargeBacklogSurvivesAKill(t *testing.T) {
 		seen++
 	}
 	require.Equal(t, n+2, seen)
+	s.Until("the accounts count each request once", func() bool {
+		f := s.Status()
+		return f.Callers[0].Backlog == f.States[sumeq.Queued] && f.Today.ReservedUSDCents == 4*f.States[sumeq.Submitted]
+	})
 	s.Until("each waiting request has one task, and each job its record", func() bool {
 		return inLine() == queueInfo(s, defaultQueue).Aggregating && len(s.Sume.Ledger()) == int(s.Status().States[sumeq.Submitted])
 	})

@@ -62,13 +62,14 @@ type GapSearch struct {
 
 // NoteSilence opens a Gap for a new dispatcher. aliveAt is the last sign of life in the data, or zero if there is no data.
 func (a *Admission) NoteSilence(aliveAt, now time.Time) {
-	if aliveAt.IsZero() {
+	long := now.Sub(aliveAt) > longSilence
+	if firstDispatcher := a.SavedAt.IsZero(); aliveAt.IsZero() || (firstDispatcher && !long) {
 		return
 	}
 	if a.Gap.Stage == "" {
 		a.Gap = Gap{From: aliveAt, Stage: BriefGap}
 	}
-	if a.Gap.Until = now; a.Gap.Stage == BriefGap && now.Sub(aliveAt) > longSilence {
+	if a.Gap.Until = now; a.Gap.Stage == BriefGap && long {
 		a.Gap.Stage = LongGap
 	}
 }

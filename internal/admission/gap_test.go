@@ -29,7 +29,8 @@ func TestWhatAGapDoesToSends(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			b := newBank(nil)
 			b.SetWaiting(line("image/m"), 100, "")
-			b.NoteSilence(b.now.Add(-c.silence), b.now)
+			b.SavedAt = b.now.Add(-c.silence)
+			b.NoteSilence(b.SavedAt, b.now)
 			require.Empty(t, b.Release(b.now))
 			for range 2 {
 				b.wait(time.Minute)

@@ -53,8 +53,11 @@ func (a Alerts) Raise(w *store.Writes, alert admission.Alert) {
 	if alert.Event == admission.Ended {
 		level = zerolog.InfoLevel
 	}
-	a.Log.WithLevel(level).Bool("alert", alert.Event != admission.Ended).Str("event", alert.Event).
-		Str("code", body.Code).Str("caller", body.Caller).Str("request_id", body.RequestID).Msg(body.Text)
+	line := a.Log.WithLevel(level).Bool("alert", alert.Event != admission.Ended).Str("event", alert.Event)
+	if body.Caller != "" {
+		line = line.Str("caller", body.Caller)
+	}
+	line.Str("code", body.Code).Str("request_id", body.RequestID).Msg(body.Text)
 	payload, _ := json.Marshal(body, jsontext.AllowInvalidUTF8(true)) // nothing else in it can fail
 	a.Keep(w, payload)
 }

@@ -43,7 +43,7 @@ type Receipt struct {
 // receiptPlace spreads the receipts over 256 hashes, since a key for each would double their memory.
 func receiptPlace(id string) (key, field string) {
 	sum := sha256.Sum256([]byte(validate.FoldID(id)))
-	return receiptsKey(sum[0]), base64.RawURLEncoding.EncodeToString(sum[1:13])
+	return receiptsKey(sum[0]), base64.RawURLEncoding.EncodeToString(sum[1:11])
 }
 
 func receiptsKey(n byte) string { return fmt.Sprintf("sumeq:receipts:%02x", n) }
