@@ -33,17 +33,24 @@ func idle(c contender) {
 	time.Sleep(span * time.Second)
 	cpu, memory := (cpuSeconds(pid)-before)/span, must(w.workers[0].ResidentMB())
 
+	waits := submitWaits(w, "idle-", enqueue)
+	row(c.name, fmt.Sprintf("%.1f%%", 100*cpu), fmt.Sprintf("%.0f MB", memory), ms(scenario.Quantile(waits, 0.5)), ms(scenario.Quantile(waits, 0.99)))
+}
+
+// submitWaits enqueues 200 requests one at a time, and returns how long each took to reach Sume.
+func submitWaits(w *world, prefix string, enqueue func(...sumeq.Request)) (waits []time.Duration) {
 	asked := map[string]time.Time{}
-	for _, r := range samples("idle-", 200, sumeq.Low) {
+	for _, r := range samples(prefix, 200, sumeq.Low) {
 		asked[r.ID] = time.Now()
 		enqueue(r)
 		time.Sleep(73 * time.Millisecond)
 	}
-	var waits []time.Duration
-	for _, call := range w.sume.Calls(sumetest.Submit)[1:] {
-		waits = append(waits, call.At.Sub(asked[idOf(call.Prompt)]))
+	for _, call := range w.sume.Calls(sumetest.Submit) {
+		if at, ours := asked[idOf(call.Prompt)]; ours {
+			waits = append(waits, call.At.Sub(at))
+		}
 	}
-	row(c.name, fmt.Sprintf("%.1f%%", 100*cpu), fmt.Sprintf("%.0f MB", memory), ms(scenario.Quantile(waits, 0.5)), ms(scenario.Quantile(waits, 0.99)))
+	return waits
 }
 
 func cpuSeconds(pid int) float64 {

@@ -49,12 +49,12 @@ func main() {
 	}
 	parts := []part{
 		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
-		{"release", benchRelease}, {"idle", benchIdle},
+		{"caps", benchCaps}, {"release", benchRelease}, {"idle", benchIdle},
 		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"scale", benchScale},
 	}
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			log.Fatalf("%q is not backlog, sharing, virtual, faults, release, idle, enqueue, throughput, bytes or scale", name)
+			log.Fatalf("%q is not backlog, sharing, virtual, faults, caps, release, idle, enqueue, throughput, bytes or scale", name)
 		}
 	}
 	dir = must(os.MkdirTemp("", "sumeq-bench"))

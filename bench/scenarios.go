@@ -75,23 +75,25 @@ func sharingLines() []line {
 }
 
 func benchBacklog() {
-	compare("Under a backlog: slots busy (or writes used) / refusals per 100 jobs / median wait of a high request", backlogLines())
+	compare("Under a backlog: slots busy (or writes used) / refusals per 100 jobs / median wait of a high request", backlogLines(), contenders())
 }
 
-func benchSharing() { compare("Mixed work: slots busy / the row's own figures", sharingLines()) }
+func benchSharing() {
+	compare("Mixed work: slots busy / the row's own figures", sharingLines(), contenders())
+}
 
 // compare runs each line with each contender, and on the virtual clock.
-func compare(title string, lines []line) {
+func compare(title string, lines []line, contenders []contender) {
 	lines = slices.DeleteFunc(lines, func(l line) bool { return !regexp.MustCompile(*only).MatchString(l.Name) })
 	// The runs mostly wait, so two cores carry many at once, up to this many worker processes.
 	room := semaphore.NewWeighted(int64(*processes))
 	columns, cells := []string{"Scenario"}, make([][]string, len(lines))
 	var runs sync.WaitGroup
-	for column, c := range contenders() {
+	for column, c := range contenders {
 		columns = append(columns, c.name)
 		for i, l := range lines {
 			if cells[i] == nil {
-				cells[i] = make([]string, len(contenders()))
+				cells[i] = make([]string, len(contenders))
 			}
 			weight := int64(min(max(1, c.processes), *processes))
 			check(room.Acquire(ctx, weight))

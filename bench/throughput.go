@@ -25,7 +25,7 @@ func benchThroughput() {
 			}
 			var ours, plain []float64
 			for range 3 {
-				ours = append(ours, throughput(n, distance, (*world).startSumeq, func(w *world) int64 { return w.counts().States[sumeq.Completed] }))
+				ours = append(ours, throughput(n, distance, func(w *world, n int) { w.startSumeq(n) }, func(w *world) int64 { return w.counts().States[sumeq.Completed] }))
 				plain = append(plain, throughput(n, distance, (*world).startPlain, func(w *world) int64 {
 					return int64(w.queueInfo("poll").ProcessedTotal)
 				}))

@@ -59,9 +59,9 @@ func (w *world) close() {
 
 func (w *world) env() []string { return rig.Env(w.redisURL, w.sume.URL) }
 
-func (w *world) startSumeq(n int) {
+func (w *world) startSumeq(n int, env ...string) {
 	for range n {
-		w.workers = append(w.workers, must(rig.StartWorker(dir, w.env(), filepath.Join(dir, "worker"))))
+		w.workers = append(w.workers, must(rig.StartWorker(dir, append(w.env(), env...), filepath.Join(dir, "worker"))))
 	}
 }
 
@@ -69,6 +69,10 @@ func (w *world) startPlain(n int) {
 	for range n {
 		w.workers = append(w.workers, must(rig.StartWorker(dir, w.env(), must(os.Executable()), plainWorkerArg)))
 	}
+}
+
+func (w *world) sumeqctl(args ...string) string {
+	return strings.TrimSpace(string(must(rig.Command(w.env(), filepath.Join(dir, "sumeqctl"), args...).Output())))
 }
 
 func (w *world) sends() int { return len(w.sume.Calls(sumetest.Submit)) }

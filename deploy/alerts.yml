@@ -3,12 +3,19 @@ groups:
   - name: sumeq
     rules:
       - alert: SumeqHold
-        expr: max by (job, reason) (sumeq_hold) == 1
+        expr: max by (job, reason) (sumeq_hold{reason!="cap"}) == 1
         for: 1m
         labels: {severity: page}
         annotations:
           summary: "Sends are held: {{ $labels.reason }}"
           runbook: docs/runbook.md#sumeqhold
+      - alert: SumeqCap
+        expr: max by (job) (sumeq_hold{reason="cap"}) == 1
+        for: 1m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Requests wait at a spending cap"
+          runbook: docs/runbook.md#sumeqcap
       - alert: SumeqNoWorker
         # A fleet that was scraped within the last day is named by its job. After that, or if none ever was, no job is known.
         expr: (max by (job) (max_over_time(sumeq_redis_up[1d])) unless max by (job) (sumeq_redis_up)) or absent_over_time(sumeq_redis_up[1d])

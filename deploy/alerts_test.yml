@@ -16,6 +16,7 @@ tests:
       - {series: 'sumeq_callbacks_waiting{job="prod"}', values: 0+1x60}
     alert_rule_test:
       - {alertname: SumeqHold, eval_time: 40m}
+      - {alertname: SumeqCap, eval_time: 40m}
       - {alertname: SumeqNoWorker, eval_time: 40m}
       - {alertname: SumeqRedisDown, eval_time: 40m}
       - {alertname: SumeqRedisMemory, eval_time: 40m}
@@ -39,6 +40,20 @@ tests:
             exp_annotations:
               summary: "Sends are held: key"
               runbook: docs/runbook.md#sumeqhold
+
+  - name: SumeqCap fires, and pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'sumeq_hold{job="prod",reason="cap"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: SumeqHold, eval_time: 40m}
+      - alertname: SumeqCap
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: prod, severity: ticket}
+            exp_annotations:
+              summary: "Requests wait at a spending cap"
+              runbook: docs/runbook.md#sumeqcap
 
   - name: SumeqNoWorker fires
     interval: 1m

@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +15,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -200,4 +204,18 @@ func TestCallersShareTheSlotsHoweverManyBatchesTheyHave(t *testing.T) {
 	s.Start()
 	s.Until("the plan is full", func() bool { f := s.Status(); return f.Slots.Held > 50 && f.States[sumeq.Submitted] == f.Slots.Held })
 	require.InDelta(t, len(listed(s, "--caller", "many", "--state", "submitted")), len(listed(s, "--caller", "one", "--state", "submitted")), 2)
+}
+
+func TestTheBudgetGuideRunsAsWritten(t *testing.T) {
+	s := newMoneyStack(t, sume{})
+	s.Start()
+	guide, err := os.ReadFile("../docs/budget.md")
+	require.NoError(t, err)
+	var script string
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
+		script += block[1]
+	}
+	out, err := rig.Command(s.Env("PATH="+filepath.Dir(testkit.Program(t, "sumeqctl"))), "/bin/sh", "-ec", script).CombinedOutput()
+	require.NoError(t, err, string(out))
+	require.Regexp(t, `catalogue +1 +4 .*\n.*storefront +1 +4 (?s).*2 record\(s\) compared: 0 difference`, string(out))
 }

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +39,15 @@ func backUp(s *testkit.Stack) (restore func()) {
 	}
 }
 
+// backUpToFile is backUp by the commands of docs/restore.md.
+func backUpToFile(s *testkit.Stack) (restore func()) {
+	testkit.NeedProgram(s.T, "redis-cli")
+	file := filepath.Join(s.T.TempDir(), "backup.rdb")
+	out, err := exec.Command("redis-cli", "-u", s.RedisURL, "--rdb", file).CombinedOutput()
+	require.NoError(s.T, err, string(out))
+	return func() { require.NoError(s.T, s.Server.RestoreFrom(file)) }
+}
+
 // silence makes the data look as if no dispatcher had run for over a minute. No worker may be running.
 func silence(s *testkit.Stack) {
 	fleet, err := s.Store.Overview(s.T.Context())
@@ -61,7 +72,7 @@ func withHistory(t *testing.T, cfg sume) *testkit.Stack {
 
 // loseWork backs up a backlog, works on, and returns the function that restores the backup. Meanwhile a0 to a4 and
 // "later" were bought, "unwanted" was canceled in time, and "dropped" was canceled at Sume.
-func loseWork(s *testkit.Stack) (restore func()) {
+func loseWork(s *testkit.Stack, backUp func(*testkit.Stack) func()) (restore func()) {
 	s.Enqueue("unwanted")
 	enqueueN(s, "a", 5)
 	s.Enqueue("dropped")
@@ -110,7 +121,7 @@ func requireNothingBoughtAgain(s *testkit.Stack) {
 // This follows docs/restore.md.
 func TestTheRestoreDrill(t *testing.T) {
 	s, alerts := withHistory(t, forgetful), newReceiver(t, nil)
-	loseWork(s)()
+	loseWork(s, backUpToFile)()
 	silence(s)
 	stop := s.Start(alertsTo(alerts))
 	awaitRestoredHold(s)
@@ -133,7 +144,7 @@ func TestTheRestoreDrill(t *testing.T) {
 
 func TestAResumeWithoutAnAdoptBuysNothingTwice(t *testing.T) {
 	s := withHistory(t, forgetful)
-	loseWork(s)()
+	loseWork(s, backUp)()
 	silence(s)
 	s.Start()
 	awaitRestoredHold(s)
@@ -144,7 +155,7 @@ func TestAResumeWithoutAnAdoptBuysNothingTwice(t *testing.T) {
 
 func TestAnAdoptBeforeTheWorkersStartStillWaitsForAResume(t *testing.T) {
 	s := withHistory(t, forgetful)
-	loseWork(s)()
+	loseWork(s, backUp)()
 	silence(s)
 	s.Run("sumeqctl", "reconcile", "--adopt").OK(t)
 	s.Start()

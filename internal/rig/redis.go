@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -49,6 +50,13 @@ func (r *Redis) Restart() (err error) {
 		return errors.New("redis-server did not start: " + r.Log())
 	}
 	return nil
+}
+
+// RestoreFrom restarts the server on a backup, as docs/restore.md describes.
+func (r *Redis) RestoreFrom(rdbFile string) error {
+	r.Kill()
+	err := errors.Join(os.RemoveAll(r.dir), os.Mkdir(r.dir, 0o700), os.Link(rdbFile, filepath.Join(r.dir, "appendonly.aof")))
+	return errors.Join(err, r.Restart())
 }
 
 // Close stops the server.

@@ -42,6 +42,8 @@ type Work struct {
 	Even    bool
 	// Staggered cuts the first jobs short by a random share, as if the work had long been running.
 	Staggered bool
+	// OwnPrices gives each request a setting of its own, so that under a cap each needs an estimate.
+	OwnPrices bool
 	// Sit is how long Sume keeps each job queued even while it has free slots.
 	Sit time.Duration
 	// Fault answers all sends, or that share of them, until FaultEnds. It lasts for ever if that is zero.
