@@ -125,7 +125,7 @@ func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 	for _, setting := range []string{
 		"SUME_API_KEY=", "SUME_API_KEY=two TOPSECRET", "SUME_API_KEY_FILE=/no/such/file", "SUME_API_BASE_URL=http://api.example",
 		"REDIS_URL=redis://:TOPSECRET^@host", "REDIS_URL=redis://:12/TOPSECRET@host", "REDIS_URL=mysql://:TOPSECRET@host", "SUMEQ_LISTEN=0.0.0.0:8080", "SUMEQ_LISTEN=:8080", "SUMEQ_LISTEN=8080",
-		"SUMEQ_MAX_ATTEMPTS=0", "SUMEQ_MAX_ATTEMPTS=many", "SUMEQ_RETENTION=30d", "SUMEQ_LOG_LEVEL=loud",
+		"SUMEQ_MAX_ATTEMPTS=0", "SUMEQ_MAX_ATTEMPTS=many", "SUMEQ_RETENTION=30days", "SUMEQ_LOG_LEVEL=loud",
 		"SUMEQ_ROUTES=music=https://evil.example/x", "SUMEQ_ROUTES=music=/v1/../x", "SUMEQ_ALERT_URL=hooks.example/TOPSECRET",
 		"SUMEQ_CALLBACK_ALLOW=https://a.example", "SUMEQ_CALLBACK_ALLOW=https://a.example/path", "SUMEQ_CALLBACK_SECRET=TOPSECRET!",
 	} {
