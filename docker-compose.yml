@@ -28,6 +28,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
       interval: 5s
     read_only: true
+    tmpfs: [/tmp] # for enqueue, with a file of over 32 MiB
     restart: unless-stopped
 
   # Replicas cannot share a published port, so one proxy stands before them.

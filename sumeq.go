@@ -9,6 +9,7 @@ package sumeq
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
@@ -94,15 +95,28 @@ func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 	return recordOf(c.store.Cancel(ctx, id))
 }
 
-// Batch returns the progress of a batch, or an error that wraps [ErrNotFound].
-func (c *Client) Batch(ctx context.Context, name string) (Batch, error) {
-	return c.store.Batch(ctx, name, "")
+// List returns a page of the requests that match a filter, oldest first. Go on until NextCursor is empty.
+func (c *Client) List(ctx context.Context, f Filter, p Paging) (RequestPage, error) {
+	return c.store.Requests(ctx, f, p)
 }
 
-// CapBatch limits what a batch may ever spend, jobs in flight included. The batch need not
-// have a request yet. What does not fit waits until the cap is raised.
-func (c *Client) CapBatch(ctx context.Context, name string, usdCents int64) error {
-	return c.store.CapBatch(ctx, name, "", &usdCents)
+// Input returns a request's input as it was, or will be, sent. One of over 64 KiB is freed once
+// the request is completed, canceled or expired, and the error then wraps [ErrNotFound].
+func (c *Client) Input(ctx context.Context, id string) (json.RawMessage, error) {
+	return c.store.InputAs(ctx, "", id)
+}
+
+// Replace gives a request that has bought nothing another Input, and lets it wait again if it had
+// ended. Its other fields change where r sets them, but its Caller and Batch stay. If the
+// request has a job, or may have one, nothing changes and the error wraps [ErrState].
+func (c *Client) Replace(ctx context.Context, r Request) (Record, error) {
+	o := c.store.Replace(ctx, "", r)[0]
+	return o.Record, o.Err
+}
+
+// Redrive gives an archived, failed or canceled request fresh tries. The last two buy a new job.
+func (c *Client) Redrive(ctx context.Context, id string) (Record, error) {
+	return recordOf(c.store.Redrive(ctx, id))
 }
 
 func recordOf(e *store.Entry, err error) (Record, error) {

@@ -34,6 +34,21 @@ type Failure = request.Failure
 // A Batch has the Counts by state, the SpendUSDCents and the ETASeconds of the requests that share a batch name.
 type Batch = request.Batch
 
+// A Filter selects requests by their States, Code, Caller, Batch, Kind, Model, Priority and Labels, and by Since and Until.
+type Filter = request.Filter
+
+// A BatchFilter selects batches by their Caller and State.
+type BatchFilter = request.BatchFilter
+
+// Paging has the Limit of a page, and the Cursor that the last page gave.
+type Paging = request.Paging
+
+// A RequestPage has Requests, and a NextCursor that is empty on the last page.
+type RequestPage = request.RequestPage
+
+// A BatchPage has Batches, and a NextCursor that is empty on the last page.
+type BatchPage = request.BatchPage
+
 // An InvalidError has the Field that a request was refused for, and the Reason.
 type InvalidError = request.InvalidError
 
@@ -61,6 +76,15 @@ const (
 	Low     = request.Low
 )
 
+// The values of Batch.State.
+const (
+	BatchPaused      = request.BatchPaused
+	BatchCapped      = request.BatchCapped
+	BatchRunning     = request.BatchRunning
+	BatchNeedsPerson = request.BatchNeedsPerson // nothing runs, but some requests are archived or failed
+	BatchDone        = request.BatchDone
+)
+
 // The values of Record.Cancel.
 const (
 	CancelRequested = request.CancelRequested
@@ -72,6 +96,7 @@ const (
 var (
 	ErrInvalid     = request.ErrInvalid     // any *InvalidError
 	ErrConflict    = request.ErrConflict    // the ID has another kind or input
+	ErrState       = request.ErrState       // not possible in the request's present state
 	ErrNotFound    = request.ErrNotFound    // unknown, or expired
 	ErrUnavailable = request.ErrUnavailable // Redis is away or nearly full; repeat the call
 )

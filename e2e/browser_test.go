@@ -130,7 +130,7 @@ func TestBrowser(t *testing.T) {
 	s.Await("sku-1043-side", sumeq.Canceled)
 
 	b.visit("sume-poll", "completed")
-	b.see("sku-1044-back", "$0.04", "https://media.sume.example/")
+	b.see("sku-1044-back", "$0.04", s.Sume.URL+"/media/")
 	b.screenshot("completed")
 
 	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -63,6 +64,7 @@ func silence(s *testkit.Stack) {
 func withHistory(t *testing.T, cfg sume) *testkit.Stack {
 	t.Helper()
 	s := newRealStack(t, cfg)
+	avoidMidnight(2 * time.Minute)
 	stop := s.Start()
 	s.Enqueue("history")
 	s.Await("history", sumeq.Completed)
@@ -71,7 +73,7 @@ func withHistory(t *testing.T, cfg sume) *testkit.Stack {
 }
 
 // loseWork backs up a backlog, works on, and returns the function that restores the backup. Meanwhile a0 to a4 and
-// "later" were bought, "unwanted" was canceled in time, and "dropped" was canceled at Sume.
+// "later" were bought, "unwanted" was canceled in time, and "dropped" and "dropped later" were canceled at Sume.
 func loseWork(s *testkit.Stack, backUp func(*testkit.Stack) func()) (restore func()) {
 	s.Enqueue("unwanted")
 	enqueueN(s, "a", 5)
@@ -79,18 +81,21 @@ func loseWork(s *testkit.Stack, backUp func(*testkit.Stack) func()) (restore fun
 	restore = backUp(s)
 	s.Cancel("unwanted")
 	s.Enqueue("later")
+	s.Enqueue("dropped later")
 	s.Sume.Update(func(c *sume) {
 		c.Plan = func(_, prompt string) sumetest.Plan {
-			if prompt == "dropped" {
+			if strings.HasPrefix(prompt, "dropped") {
 				return sumetest.Plan{Cents: 4, Sit: forever}
 			}
 			return sumetest.Plan{Cents: 4}
 		}
 	})
 	stop := s.Start()
-	s.Await("dropped", sumeq.Submitted)
-	s.Cancel("dropped")
-	s.Await("dropped", sumeq.Canceled)
+	for _, id := range []string{"dropped", "dropped later"} {
+		s.Await(id, sumeq.Submitted)
+		s.Cancel(id)
+		s.Await(id, sumeq.Canceled)
+	}
 	s.AwaitCount(sumeq.Completed, 7)
 	stop()
 	s.Sume.Update(func(c *sume) { c.Plan = nil })
@@ -109,11 +114,13 @@ func awaitRestoredHold(s *testkit.Stack) {
 func requireNothingBoughtAgain(s *testkit.Stack) {
 	s.T.Helper()
 	s.Enqueue("later")
+	s.Enqueue("dropped later")
 	s.Enqueue("new")
 	s.AwaitCount(sumeq.Completed, 8)
-	s.AwaitCount(sumeq.Canceled, 2)
+	s.AwaitCount(sumeq.Canceled, 3)
 	s.RequireCharges(8)
-	require.Len(s.T, s.Sends(), 9)
+	require.Len(s.T, s.Sends(), 10)
+	s.Until("the fleet's day has each job once", func() bool { return s.Status().Today == status.Day{ChargedUSDCents: 32} })
 	require.EqualValues(s.T, 32, spendOf(s).TotalUSDCents)
 	s.Run("sumeqctl", "reconcile").OK(s.T)
 }
@@ -125,15 +132,15 @@ func TestTheRestoreDrill(t *testing.T) {
 	silence(s)
 	stop := s.Start(alertsTo(alerts))
 	awaitRestoredHold(s)
-	require.Contains(t, alerts.await(s, 1)[0].body, "6 job(s) whose records show no send, and 1 with no record")
+	require.Contains(t, alerts.await(s, 1)[0].body, "6 job(s) whose records show no send, and 2 with no record")
 	awaitWaiting(s, "a0", "restored")
 	stop()
 	s.Start(alertsTo(alerts))
 
 	found := s.Run("sumeqctl", "reconcile")
 	require.Equal(t, 1, found.Code)
-	require.Contains(t, found.Out, "7 difference(s), 0 adopted")
-	require.Contains(t, s.Run("sumeqctl", "reconcile", "--adopt").OK(t), "7 adopted")
+	require.Contains(t, found.Out, "8 difference(s), 0 adopted")
+	require.Contains(t, s.Run("sumeqctl", "reconcile", "--adopt").OK(t), "8 adopted")
 	s.AwaitCount(sumeq.Completed, 6)
 	require.Equal(t, []string{"unwanted"}, listed(s, "--state", "queued"))
 	s.Run("sumeqctl", "cancel", "--yes", "unwanted").OK(t)
@@ -161,6 +168,7 @@ func TestAnAdoptBeforeTheWorkersStartStillWaitsForAResume(t *testing.T) {
 	s.Start()
 	awaitRestoredHold(s)
 	s.Cancel("unwanted")
+	s.Enqueue("later") // a producer that does not wait
 	s.Run("sumeqctl", "resume").OK(t)
 	requireNothingBoughtAgain(s)
 }

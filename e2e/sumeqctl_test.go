@@ -51,10 +51,10 @@ func TestSumeqctlStatusGetAndList(t *testing.T) {
 	for _, want := range []string{`NO WORKER`, `backlog default +1, oldest`, `Sume runs 40`, `writes +6 of 1200`, `archived +1 x`, `3 completed`} {
 		require.Regexp(t, want, status)
 	}
-	require.Regexp(t, `6 of 6 ended(?s).*\$0\.32.*ETA`, s.Run("sumeqctl", "status", "--batch", "spring").OK(t))
+	require.Regexp(t, `needs_person\nprogress +3 of 6 done, 3 need a person(?s).*\$0\.32.*ETA`, s.Run("sumeqctl", "status", "--batch", "spring").OK(t))
 	require.Contains(t, s.Run("sumeqctl", "--json", "status").OK(t), `"spend_usd_cents":32`)
 	require.Regexp(t, `request_id req_\d+.*Correct the input`, s.Run("sumeqctl", "get", "archived-x").OK(t))
-	require.Contains(t, s.Run("sumeqctl", "get", "done,2").OK(t), "https://media.sume.example/")
+	require.Contains(t, s.Run("sumeqctl", "get", "done,2").OK(t), s.Sume.URL+"/media/")
 	require.Equal(t, 4, s.Run("sumeqctl", "get", "unknown").Code)
 	require.Equal(t, 2, s.Run("sumeqctl", "list", "--state", "done").Code)
 	require.Equal(t, 3, s.Run("sumeqctl", "--redis-url", "redis://"+downLink(s), "status").Code)

@@ -12,6 +12,8 @@ type Artifact struct {
 	URL  string
 	// Stage names a by-product, such as a video's "poster". It is empty for the files that were asked for.
 	Stage string
+	// Saved is its key in the workers' SUMEQ_SAVE_URL, once it has been copied there.
+	Saved string
 	// Raw is the whole object, with its size, checksum and any new fields.
 	Raw json.RawMessage
 }
@@ -20,6 +22,7 @@ type artifactFields struct {
 	Type  string `json:"type"`
 	URL   string `json:"url"`
 	Stage string `json:"stage,omitempty"`
+	Saved string `json:"saved,omitempty"`
 }
 
 // MarshalJSON returns Raw when it is set.
@@ -27,15 +30,25 @@ func (a Artifact) MarshalJSON() ([]byte, error) {
 	if a.Raw != nil {
 		return a.Raw, nil
 	}
-	return json.Marshal(artifactFields{a.Type, a.URL, a.Stage})
+	return json.Marshal(artifactFields{a.Type, a.URL, a.Stage, a.Saved})
 }
 
 // UnmarshalJSON keeps any value whole, so that an odd one cannot fail a paid job.
 func (a *Artifact) UnmarshalJSON(data []byte) error {
 	var fields artifactFields
 	_ = json.Unmarshal(data, &fields)
-	*a = Artifact{Type: fields.Type, URL: fields.URL, Stage: fields.Stage, Raw: slices.Clone(data)}
+	*a = Artifact{Type: fields.Type, URL: fields.URL, Stage: fields.Stage, Saved: fields.Saved, Raw: slices.Clone(data)}
 	return nil
+}
+
+// SavedAs returns the artifact with Saved set, in Raw too.
+func (a Artifact) SavedAs(key string) Artifact {
+	var object map[string]json.RawMessage
+	if a.Saved = key; json.Unmarshal(a.Raw, &object) == nil && object != nil {
+		object["saved"], _ = json.Marshal(key) // text always encodes
+		a.Raw, _ = json.Marshal(object)
+	}
+	return a
 }
 
 // MainArtifacts returns the files that were asked for, without by-products. Sume

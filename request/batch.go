@@ -2,7 +2,8 @@ package request
 
 // A Batch is the progress of the requests that share a batch name.
 type Batch struct {
-	Name string `json:"name"`
+	Name  string     `json:"name"`
+	State BatchState `json:"state"`
 	// Total and Counts cover the records that are still kept.
 	Total  int64           `json:"total"`
 	Counts map[State]int64 `json:"counts"`
@@ -12,7 +13,7 @@ type Batch struct {
 	SpendNotes []string `json:"spend_notes"`
 	// Cap is nil when the batch has none.
 	Cap *Cap `json:"cap"`
-	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended.
+	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended, and while the batch is paused or capped.
 	ETASeconds *int64 `json:"eta_seconds"`
 }
 
@@ -22,3 +23,29 @@ type Cap struct {
 	// UsedUSDCents is what has been charged, and what is reserved for jobs in flight.
 	UsedUSDCents int64 `json:"used_usd_cents"`
 }
+
+// BatchState sums up a batch in a word.
+type BatchState string
+
+// The states of a batch. It is in the first that fits.
+const (
+	BatchPaused      BatchState = "paused"       // nothing is sent until a resume
+	BatchCapped      BatchState = "capped"       // requests wait at the batch's own cap
+	BatchRunning     BatchState = "running"      // requests wait, or their jobs run
+	BatchNeedsPerson BatchState = "needs_person" // nothing runs, but some requests are archived or failed
+	BatchDone        BatchState = "done"
+)
+
+// BatchStates lists every BatchState.
+func BatchStates() []BatchState {
+	return []BatchState{BatchPaused, BatchCapped, BatchRunning, BatchNeedsPerson, BatchDone}
+}
+
+// Open counts the requests that have not ended.
+func (b Batch) Open() int64 { return b.Counts[Queued] + b.Counts[Submitted] }
+
+// NeedPerson counts the requests that are archived or failed.
+func (b Batch) NeedPerson() int64 { return b.Counts[Archived] + b.Counts[Failed] }
+
+// Done counts the requests that are completed, canceled or expired.
+func (b Batch) Done() int64 { return b.Total - b.Open() - b.NeedPerson() }

@@ -8,6 +8,8 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrConflict means that the ID is taken by another kind or input, or for a caller's token by another caller.
 	ErrConflict = errors.New("already used with another kind or input, or by another caller")
+	// ErrState means that the request is in no state for what was asked, as when one that has a job is to be replaced.
+	ErrState = errors.New("not possible")
 	// ErrNotFound means that nothing has that name, or that it has expired.
 	ErrNotFound = errors.New("not found")
 	// ErrUnavailable means that Redis is away or nearly full. Repeat the same

@@ -36,6 +36,8 @@ type Record struct {
 	Error    *Failure     `json:"error"`
 	Cancel   CancelStatus `json:"cancel,omitempty"`
 	Callback *Delivery    `json:"callback,omitzero"`
+	// Save is the progress of copying the artifacts to SUMEQ_SAVE_URL. It is nil if none is due, or once all are copied.
+	Save *Delivery `json:"save,omitzero"`
 
 	CreatedAt   time.Time `json:"created_at"`
 	RunAt       time.Time `json:"run_at,omitzero"`
@@ -93,7 +95,7 @@ type Failure struct {
 	OutcomeUnknown bool `json:"outcome_unknown"`
 }
 
-// A Delivery is the progress of a request's latest callback.
+// A Delivery is the progress of a request's latest callback, or of the copy of its artifacts.
 type Delivery struct {
 	// State is "pending", "delivered" or "failed".
 	State string `json:"state"`

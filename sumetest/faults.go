@@ -1,6 +1,7 @@
 package sumetest
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -20,6 +21,7 @@ const (
 	Balance  Op = "balance"
 	Account  Op = "account"
 	Estimate Op = "estimate"
+	Download Op = "download"
 )
 
 // A Fault replaces the answer to one call.
@@ -60,15 +62,16 @@ func (s *Server) Script(f func(Call) *Fault) {
 	s.script = f
 }
 
-func (s *Server) faultFor(c Call) *Fault {
+// faultFor returns the zero Fault for a call that has none.
+func (s *Server) faultFor(c Call) Fault {
 	if queue := s.faults[c.Op]; len(queue) > 0 {
 		s.faults[c.Op] = queue[1:]
-		return &queue[0]
+		return queue[0]
 	}
 	if s.script != nil {
-		return s.script(c)
+		return *cmp.Or(s.script(c), &Fault{})
 	}
-	return nil
+	return Fault{}
 }
 
 // A Call is one HTTP request that the simulator received.

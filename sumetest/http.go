@@ -1,6 +1,7 @@
 package sumetest
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"math"
@@ -47,6 +48,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /v1/balance", s.serve(Balance, s.fullKeyBalance))
 	mux.Handle("GET /v1/me", s.serve(Account, s.account))
 	mux.Handle("POST /v1/open/estimate", s.serve(Estimate, s.estimate))
+	mux.HandleFunc("GET /media/{job}/{name}", s.download)
 	mux.Handle("/", s.serve("", func(Call, *http.Request) answer { return refuse(404, "not_found", "No such route.") }))
 	return mux
 }
@@ -68,14 +70,18 @@ func (s *Server) serve(op Op, handle handler) http.HandlerFunc {
 			Body: string(body), Prompt: input.Prompt, JobID: r.PathValue("job"),
 		}
 		a, fault := s.decide(&c, r, w.Header(), handle)
-		if fault.Delay > 0 {
-			select {
-			case <-time.After(fault.Delay):
-			case <-r.Context().Done():
-			case <-s.closing:
-			}
-		}
+		s.delay(r, fault)
 		write(w, a, fault)
+	}
+}
+
+func (s *Server) delay(r *http.Request, fault Fault) {
+	if fault.Delay > 0 {
+		select {
+		case <-time.After(fault.Delay):
+		case <-r.Context().Done():
+		case <-s.closing:
+		}
 	}
 }
 
@@ -88,7 +94,7 @@ func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler)
 	// Both headers at once fail.
 	c.Keyed = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")+r.Header.Get("X-Api-Key") == s.cfg.Key
 	if a = s.admit(*c, r, h); a.err == nil {
-		fault = *cmp.Or(s.faultFor(*c), &Fault{})
+		fault = s.faultFor(*c)
 		if fault.Accept || (fault.Status == 0 && !fault.Drop) {
 			a = handle(*c, r)
 		}
@@ -163,11 +169,16 @@ func write(w http.ResponseWriter, a answer, f Fault) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(a.status)
 	if f.Cut {
-		_, _ = w.Write(body[:len(body)/2])
-		_ = http.NewResponseController(w).Flush()
-		panic(http.ErrAbortHandler)
+		cutShort(w, bytes.NewReader(body[:len(body)/2]))
 	}
 	_, _ = w.Write(body)
+}
+
+// cutShort sends the start of a body and closes the connection. It does not return.
+func cutShort(w http.ResponseWriter, start io.Reader) {
+	_, _ = io.Copy(w, start)
+	_ = http.NewResponseController(w).Flush()
+	panic(http.ErrAbortHandler)
 }
 
 func encode[T any](v T) jsontext.Value {

@@ -19,6 +19,10 @@ type job struct {
 	Job
 	plan  Plan
 	index int
+	// origin is the simulator's address as the job's submit named it.
+	origin string
+	// large is the job's file if its plan gives a size.
+	large file
 }
 
 func (j *job) ended() bool    { return !j.Ended.IsZero() }

@@ -19,7 +19,7 @@ type binding struct {
 	inProgress time.Duration
 }
 
-func (s *Server) submit(c Call, _ *http.Request) answer {
+func (s *Server) submit(c Call, r *http.Request) answer {
 	var input struct {
 		Model string `json:"model"`
 	}
@@ -59,6 +59,7 @@ func (s *Server) submit(c Call, _ *http.Request) answer {
 		*s.cfg.BalanceCents -= plan.Cents
 	}
 	j := s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, plan)
+	j.origin = "http://" + r.Host
 	s.bind(c, &binding{job: j})
 	s.queue(j)
 	s.fill(c.At)

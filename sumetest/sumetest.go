@@ -86,6 +86,8 @@ type Plan struct {
 	Fail  bool
 	// Sit keeps the job queued for that long, even while slots are free. Later jobs pass it.
 	Sit time.Duration
+	// Bytes replaces the job's small picture or video with a file of that many zeros.
+	Bytes int64
 	// Result is JSON that replaces a completed job's result, such as null.
 	Result string
 	// State replaces the name "completed" in Sume's replies. The job is charged all the same.

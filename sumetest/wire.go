@@ -106,12 +106,14 @@ type result struct {
 }
 
 type artifact struct {
-	ID         string `json:"id"`
-	Type       string `json:"type"`
-	URL        string `json:"url"`
-	Visibility string `json:"visibility"`
-	SizeBytes  int    `json:"size_bytes"`
-	Stage      string `json:"stage,omitzero"`
+	ID          string `json:"id"`
+	Type        string `json:"type"`
+	URL         string `json:"url"`
+	Visibility  string `json:"visibility"`
+	ContentType string `json:"content_type"`
+	SizeBytes   int64  `json:"size_bytes"`
+	Checksum    string `json:"checksum_sha256"`
+	Stage       string `json:"stage,omitzero"`
 }
 
 type usage struct {
@@ -169,16 +171,12 @@ func (s *Server) resultOf(j *job) jsontext.Value {
 	if j.plan.Result != "" {
 		return jsontext.Value(j.plan.Result)
 	}
-	file := func(id, kind, name string) artifact {
-		return artifact{ID: id, Type: kind, URL: "https://media.sume.example/" + id + "/" + name, Visibility: "public_by_link", SizeBytes: 1000}
-	}
-	id := "artf_" + j.ID[4:12]
 	if j.Kind != "video" {
-		return encode(result{Artifacts: []artifact{file(id, j.Kind, "image.png")}})
+		return encode(result{Artifacts: []artifact{j.artifact(j.Kind, imageName)}})
 	}
-	r := result{Artifacts: []artifact{file(id, j.Kind, "video.mp4")}}
+	r := result{Artifacts: []artifact{j.artifact(j.Kind, videoName)}}
 	if s.cfg.Posters {
-		poster := file(id+"p", "image", "poster.jpg")
+		poster := j.artifact("image", posterName)
 		poster.Stage = "poster"
 		r.Artifacts, r.PosterURL = append(r.Artifacts, poster), poster.URL
 	}

@@ -2,71 +2,54 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"os"
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/plan"
 	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/request"
 )
 
-// rowsPerStep are compared at once, and rowsPerStore stored between two moves of the progress bar.
-const rowsPerStep, rowsPerStore = 2000, 10_000
+func (c *command) storesNothing() bool { return c.DryRun || c.Quote }
+
+func refused(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\n%w", err))
+}
 
 func (c *command) enqueueFile(ctx context.Context, defaults request.Request) error {
 	rules, redisErr := c.store.Rules(ctx)
-	if redisErr != nil && !c.DryRun {
+	if redisErr != nil && !c.storesNothing() {
 		return redisErr
 	}
-	rows, err := c.readFile(ctx, sheet.Options{Rules: rules, Defaults: defaults, Ignore: c.Ignore, Zone: c.zone})
+	file, err := c.readFile(ctx, sheet.Options{
+		Rules: rules, Defaults: defaults, Set: c.Set, Ignore: c.Ignore, Zone: c.zone, Name: c.File, List: c.List, Sheet: c.Sheet,
+	})
 	if err != nil {
-		return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\n%w", err))
+		return refused(err)
 	}
-	if c.Limit != nil {
-		rows = rows[:min(len(rows), *c.Limit)]
+	defer file.Close()
+	if len(file.Skipped) > 0 {
+		fmt.Fprintf(c.std.Err, "--ignore '*' skips these columns too, since no template uses them: %q\n", file.Skipped)
 	}
-	if i := slices.IndexFunc(rows, func(row sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
-		return cli.WithCode(cli.ExitUsage, fmt.Errorf("nothing was enqueued\nrow %d is in the batch %q, which --max-usd would not cap", rows[i].Number, rows[i].Batch))
+	if i := slices.IndexFunc(file.Rows, func(row sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
+		return refused(fmt.Errorf("row %d is in the batch %q, which --max-usd would not cap", file.Rows[i].Number, file.Rows[i].Batch))
 	}
-	if c.DryRun {
-		return c.dryRun(ctx, rows, redisErr)
+	if c.storesNothing() {
+		return c.preview(ctx, file, redisErr)
 	}
-	fresh, sum, err := c.compare(ctx, rows)
-	if err == nil {
-		err = c.capBatch(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if err := c.storeRows(ctx, fresh, &sum); err != nil {
-		return fmt.Errorf("%w\nstopped after %s; run the same command again to finish", err, sum)
-	}
-	if !c.Wait {
-		fmt.Fprintln(c.std.Out, sum)
-		return nil
-	}
-	fmt.Fprintln(c.std.Err, sum)
-	return c.waitFor(ctx, ids(rows))
+	return c.storeFile(ctx, file)
 }
 
-// dryRun prints the requests and, if Redis answers, how many of them are new.
-func (c *command) dryRun(ctx context.Context, rows []sheet.Row, redisErr error) error {
-	if redisErr != nil {
-		fmt.Fprintf(c.std.Err, "dry run: %d valid; which are new is not known: %v\n", len(rows), redisErr)
-		return printRequests(c.std.Out, rows)
-	}
-	_, sum, err := c.compare(ctx, rows)
-	if err == nil {
-		fmt.Fprintf(c.std.Err, "dry run: %s\n", sum)
-	}
-	return errors.Join(printRequests(c.std.Out, rows), err)
-}
-
-func (c *command) readFile(ctx context.Context, opts sheet.Options) ([]sheet.Row, error) {
+func (c *command) readFile(ctx context.Context, opts sheet.Options) (*sheet.File, error) {
 	in := c.std.In
 	if c.File != "-" {
 		file, err := os.Open(c.File)
@@ -76,59 +59,96 @@ func (c *command) readFile(ctx context.Context, opts sheet.Options) ([]sheet.Row
 		defer file.Close()
 		in = file
 	}
-	var rows []sheet.Row
+	var file *sheet.File
 	done := make(chan error, 1)
 	go func() { // a read from a terminal cannot be interrupted
 		var err error
-		rows, err = sheet.Read(in, opts)
+		file, err = sheet.Read(ctx, in, opts)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return rows, err
+		return file, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func printRequests(out io.Writer, rows []sheet.Row) error {
-	buffered := bufio.NewWriter(out)
+func (c *command) limit(file *sheet.File) int {
+	return min(len(file.Rows), *cmp.Or(c.Limit, new(math.MaxInt)))
+}
+
+// plan works out what to do with each row, and says what a person should know of that.
+func (c *command) plan(ctx context.Context, file *sheet.File) (*plan.Plan, error) {
+	p, err := plan.Make(ctx, c.store, file, plan.Options{Limit: c.limit(file), Replace: c.Replace, Again: c.Again})
+	if err != nil {
+		return nil, err
+	}
+	if len(p.Conflicts) > 0 {
+		return nil, cli.WithCode(cli.ExitUsage, fmt.Errorf("%s: nothing was enqueued\n%w", p.Summary(), errors.Join(p.Conflicts...)))
+	}
+	for _, note := range p.Notes() {
+		fmt.Fprintln(c.std.Err, note)
+	}
+	return p, nil
+}
+
+func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
+	p, err := c.plan(ctx, file)
+	if err == nil {
+		err = c.capBatch(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	bar := c.std.Progress("enqueueing", len(p.ToBuy()))
+	err = p.Apply(ctx, func(n int) { _ = bar.Add(n) })
+	if _ = bar.Close(); err != nil {
+		return fmt.Errorf("%w\nstopped after %s; run the same command again to finish", err, p.Summary())
+	}
+	if !c.Wait {
+		fmt.Fprintln(c.std.Out, p.Summary())
+		return nil
+	}
+	fmt.Fprintln(c.std.Err, p.Summary())
+	return c.waitFor(ctx, p.IDs())
+}
+
+// preview prints the requests or their price and, if Redis answers, how many of them are new.
+func (c *command) preview(ctx context.Context, file *sheet.File, redisErr error) (err error) {
+	word := map[bool]string{false: "dry run", true: "quote"}[c.Quote]
+	rows := make([]*sheet.Row, c.limit(file))
+	for i := range rows {
+		rows[i] = &file.Rows[i]
+	}
+	toBuy := rows
+	if redisErr != nil {
+		fmt.Fprintf(c.std.Err, "%s: %d valid; which are new is not known: %v\n", word, len(rows), redisErr)
+	} else if p, planErr := c.plan(ctx, file); planErr == nil {
+		fmt.Fprintf(c.std.Err, "%s: %s\n", word, p.Summary())
+		toBuy = p.ToBuy()
+	} else {
+		err = planErr
+	}
+	switch {
+	case !c.Quote:
+		return errors.Join(c.printRequests(ctx, file, rows), err)
+	case err != nil:
+		return err
+	}
+	return c.quote(ctx, file, toBuy)
+}
+
+func (c *command) printRequests(ctx context.Context, file *sheet.File, rows []*sheet.Row) error {
+	out := bufio.NewWriter(c.std.Out)
 	for _, row := range rows {
-		if err := cli.PrintJSON(buffered, row.Request); err != nil {
+		r, err := file.Request(row)
+		if err = cmp.Or(ctx.Err(), err); err == nil {
+			err = cli.PrintJSON(out, r)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return buffered.Flush()
-}
-
-func (c *command) storeRows(ctx context.Context, rows []*sheet.Row, sum *summary) error {
-	bar := c.std.Progress("enqueueing", len(rows))
-	defer bar.Close()
-	sum.created, sum.known = 0, sum.known-sum.restored
-	for page := range slices.Chunk(rows, rowsPerStore) {
-		requests := make([]request.Request, len(page))
-		for i, row := range page {
-			requests[i] = row.Request
-		}
-		for i, o := range c.store.Enqueue(ctx, requests...) {
-			switch {
-			case o.Err != nil:
-				return fmt.Errorf("row %d: %w", page[i].Number, o.Err)
-			case o.Created:
-				sum.created++
-			default: // its input is restored, or another producer was quicker
-				sum.known++
-			}
-		}
-		_ = bar.Add(len(page))
-	}
-	return nil
-}
-
-func ids(rows []sheet.Row) []string {
-	out := make([]string, len(rows))
-	for i, row := range rows {
-		out[i] = row.ID
-	}
-	return out
+	return out.Flush()
 }

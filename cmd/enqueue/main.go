@@ -16,10 +16,10 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -27,6 +27,7 @@ const description = `Enqueue one request from flags, or many from a file. Repeat
 
     enqueue --id kite-1 --kind image --model gpt-image-2 --prompt "a red kite" --wait
     enqueue --file spring.csv --kind image --batch spring --dry-run
+    enqueue --file products.xlsx --kind image --model gpt-image-2 --set id={SKU} --set 'prompt=A photo of {Name}' --ignore '*' --quote
 
 With --file, the request flags fill what a row leaves empty.
 
@@ -46,15 +47,22 @@ type flags struct {
 	ExpiresAt   string            `placeholder:"TIME" help:"Do not buy after this." group:"Request"`
 	CallbackURL string            `placeholder:"URL" help:"Where to POST the record at the end." group:"Request"`
 
-	File     string   `placeholder:"PATH" help:"JSON Lines, a JSON array, CSV or TSV; - is standard input." group:"File" xor:"id"`
+	File     string   `placeholder:"PATH" help:"CSV, TSV, .xlsx, JSON Lines, a JSON array, or a .txt list of prompts; - is standard input." group:"File" xor:"id"`
+	Set      []string `placeholder:"FIELD=TEMPLATE" sep:"none" help:"Fill a field from a row's columns, as id={SKU} or 'prompt=A photo of {Name}'. Repeat it for more." group:"File"`
+	Sheet    string   `help:"The workbook's sheet, if it has several." group:"File"`
+	List     bool     `help:"The file has one prompt on each line, and no header." group:"File"`
 	Limit    *int     `placeholder:"N" help:"Check the whole file, but enqueue only its first N rows." group:"File"`
-	Ignore   []string `placeholder:"COLUMN" sep:"none" help:"A column to skip. Repeat it for more." group:"File"`
+	Ignore   []string `placeholder:"COLUMN" sep:"none" help:"A column to skip, or * for all that no template uses. Repeat it for more." group:"File"`
 	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
+	Again    bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
 
+	Replace      bool   `help:"Give known requests their new input, if they have bought nothing."`
+	Quote        bool   `help:"Print Sume's price for what is new, and store nothing."`
 	MaxUSD       string `name:"max-usd" placeholder:"USD" help:"Cap what the batch in --batch may ever spend. What does not fit waits."`
 	DryRun       bool   `help:"Check and print the requests, and store nothing."`
 	Wait         bool   `help:"Wait until each request has ended, and print its record."`
 	config.Store `embed:""`
+	config.Sume  `embed:""`
 	Version      kong.VersionFlag `help:"Print the version."`
 }
 
@@ -69,7 +77,7 @@ type command struct {
 }
 
 func main() {
-	debug.SetGCPercent(40) // a whole file is held until it has been checked, so keep little garbage beside it
+	debug.SetGCPercent(40) // a file's rows are held until all have been checked, so keep little garbage beside them
 	cli.Main("enqueue", run)
 }
 
@@ -106,6 +114,12 @@ func (c *command) request() (r request.Request, err error) {
 			return r, fmt.Errorf("--max-usd: %w", cmp.Or(err, errors.New("needs --batch, since the cap is the batch's")))
 		}
 	}
+	if c.File == "" && (len(c.Set) > 0 || c.Sheet != "" || c.List) {
+		return r, errors.New("--set, --sheet and --list need --file")
+	}
+	if c.Quote && c.DryRun {
+		return r, errors.New("--quote calls Sume, and --dry-run never does: give one of them")
+	}
 	if c.Timezone != "" {
 		if c.zone, err = time.LoadLocation(c.Timezone); err != nil {
 			return r, fmt.Errorf("--timezone: %w", err)
@@ -118,7 +132,7 @@ func (c *command) request() (r request.Request, err error) {
 		if text == "" {
 			return t, nil
 		}
-		if t, err = sheet.ParseTime(text, c.zone); err != nil {
+		if t, err = when.Time(text, c.zone); err != nil {
 			return t, fmt.Errorf("%s: %w", flag, err)
 		}
 		return t, nil

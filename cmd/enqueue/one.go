@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/google/uuid"
@@ -12,21 +13,22 @@ import (
 )
 
 func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
-	if req.ID == "" {
+	if req.ID == "" && c.Replace {
+		return cli.WithCode(cli.ExitUsage, errors.New("--replace: needs --id or --file"))
+	} else if req.ID == "" {
 		req.ID = uuid.NewString()
 	}
 	rules, redisErr := c.store.Rules(ctx)
 	checked, err := rules.Check(req)
 	switch {
-	case redisErr != nil && !c.DryRun:
+	case redisErr != nil && !c.storesNothing():
 		return redisErr
 	case err != nil:
 		return fmt.Errorf("%w (see enqueue --help)", err)
-	case c.DryRun:
-		return c.dryRun(ctx, []sheet.Row{{Checked: checked, Number: 1}}, redisErr)
-	}
-	if c.maxCents != nil { // a conflict must change nothing
-		if _, _, err := c.compare(ctx, []sheet.Row{{Checked: checked, Number: 1}}); err != nil {
+	case c.storesNothing():
+		return c.preview(ctx, sheet.One(checked), redisErr)
+	case c.maxCents != nil: // a conflict must change nothing
+		if _, err := c.plan(ctx, sheet.One(checked)); err != nil {
 			return err
 		}
 	}
@@ -38,6 +40,9 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		fmt.Fprintln(c.std.Out, req.ID)
 	}
 	o := c.store.Enqueue(ctx, req)[0]
+	if c.Replace && errors.Is(o.Err, request.ErrConflict) {
+		o = c.store.Replace(ctx, "", req)[0]
+	}
 	if o.Err != nil {
 		return o.Err
 	}

@@ -31,12 +31,7 @@ type cancelReport struct {
 const cancelPatience = 2 * time.Second
 
 func (c *cancelCmd) Run(ctx context.Context, s *session) error {
-	states := []request.State{request.Queued, request.Submitted, request.Archived}
-	changed, err := s.change(ctx, c.changeFlags, action{
-		verb: "cancel", usual: states, allowed: states,
-		note:  "A job that Sume has started runs on and is charged.",
-		apply: func(e *store.Entry) error { e.RequestCancel(); return nil },
-	})
+	changed, err := s.change(ctx, c.changeFlags, action{Action: store.Canceling, verb: "cancel", note: "A job that Sume has started runs on and is charged."})
 	if err != nil {
 		return err
 	}

@@ -11,13 +11,14 @@ import (
 )
 
 type capCmd struct {
-	Batch string `required:"" help:"The batch, which need not have a request yet."`
-	USD   string `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
+	Batch  string `required:"" help:"The batch, which need not have a request yet."`
+	Caller string `help:"Cap only this caller's part of the batch."`
+	USD    string `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
 }
 
 func (capCmd) Help() string {
 	return "The cap covers the batch's whole life, jobs in flight included. What does not fit waits until the cap is raised. " +
-		"It replaces any cap that a caller has set on the batch with its token."
+		"Without --caller it replaces any cap that a caller has set on the batch with its token."
 }
 
 func (c *capCmd) Run(ctx context.Context, s *session) error {
@@ -25,10 +26,13 @@ func (c *capCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	if err := s.store.CapBatch(ctx, c.Batch, "", cents); err != nil {
+	if _, err := (pausable{c.Batch, c.Caller}).account(); err != nil {
 		return err
 	}
-	if err = s.showBatch(ctx, c.Batch); errors.Is(err, request.ErrNotFound) {
+	if err := s.store.CapBatch(ctx, c.Batch, c.Caller, cents); err != nil {
+		return err
+	}
+	if err = s.showBatch(ctx, c.Batch, c.Caller); errors.Is(err, request.ErrNotFound) {
 		fmt.Fprintf(s.Err, "the batch %q has no request, and now no cap\n", c.Batch)
 		return nil
 	}

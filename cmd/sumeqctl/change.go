@@ -22,11 +22,12 @@ type changeFlags struct {
 
 // An action is a change to many requests.
 type action struct {
-	verb, note     string
-	usual, allowed []request.State
+	store.Action
+	verb, note string
+	// takes, if it is set, says why a request is not for this action.
+	takes func(*store.Entry) error
 	// once refuses a request that has ended again since the preview.
-	once  bool
-	apply store.Change
+	once bool
 }
 
 // changeReport is the --json output of the commands that change requests.
@@ -43,6 +44,15 @@ type changeReport struct {
 func (r *changeReport) refuse(err error) {
 	if r.Refused++; r.Refused <= previewRows {
 		r.problems = append(r.problems, err)
+	}
+}
+
+func (r *changeReport) add(effect store.Effect) {
+	for _, e := range effect.Changed {
+		r.Changed, r.changedIDs = r.Changed+1, append(r.changedIDs, e.ID)
+	}
+	for _, err := range effect.Refused {
+		r.refuse(err)
 	}
 }
 
@@ -63,21 +73,21 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	if f.empty() && !f.All {
 		return report, cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", a.verb))
 	}
-	sel, err := f.within(a.usual, a.allowed)
+	sel, err := f.within(a.Usual, a.Allowed)
 	if err != nil {
 		return report, err
 	}
 	filter := sel.filter()
 	unfit := func(e *store.Entry) error {
 		switch inState := slices.Contains(filter.States, e.State); {
-		case !inState && slices.Contains(a.allowed, e.State) && len(f.State) == 0:
+		case !inState && slices.Contains(a.Allowed, e.State) && len(f.State) == 0:
 			return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
 		case !inState:
 			return fmt.Errorf("it is %s", e.State)
-		case filter.FailedCallback && !e.CallbackFailed():
-			return errors.New("it has no failed callback")
 		case !filter.Match(e):
 			return errors.New("it does not match the filter")
+		case a.takes != nil:
+			return a.takes(e)
 		}
 		return nil
 	}
@@ -89,7 +99,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	endings := map[string]int{}
 	preview := newRequestTable(s.Err)
 	unread := s.each(ctx, sel, func(e *store.Entry) error {
-		if _, twice := endings[e.ID]; twice {
+		if _, twice := endings[e.ID]; twice || (len(sel.IDs) == 0 && unfit(e) != nil) {
 			return nil
 		}
 		report.Selected, endings[e.ID] = report.Selected+1, e.Endings
@@ -116,25 +126,16 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 		}
 	}
 
-	for page := range slices.Chunk(ids, 200) {
-		for _, r := range s.store.UpdateConfirmed(ctx, page, func(e *store.Entry) error {
-			if a.once && e.Endings != endings[e.ID] {
-				return errors.New("someone else has redriven it meanwhile")
-			} else if err := unfit(e); err != nil {
-				return err
-			}
-			return a.apply(e)
-		}) {
-			if errors.Is(r.Err, request.ErrUnavailable) {
-				return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", report.Changed, r.Err)
-			}
-			if r.Err != nil {
-				report.refuse(r.Err)
-			} else {
-				report.Changed++
-				report.changedIDs = append(report.changedIDs, r.Entry.ID)
-			}
+	err = s.store.ChangeEach(ctx, ids, func(e *store.Entry) error {
+		if a.once && e.Endings != endings[e.ID] {
+			return errors.New("someone else has redriven it meanwhile")
+		} else if err := unfit(e); err != nil {
+			return err
 		}
+		return a.Apply(e)
+	}, report.add)
+	if err != nil {
+		return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", report.Changed, err)
 	}
 	report.problems = append(report.problems, unread)
 	return report, nil

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sumeq/sumeq/internal/artifact"
 	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
@@ -53,6 +54,9 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 		note("memory", fine, err)
 	}
 	base, baseErr := cfg.BaseURL()
+	if cfg.SaveURL != "" && cfg.Check() == nil {
+		note("store", "takes files", checkStore(ctx, cfg.SaveURL, base))
+	}
 	if key, keyErr := cfg.Key(); baseErr == nil && keyErr == nil {
 		sume := sumeclient.New(base, key)
 		defer sume.Close()
@@ -114,4 +118,13 @@ func checkBalance(ctx context.Context, sume *sumeclient.Client) (string, error) 
 	default:
 		return fmt.Sprintf("$%.2f", usd.Value), nil
 	}
+}
+
+func checkStore(ctx context.Context, storeURL, base string) error {
+	copier, err := artifact.Open(ctx, storeURL, base)
+	if err != nil {
+		return err
+	}
+	defer copier.Close()
+	return copier.Check(ctx)
 }

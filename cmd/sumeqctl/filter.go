@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -27,36 +28,24 @@ type selection struct {
 	Label    map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"Label. Repeat it for more."`
 	Since    moment            `placeholder:"TIME" help:"State changed at or after: 2h, 7d, 2027-03-01 (UTC) or 2027-03-01T09:00:00+01:00."`
 	Until    moment            `placeholder:"TIME" help:"State changed before."`
-
-	failedCallback bool
 }
 
 // A moment is a time, or a span before now.
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
-	if ago, err := cli.ParseDuration(string(text)); err == nil {
-		m.at = time.Now().Add(-ago)
-		return nil
-	}
-	m.at, err = sheet.ParseTime(string(text), time.UTC)
+	m.at, err = when.Moment(string(text), time.Now())
 	return err
 }
 
 func (s selection) filter() store.Filter {
-	return store.Filter{States: s.State, Code: s.Code, LineFilter: s.lines(), Labels: s.Label, Since: s.Since.at, Until: s.Until.at, FailedCallback: s.failedCallback}
+	return store.Filter{
+		States: s.State, Code: s.Code, Caller: s.Caller, Batch: s.Batch, Kind: s.Kind, Model: s.Model,
+		Priority: *cmp.Or(s.Priority, new(request.Priority)), Labels: s.Label, Since: s.Since.at, Until: s.Until.at,
+	}
 }
 
-func (s selection) lines() store.LineFilter {
-	return store.LineFilter{Priority: *cmp.Or(s.Priority, new(request.Priority)), Caller: s.Caller, Batch: s.Batch, Kind: s.Kind, Model: s.Model}
-}
-
-// byRecord reports whether the selection names something that only a request's record has.
-func (s selection) byRecord() bool { return len(s.IDs)+len(s.State)+len(s.Code)+len(s.Label) > 0 }
-
-func (s selection) empty() bool {
-	return !s.byRecord() && s.lines() == store.LineFilter{} && s.Since.at.IsZero() && s.Until.at.IsZero()
-}
+func (s selection) empty() bool { return len(s.IDs) == 0 && reflect.ValueOf(s.filter()).IsZero() }
 
 var errEnough = errors.New("enough")
 

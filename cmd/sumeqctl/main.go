@@ -29,15 +29,18 @@ type flags struct {
 	Status    statusCmd    `cmd:"" help:"Show the backlog, limits, holds, archive and replicas."`
 	Get       getCmd       `cmd:"" help:"Show requests by id."`
 	List      listCmd      `cmd:"" help:"List requests."`
+	Batches   batchesCmd   `cmd:"" help:"List batches, newest first."`
 	Cancel    cancelCmd    `cmd:"" help:"Cancel requests, after a preview."`
 	Redrive   redriveCmd   `cmd:"" help:"Send stopped requests again, after a preview."`
 	Unfollow  unfollowCmd  `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
 	Resend    resendCmd    `cmd:"" help:"Send failed callbacks again, after a preview."`
 	Export    exportCmd    `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
+	Download  downloadCmd  `cmd:"" help:"Copy the artifacts of completed requests to a folder."`
 	Spend     spendCmd     `cmd:"" help:"Sum up what Sume has charged."`
 	Caller    callerCmd    `cmd:"" help:"Manage the teams and services that share the budget."`
 	Cap       capCmd       `cmd:"" help:"Limit what a batch may spend."`
-	Resume    resumeCmd    `cmd:"" help:"Lift the holds that wait for a person."`
+	Pause     pauseCmd     `cmd:"" help:"Stop the sends of a batch or a caller."`
+	Resume    resumeCmd    `cmd:"" help:"End a pause, or lift the holds that wait for a person."`
 	Reconcile reconcileCmd `cmd:"" help:"Compare the records with Sume's job list."`
 	Check     checkCmd     `cmd:"" help:"Check a worker's settings, Redis and the key, at no cost."`
 	Rebind    rebindCmd    `cmd:"" help:"Hand this Redis over to another Sume host or workspace."`

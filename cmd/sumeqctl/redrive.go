@@ -19,16 +19,7 @@ func (redriveCmd) Help() string {
 }
 
 func (c *redriveCmd) Run(ctx context.Context, s *session) error {
-	a := action{
-		verb: "redrive", once: true, note: "None is paid twice: a job that already exists is followed.",
-		usual: []request.State{request.Archived}, allowed: []request.State{request.Archived, request.Failed, request.Canceled},
-		apply: func(e *store.Entry) error {
-			if len(c.IDs) > 0 || e.State == request.Canceled {
-				e.WithdrawCancel()
-			}
-			return e.Redrive()
-		},
-	}
+	a := action{Action: store.Redriving(len(c.IDs) > 0), verb: "redrive", once: true, note: "None is paid twice: a job that already exists is followed."}
 	if slices.Contains(c.State, request.Failed) || slices.Contains(c.State, request.Canceled) {
 		a.note = "Each failed or canceled request buys a new job."
 	}

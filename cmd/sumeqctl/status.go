@@ -29,7 +29,7 @@ func (s *session) fleet(ctx context.Context, ceilings config.Ceilings) (status.F
 
 func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	if c.Batch != "" {
-		return s.showBatch(ctx, c.Batch)
+		return s.showBatch(ctx, c.Batch, "")
 	}
 	f, err := s.fleet(ctx, c.Ceilings)
 	if err != nil {
@@ -49,6 +49,9 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	}
 	if len(f.Paused) > 0 {
 		t.row("PAUSED", strings.Join(f.Paused, ", ")+": resume in the dashboard")
+	}
+	for _, account := range f.Pauses {
+		t.row("PAUSED", account.String())
 	}
 	if f.RedisFull {
 		t.row("REDIS FULL", fmt.Sprintf("%.0f%% of maxmemory is used, so new requests are refused: raise maxmemory, or shorten SUMEQ_RETENTION", f.RedisMemoryShare*100))
@@ -78,6 +81,9 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))
 	}
 	t.row("callbacks", fmt.Sprintf("%d waiting, %d failed", f.Callbacks.Waiting, f.Callbacks.Failed))
+	if f.CopiesWaiting > 0 {
+		t.row("copies", fmt.Sprintf("%d waiting", f.CopiesWaiting))
+	}
 	t.row("spend", usd.Format(f.SpendUSDCents))
 	t.row("today", daysUse(f.Today))
 	for _, c := range f.Callers {
@@ -114,33 +120,6 @@ func heldWork(h admission.HoldStatus) string {
 		work += " with the key of " + h.Replica
 	}
 	return work
-}
-
-func (s *session) showBatch(ctx context.Context, name string) error {
-	b, err := s.store.Batch(ctx, name, "")
-	if err != nil {
-		return err
-	}
-	if s.json {
-		return cli.PrintJSON(s.Out, b)
-	}
-	t := newTable(s.Out)
-	t.row("batch", b.Name)
-	t.row("progress", fmt.Sprintf("%d of %d ended", b.Total-b.Counts[request.Queued]-b.Counts[request.Submitted], b.Total))
-	t.row("requests", counts(b.Counts))
-	t.row("spend", usd.Format(b.SpendUSDCents))
-	for _, note := range b.SpendNotes {
-		t.row("", note)
-	}
-	if b.Cap != nil {
-		t.row("cap", fmt.Sprintf("%s, of which %s is charged or in flight", usd.Format(b.Cap.USDCents), usd.Format(b.Cap.UsedUSDCents)))
-	}
-	if b.ETASeconds == nil {
-		t.row("ETA", "unknown until a job has ended")
-	} else {
-		t.row("ETA", seconds(float64(*b.ETASeconds)))
-	}
-	return t.Flush()
 }
 
 func counts(byState map[request.State]int64) string {

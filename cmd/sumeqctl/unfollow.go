@@ -19,7 +19,7 @@ func (unfollowCmd) Help() string {
 func (c *unfollowCmd) Run(ctx context.Context, s *session) error {
 	states := []request.State{request.Submitted}
 	report, err := s.change(ctx, c.changeFlags, action{
-		verb: "unfollow", usual: states, allowed: states, apply: (*store.Entry).Unfollow,
+		Action: store.Action{Usual: states, Allowed: states, Apply: (*store.Entry).Unfollow}, verb: "unfollow",
 		note: "Sume is not told, so these jobs may still end and be charged.",
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/request"
@@ -17,6 +18,15 @@ type Account struct {
 	Caller string `json:"caller,omitzero"`
 	Batch  string `json:"batch,omitzero"`
 }
+
+// An AccountSet is a set of accounts.
+type AccountSet map[Account]bool
+
+// Has reports whether the account is in the set.
+func (s AccountSet) Has(a Account) bool { return s[a] }
+
+// Scope is the account as a stop names it.
+func (a Account) Scope() Scope { return Scope{Level: OneAccount, Caller: a.Caller, Batch: a.Batch} }
 
 // Daily reports whether the account starts afresh at midnight UTC.
 func (a Account) Daily() bool { return a.Batch == "" }
@@ -62,12 +72,19 @@ type Standing struct {
 	Charged int64
 	// Reserved is the prices of the requests that Sume may yet charge for, and Unpriced counts those whose price is unknown.
 	Reserved, Unpriced int64
+	// Paused means that a person has stopped its sends.
+	Paused bool
 	// Told records the alerts that have gone out about the cap.
 	Told Told
 }
 
 // Standings has the standings of some accounts.
 type Standings map[Account]Standing
+
+// Pause reports whether one of the line's accounts is paused.
+func (s Standings) Pause(l Line) bool {
+	return slices.ContainsFunc(l.Accounts(), func(a Account) bool { return s[a].Paused })
+}
 
 // Used is what counts against the cap.
 func (s Standing) Used() int64 { return s.Charged + s.Reserved }

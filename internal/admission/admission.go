@@ -93,6 +93,8 @@ type Fleet struct {
 	Replicas []Replica
 	// Paused lists the priorities whose queue an operator has paused.
 	Paused []request.Priority
+	// PausedAccounts is only for telling a pause from a stall. Each Standing says whether its account is paused.
+	PausedAccounts AccountSet
 	// Queued lists the priorities that have a request with no job, whether in a line or waiting to retry.
 	Queued []request.Priority
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Release picks lines, and does not know which request stands first in each. So the caller then asks
-// Reserve about that request. If it does not fit under a cap, or has no price yet, its line is set
+// Reserve about that request. If it is paused, does not fit under a cap or has no price yet, its line is set
 // aside and Release no longer sees it. The line comes back when that changes, or another request stands first.
 
 // reviewSize bounds the accounts of one review.
@@ -24,7 +24,7 @@ type Order struct {
 	Reserved bool
 }
 
-// An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap.
+// An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap or pause.
 type obstacle struct {
 	priceKey string
 	account  Account
@@ -57,12 +57,13 @@ func newCaps() caps {
 
 // obstacleTo returns what keeps an order from being sent, if anything. standings must have all of its accounts.
 func (a *Admission) obstacleTo(o Order, standings Standings, now time.Time) (_ obstacle, found bool) {
-	if o.Reserved {
-		return obstacle{}, false
+	accounts, price := o.Line.Accounts(), a.Prices.Of(o.PriceKey)
+	if i := slices.IndexFunc(accounts, func(account Account) bool { return standings[account].Paused }); i >= 0 {
+		return obstacle{account: accounts[i]}, true
 	}
-	price := a.Prices.Of(o.PriceKey)
-	for _, account := range o.Line.Accounts() {
+	for _, account := range accounts {
 		switch s := standings[account]; {
+		case o.Reserved:
 		case s.Cap != nil && a.Prices.NeedsEstimate(o.PriceKey, now):
 			return obstacle{priceKey: o.PriceKey}, true
 		case !s.affords(price):
@@ -175,9 +176,12 @@ func (a *Admission) Review(standings Standings, now time.Time) map[Account]Told 
 // reviewLines brings back as many of the lines behind an account's cap as its money covers.
 // It reports whether a line stays aside for lack of money.
 func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (held bool) {
+	if s.Paused {
+		return false
+	}
 	var fitting []*asideLine
 	for _, line := range a.caps.behind[obstacle{account: account}] {
-		if price := a.Prices.Of(line.PriceKey); price == nil && a.Prices.NeedsEstimate(line.PriceKey, now) {
+		if price := a.Prices.Of(line.PriceKey); s.Cap != nil && price == nil && a.Prices.NeedsEstimate(line.PriceKey, now) {
 			a.bringBack(line)
 		} else if s.affords(price) {
 			fitting = append(fitting, line)

@@ -177,7 +177,7 @@ func TestOneRefundBringsBackOneOfManyLines(t *testing.T) {
 	require.Len(t, b.Release(b.now), 1)
 }
 
-func TestAPriceRisesAtOnceAndFallsOnlyLater(t *testing.T) {
+func TestAPriceRisesAtOnceAndFallsOnlyByAnEstimate(t *testing.T) {
 	s := newScript()
 	learn := func(cents *int64) int64 {
 		s.Apply(Event{Price: &Price{Key: "k", Cents: cents}}, s.now)
@@ -188,7 +188,9 @@ func TestAPriceRisesAtOnceAndFallsOnlyLater(t *testing.T) {
 	require.False(t, s.Prices.NeedsEstimate("k", s.now))
 	s.now = s.now.Add(priceLife)
 	require.True(t, s.Prices.NeedsEstimate("k", s.now))
-	require.EqualValues(t, 4, learn(new(int64(4))))
+	require.EqualValues(t, 9, learn(new(int64(0))))
+	s.Apply(Event{Price: &Price{Key: "k", Cents: new(int64(4)), Estimate: true}}, s.now)
+	require.EqualValues(t, 4, *s.Prices.Of("k"))
 
 	for i := range 3 * maxPrices {
 		s.Apply(Event{Price: &Price{Key: fmt.Sprint(i)}}, s.now)

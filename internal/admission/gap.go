@@ -83,7 +83,7 @@ func (a *Admission) gapSearched(s GapSearch, now time.Time) {
 	case s.Unsent+s.Unrecorded == 0 || s.Stage == ResumedGap:
 		a.Gap = Gap{}
 	case s.Stage == LongGap:
-		a.Gap.Stage = HeldGap
+		a.Gap.Stage, a.Gap.Stuck = HeldGap, false
 		a.open(Hold{Reason: Restored, EndsBy: Resumed, Cause: Cause{
 			Code: "old_backup",
 			Remedy: fmt.Sprintf("Redis's data ends at %s, but %s, so cancels may be lost too. "+

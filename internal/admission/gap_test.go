@@ -48,3 +48,13 @@ func TestWhatAGapDoesToSends(t *testing.T) {
 		})
 	}
 }
+
+func TestAResumeAdoptsEvenAfterTheListWasOnceUnreadable(t *testing.T) {
+	s := newScript()
+	s.NoteSilence(s.now.Add(-time.Hour), s.now)
+	s.wait(time.Minute)
+	for _, e := range []Event{{GapSearch: &GapSearch{Stage: LongGap, Failure: &Cause{}}}, {GapSearch: &GapSearch{Stage: LongGap, Unsent: 1}}, {Resume: true}} {
+		s.Apply(e, s.now)
+	}
+	require.Equal(t, ResumedGap, s.Gap.Stage)
+}

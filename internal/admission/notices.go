@@ -28,10 +28,15 @@ type Notice struct {
 	Cause   Cause  `json:"cause"`
 	// Line is that of the request that it is about, if any.
 	Line Line `json:"line,omitzero"`
+	// Ongoing means that it is reported for as long as its fault lasts, so it is news again only after a quiet noticeGap.
+	Ongoing bool `json:"ongoing,omitzero"`
 }
 
 func (a *Admission) notice(n Notice, now time.Time) {
 	at, noticed := a.NoticedAt[n.Cause.Code]
+	if n.Ongoing {
+		a.NoticedAt[n.Cause.Code] = now
+	}
 	// Trouble with one request is no news while a person knows of the outage that it met.
 	if (noticed && now.Sub(at) < noticeGap) || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
 		return
@@ -106,7 +111,7 @@ func (a *Admission) noticeStall(now time.Time) {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
-	if a.Gap.Stuck || (len(a.Holds)+len(a.Capped) > 0 && !unheld) {
+	if a.Gap.Stuck || (len(a.Holds)+len(a.Capped)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
 		return
 	}
 	a.StallAlerted = true
@@ -120,7 +125,8 @@ func (a *Admission) noticeStall(now time.Time) {
 func (a *Admission) firstUnheldLine() (first Line, found bool) {
 	var turn int64
 	for l, line := range a.lines.byName {
-		if !slices.Contains(a.fleet.Paused, l.Priority) && a.holdOn(l, a.fleet.Replicas) == nil && (!found || line.turn < turn) {
+		paused := slices.Contains(a.fleet.Paused, l.Priority) || slices.ContainsFunc(l.Accounts(), a.fleet.PausedAccounts.Has)
+		if !paused && a.holdOn(l, a.fleet.Replicas) == nil && (!found || line.turn < turn) {
 			first, turn, found = l, line.turn, true
 		}
 	}

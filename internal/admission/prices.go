@@ -8,9 +8,7 @@ import (
 
 const (
 	// priceLife is how long a price is believed before Sume is asked again, and noPriceLife how long a failure to get one is.
-	priceLife, noPriceLife = time.Hour, time.Minute
-	// priceFallsAfter keeps the highest recent price when requests that seem alike are billed differently.
-	priceFallsAfter = 10 * time.Minute
+	priceLife, noPriceLife = time.Hour, 15 * time.Minute
 	// maxPrices bounds the prices that are remembered. Past it, the older half is forgotten.
 	maxPrices = 10_000
 )
@@ -20,6 +18,8 @@ type Price struct {
 	Key string `json:"key"`
 	// Cents is nil when Sume would not say.
 	Cents *int64 `json:"cents"`
+	// Estimate means that it may lower the known price. One job's hold or bill can only raise that.
+	Estimate bool `json:"estimate,omitzero"`
 }
 
 // A KnownPrice is a price as it is remembered.
@@ -61,9 +61,9 @@ func (p *Prices) learn(news Price, now time.Time) {
 	switch {
 	case news.Cents == nil && known.Cents == nil:
 		known.AskAgainAt = now.Add(noPriceLife)
-	case news.Cents != nil && (known.Cents == nil || *news.Cents >= *known.Cents || now.Sub(known.LearnedAt) > priceFallsAfter):
+	case news.Cents != nil && (known.Cents == nil || *news.Cents >= *known.Cents || news.Estimate):
 		known = KnownPrice{Cents: news.Cents, LearnedAt: now, AskAgainAt: now.Add(priceLife)}
-	default: // an old price is better than none, and holds will correct it
+	case news.Estimate: // an old price is better than none, and holds will correct it
 		known.AskAgainAt = now.Add(priceLife)
 	}
 	if p.known[news.Key], p.changed[news.Key] = known, true; len(p.known) <= maxPrices {

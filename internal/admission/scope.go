@@ -26,13 +26,14 @@ func (l Line) urgency() int { return slices.Index(request.Priorities(), l.Priori
 // Level is how much a Scope covers.
 type Level string
 
-// The levels. OneKey stops the replicas that have one API key, and covers no line.
+// The levels. OneKey stops the replicas that have one API key, and covers no line. OneAccount is only for pauses.
 const (
 	Everything Level = ""
 	OneKind    Level = "kind"
 	OneModel   Level = "model"
 	OneBatch   Level = "batch" // one batch's use of one model
 	OneKey     Level = "key"
+	OneAccount Level = "account"
 )
 
 // A Scope is the work that a fault touches. The zero Scope is everything.

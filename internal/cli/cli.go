@@ -162,12 +162,15 @@ func Version() string {
 func PrintJSON[T any](out io.Writer, v T) error {
 	line, err := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err == nil {
-		_, err = out.Write(append(laterControls.ReplaceAllFunc(line, escapeRune), '\n'))
+		_, err = out.Write(append(EscapeControls(line), '\n'))
 	}
 	return err
 }
 
 // laterControls matches the control characters that JSON lets through, though a terminal may obey them.
 var laterControls = regexp.MustCompile(`[\x7f-\x9f]`)
+
+// EscapeControls returns the same JSON with those characters escaped.
+func EscapeControls(text []byte) []byte { return laterControls.ReplaceAllFunc(text, escapeRune) }
 
 func escapeRune(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }

@@ -30,17 +30,24 @@ type Worker struct {
 	Replica `embed:""`
 }
 
+// Sume is the settings of every program that calls Sume.
+type Sume struct {
+	SumeAPIBaseURL string `name:"sume-api-base-url" env:"SUME_API_BASE_URL" default:"https://api.sume.com" help:"Sume's address. Plain http only to loopback."`
+	SumeAPIKeyFile string `name:"sume-api-key-file" env:"SUME_API_KEY_FILE" placeholder:"PATH" help:"A file that holds the key. Changing it needs no restart."`
+}
+
 // Replica is the settings that only a worker has.
 type Replica struct {
 	Ceilings `embed:""`
 
-	SumeAPIBaseURL string        `name:"sume-api-base-url" env:"SUME_API_BASE_URL" default:"https://api.sume.com" help:"Sume's address. Plain http only to loopback."`
-	SumeAPIKeyFile string        `name:"sume-api-key-file" env:"SUME_API_KEY_FILE" placeholder:"PATH" help:"A file that holds the key. Changing it needs no restart."`
+	Sume `embed:""`
+
 	Listen         string        `env:"SUMEQ_LISTEN" default:"127.0.0.1:8080" help:"Address of the API and dashboard. Any but loopback needs both tokens."`
 	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
 	ReserveSlots   string        `env:"SUMEQ_RESERVE_SLOTS" default:"auto" help:"Running slots that long jobs leave free for high priority: a number, or auto for what recent high traffic needs."`
 	MaxUSDPerDay   string        `name:"max-usd-per-day" env:"SUMEQ_MAX_USD_PER_DAY" placeholder:"USD" help:"The most that the fleet may spend in a UTC day, jobs in flight included. Default: no cap."`
 	AlertUSDPerDay string        `name:"alert-usd-per-day" env:"SUMEQ_ALERT_USD_PER_DAY" default:"100" help:"Alert when a day's spend passes this, and at each doubling. 0 turns that off."`
+	SaveURL        string        `name:"save-url" env:"SUMEQ_SAVE_URL" placeholder:"URL" help:"Copy each artifact to file:///DIR or s3://BUCKET/PREFIX."`
 	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"30d" help:"How long ended records are kept. Archived ones stay until a person acts."`
 	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
 	LogLevel       string        `env:"SUMEQ_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
@@ -80,7 +87,7 @@ func (w Worker) Check() error {
 	alert, alertErr := url.Parse(w.AlertURL)
 	both := w.APIToken != "" && w.AdminToken != ""
 	return errors.Join(
-		rulesErr, baseErr, keyErr, signerErr, limitsErr, bad("SUMEQ_LISTEN", listenErr),
+		rulesErr, baseErr, keyErr, signerErr, limitsErr, bad("SUMEQ_SAVE_URL", checkSaveURL(w.SaveURL)), bad("SUMEQ_LISTEN", listenErr),
 		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
 			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
 		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
@@ -96,7 +103,7 @@ func (w Worker) Check() error {
 }
 
 // BaseURL returns Sume's address without /v1.
-func (w Worker) BaseURL() (string, error) {
+func (w Sume) BaseURL() (string, error) {
 	u, err := url.Parse(w.SumeAPIBaseURL)
 	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return "", errors.New("SUME_API_BASE_URL: must be a URL such as https://api.sume.com")
@@ -118,4 +125,12 @@ func (w Worker) Admission() (admission.Settings, error) {
 		reserveErr = require(err == nil && n >= 0, "SUMEQ_RESERVE_SLOTS", "must be auto, or a whole number of at least 0")
 	}
 	return settings, errors.Join(bad("SUMEQ_MAX_USD_PER_DAY", capErr), bad("SUMEQ_ALERT_USD_PER_DAY", alertErr), reserveErr)
+}
+
+func checkSaveURL(text string) error {
+	u, err := url.Parse(text)
+	if text == "" || (err == nil && u.User == nil && ((u.Scheme == "file" && u.Host == "" && u.Path != "") || (u.Scheme == "s3" && u.Host != ""))) {
+		return nil
+	}
+	return errors.New("must be file:///DIR or s3://BUCKET/PREFIX, with no password: S3 takes AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 }

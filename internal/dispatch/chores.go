@@ -70,7 +70,7 @@ func (t *term) forgetReceipts() func(context.Context) error {
 }
 
 func (t *term) queues() []string {
-	names := append(queue.Submits(), queue.Poll)
+	names := append(queue.Submits(), queue.Poll, queue.Save)
 	for _, origin := range t.fleet.Load().rules.CallbackOrigins {
 		names = append(names, queue.Callback(origin))
 	}

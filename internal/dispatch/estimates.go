@@ -6,17 +6,14 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
 const (
 	// No line's estimates begin while busyEstimates are under way. Each line has the prices
 	// of its first estimateAhead requests asked for, since they may all differ.
 	busyEstimates, estimateAhead = 8, 8
-	// An estimate is given up after estimateTries, or when Sume asks for a wait of over longestEstimateWait.
-	estimateTries       = 3
-	longestEstimateWait = 2 * time.Minute
 )
 
 // estimates are the calls to Sume's estimate that are under way.
@@ -54,7 +51,7 @@ func (t *term) startEstimates(ctx context.Context, now time.Time) error {
 		if key := e.PriceKey(); !asking[key] && t.admission.Prices.NeedsEstimate(key, now) {
 			asking[key] = true
 			t.loops.Go(func() {
-				t.estimates.answers <- admission.Price{Key: key, Cents: t.estimate(ctx, e)}
+				t.estimates.answers <- admission.Price{Key: key, Cents: t.estimate(ctx, e), Estimate: true}
 				t.wakeRelease.Send()
 			})
 		}
@@ -69,18 +66,13 @@ func (t *term) estimate(ctx context.Context, e *store.Entry) *int64 {
 	for err != nil && repeat.Sleep(ctx, time.Second) {
 		input, err = t.Store.Input(ctx, e)
 	}
-	for tries := 1; ctx.Err() == nil; tries++ {
-		cents, f := t.Sume.Estimate(ctx, input)
-		if f == nil {
-			return &cents
-		}
-		wait := retrypolicy.Wait(f, tries-1)
-		if retrypolicy.Decide(f).Action != retrypolicy.Retry || tries == estimateTries || wait > longestEstimateWait {
-			t.Log.Info().Str("id", e.ID).Str("caller", e.Caller).Str("model", e.Model).Str("code", f.Code).Str("request_id", f.RequestID).
-				Msg("Sume gave no estimate, so such requests go one at a time until it names their price")
-			break
-		}
-		repeat.Sleep(ctx, wait)
+	var cents int64
+	f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { cents, f = t.Sume.Estimate(ctx, input); return f })
+	if f == nil {
+		return &cents
+	} else if ctx.Err() == nil {
+		t.Log.Info().Str("id", e.ID).Str("caller", e.Caller).Str("model", e.Model).Str("code", f.Code).Str("request_id", f.RequestID).
+			Msg("Sume gave no estimate, so such requests go one at a time until it names their price")
 	}
 	return nil
 }

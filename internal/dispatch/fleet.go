@@ -36,7 +36,7 @@ func (t *term) watchFleet(ctx context.Context) error {
 		return err
 	}
 	view := &fleetView{holds: overview.State.Holds, rules: overview.Rules(), running: map[string]bool{}}
-	view.centsPerDay = overview.FleetCap(t.Settings)
+	view.centsPerDay, view.PausedAccounts = overview.FleetCap(t.Settings), overview.Paused
 	for _, h := range overview.Heartbeats {
 		if t.Store.Now().Sub(h.At) > heartbeatSilence {
 			continue

@@ -11,7 +11,6 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -27,8 +26,8 @@ type terms struct {
 
 // apply grants a record, unless it has changed in a way that the choice did not allow for.
 func (g terms) apply(e *store.Entry) error {
-	if !e.InLine || e.TaskID != g.read.TaskID || e.MayBeCharged() != g.read.MayBeCharged() {
-		return lifecycle.ErrState
+	if !e.InLine || e.TaskID != g.read.TaskID || e.IdempotencyKey != g.read.IdempotencyKey || e.MayBeCharged() != g.read.MayBeCharged() {
+		return request.ErrState
 	}
 	if !e.MayBeCharged() {
 		e.PriceCents = g.priceCents
@@ -73,10 +72,15 @@ func (t *term) grantSends(ctx context.Context, grants []admission.Grant, hasOrph
 
 // choose returns the requests for the grants, in their order, and each one's terms by its id. It leaves out those that a cap holds.
 func (t *term) choose(ctx context.Context, grants []admission.Grant, hasOrphans bool, now time.Time) (chosen []*store.Entry, _ map[string]terms, err error) {
-	heads, standings, err := t.readLines(ctx, grants)
+	heads, err := t.readHeads(ctx, grants, hasOrphans)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The accounts are read last, so that a cap which was set before a request was enqueued binds it.
+	standings, err := t.standings(ctx, accountsOf(heads))
 	for line := range heads {
-		if hasOrphans && err == nil {
-			heads[line], err = t.adoptOrphans(ctx, heads[line])
+		if standings.Pause(line) && err == nil {
+			heads[line], err = t.settleDoubts(ctx, heads[line])
 		}
 	}
 	if err != nil {
@@ -105,31 +109,48 @@ func (t *term) choose(ctx context.Context, grants []admission.Grant, hasOrphans 
 	return chosen, termsByID, nil
 }
 
+// settleDoubts is for a paused line. Its requests that may have a job must not be sent again,
+// and yet a paid job must be followed. So those look for theirs, and the others are returned.
+func (t *term) settleDoubts(ctx context.Context, front []*store.Entry) (others []*store.Entry, err error) {
+	inDoubt := slices.DeleteFunc(slices.Clone(front), func(e *store.Entry) bool { return !e.MayBeCharged() })
+	for _, r := range t.Store.ApplyMany(ctx, inDoubt, func(e *store.Entry) error { e.SettleDoubt(); return nil }) {
+		if errors.Is(r.Err, request.ErrUnavailable) {
+			return nil, r.Err
+		}
+	}
+	return slices.DeleteFunc(front, (*store.Entry).MayBeCharged), nil
+}
+
 func orderOf(e *store.Entry) admission.Order {
 	return admission.Order{ID: e.ID, Line: e.Line(), PriceKey: e.PriceKey(), Reserved: e.MayBeCharged()}
 }
 
-// readLines reads the requests that compete for the grants, and the accounts that would pay for them.
-func (t *term) readLines(ctx context.Context, grants []admission.Grant) (map[admission.Line][]*store.Entry, admission.Standings, error) {
-	wanted, leastTried, accounts := map[admission.Line]int{}, map[admission.Line]bool{}, map[admission.Account]bool{}
+// readHeads reads the requests that compete for the grants.
+func (t *term) readHeads(ctx context.Context, grants []admission.Grant, hasOrphans bool) (map[admission.Line][]*store.Entry, error) {
+	wanted, leastTried := map[admission.Line]int{}, map[admission.Line]bool{}
 	for _, g := range grants {
 		if wanted[g.Line]++; g.LeastTried && !leastTried[g.Line] {
 			wanted[g.Line] += admission.LeastTriedAmong
 			leastTried[g.Line] = true
 		}
 	}
-	for line := range wanted {
+	heads, err := t.Store.Heads(ctx, wanted)
+	for line := range heads {
+		if hasOrphans && err == nil {
+			heads[line], err = t.adoptOrphans(ctx, heads[line])
+		}
+	}
+	return heads, err
+}
+
+func accountsOf(heads map[admission.Line][]*store.Entry) []admission.Account {
+	accounts := admission.AccountSet{{}: true}
+	for line := range heads {
 		for _, account := range line.Accounts() {
 			accounts[account] = true
 		}
 	}
-	// The accounts are read last, so that a cap which was set before a request was enqueued binds it.
-	heads, err := t.Store.Heads(ctx, wanted)
-	if err != nil {
-		return nil, nil, err
-	}
-	standings, err := t.standings(ctx, slices.Collect(maps.Keys(accounts)))
-	return heads, standings, err
+	return slices.Collect(maps.Keys(accounts))
 }
 
 // withTaskInGroup returns the requests whose task lies in its group, and repairs the others.

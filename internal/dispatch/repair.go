@@ -30,6 +30,7 @@ const (
 	newTask
 	joinLine
 	leaveLine
+	announce // its callback has waited long enough for the copy
 )
 
 // taken reports whether a worker has, or had, the request in hand.
@@ -40,6 +41,8 @@ func (s sighting) remedy() remedy {
 	due := !s.DueAt().After(s.Now)
 	switch {
 	case s.Step == lifecycle.None:
+	case s.NeedsAnnouncing():
+		return announce
 	case s.workerLost:
 		return takeOver
 	case s.Sending():
@@ -92,9 +95,11 @@ func (t *term) repair(ctx context.Context, sightings []sighting) (repaired int, 
 func (t *term) applyRemedy(r remedy, e *store.Entry) error {
 	switch r {
 	case leaveAlone:
-		return lifecycle.ErrState
+		return request.ErrState
 	case joinLine, leaveLine:
 		e.InLine = r == joinLine
+		return nil
+	case announce: // every write adds the callback's task when that is due
 		return nil
 	case takeOver:
 		e.WorkerLost(t.MaxAttempts)

@@ -94,7 +94,7 @@ func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time,
 			continue
 		}
 		after.Snooze(s.ID, s.Now.Add(s.snooze()))
-		if t.Replica.RedisFull() && !s.Sending() && s.Step != lifecycle.Send {
+		if t.Replica.RedisFull() && !s.Sending() && s.Step != lifecycle.Send && s.Step != lifecycle.Save {
 			t.Replica.RunWithoutAsynq(s.Entry)
 		}
 	}
@@ -109,6 +109,8 @@ const minSnooze = 50 * time.Millisecond
 // snooze is how long to leave a request that is late, but whose task is on its way.
 func (s sighting) snooze() time.Duration {
 	switch {
+	case s.Step == lifecycle.Save && !s.taken():
+		return store.SaveLateAfter
 	case s.taken() || s.Granted():
 		return 500 * time.Millisecond
 	case s.Step != lifecycle.Send:

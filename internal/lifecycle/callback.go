@@ -27,9 +27,11 @@ func (r *Request) noteEnding() {
 }
 
 // NeedsAnnouncing reports whether the present ending needs a callback task. A completed
-// job's callback waits for one more read of its bill, which is nearly always final by then.
+// job's callback waits for one more read of its bill, which is nearly always final by then,
+// and for a while for the copy of its artifacts.
 func (r *Request) NeedsAnnouncing() bool {
-	return r.CallbackURL != "" && r.State.Ended() && r.Announced != r.Endings && (r.Step != ReadBill || r.BillReads > 0)
+	waits := (r.Step == ReadBill && r.BillReads == 0) || r.Now.Before(r.CopyAwaitedUntil())
+	return r.CallbackURL != "" && r.State.Ended() && r.Announced != r.Endings && !waits
 }
 
 // CallbackFailed reports whether the callback of the request's present ending was given up.
@@ -37,10 +39,18 @@ func (r *Request) CallbackFailed() bool {
 	return r.State.Ended() && r.Callback != nil && r.Callback.State == "failed"
 }
 
+// CheckCallbackFailed is CallbackFailed as an error for a person.
+func (r *Request) CheckCallbackFailed() error {
+	if !r.CallbackFailed() {
+		return fmt.Errorf("%w: it has no failed callback", request.ErrState)
+	}
+	return nil
+}
+
 // Resend gives a failed callback fresh tries.
 func (r *Request) Resend() error {
-	if !r.CallbackFailed() {
-		return fmt.Errorf("%w: it has no failed callback", ErrState)
+	if err := r.CheckCallbackFailed(); err != nil {
+		return err
 	}
 	r.Callback, r.CallbackDismissed = &request.Delivery{State: "pending"}, false
 	r.AnnounceAgain()

@@ -59,6 +59,13 @@ func (r *Request) ListTrustedAt() time.Time {
 	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit)).Add(listLag)
 }
 
+// SettleDoubt makes a request that waits to be sent again look for its job instead.
+func (r *Request) SettleDoubt() {
+	if r.Step == Send && r.InDoubt() && !r.Granted() {
+		r.Step = LookUp
+	}
+}
+
 // A Lookup is what a search of the job list came to.
 type Lookup struct {
 	Began time.Time

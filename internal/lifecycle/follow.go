@@ -126,9 +126,7 @@ func (r *Request) BillRead(reply sumeclient.Reply) {
 	r.CostUSDCents, final = reply.Job.Cost()
 	r.BillReads++
 	r.NotBefore = r.Now.Add(retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{BodyWait: reply.PollAfter}), r.BillReads))
-	if final || r.Now.Sub(r.EndedAt) >= billPatience {
-		r.Step, r.NotBefore, r.BillReads = None, time.Time{}, 0
-	}
+	r.nextWhenCompleted(!final && r.Now.Sub(r.EndedAt) < billPatience)
 }
 
 // WantsCancel reports whether Sume must be asked, from CancelAt on, to drop the job. Polls go on meanwhile.

@@ -12,7 +12,7 @@ import (
 func (r *Request) MayBeCharged() bool {
 	switch {
 	case r.State == request.Completed:
-		return r.Step == ReadBill
+		return r.Step == ReadBill || r.BillOpen
 	case r.State.Ended() && r.State != request.Archived:
 		return false
 	}

@@ -4,7 +4,7 @@
 //
 // The steps, in the usual order:
 //
-//	Send → Poll → ReadBill → None
+//	Send → Poll → ReadBill → Save → None
 //
 // A send whose outcome is unknown leads to a lookup, which searches Sume's job list
 // for the request's idempotency key. A person's cancel leads to Cancel.
@@ -35,7 +35,9 @@ const (
 	ReadResult Step = "read_result"
 	// ReadBill waits for a completed job's cost to be final.
 	ReadBill Step = "read_bill"
-	None     Step = ""
+	// Save copies a completed job's artifacts to the operator's store.
+	Save Step = "save"
+	None Step = ""
 )
 
 // A Request is a record with the notes that the workers keep on it. Its JSON is part of the stored format.
@@ -61,6 +63,7 @@ type Request struct {
 	Key
 	Doubt
 	Progress
+	Saving
 	Announcement
 }
 
@@ -126,7 +129,7 @@ func (r *Request) DueAt() time.Time {
 		return later(r.NotBefore, r.RunAt)
 	case LookUp, LookBeforeResend:
 		return r.LookupAt
-	case Poll, ReadResult, ReadBill:
+	case Poll, ReadResult, ReadBill, Save:
 		return r.NotBefore
 	default:
 		return time.Time{}

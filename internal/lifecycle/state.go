@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,9 +9,6 @@ import (
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
 )
-
-// ErrState means that the request is in no state for what a person asked.
-var ErrState = errors.New("not possible")
 
 // note records what went wrong without changing the state.
 func (r *Request) note(f request.Failure) {
@@ -90,11 +86,11 @@ func (r *Request) WithdrawCancel() { r.Cancel, r.CancelAt = "", time.Time{} }
 func (r *Request) Redrive() error {
 	switch {
 	case !r.NeedsPerson() && r.State != request.Canceled:
-		return fmt.Errorf("%w: a request that is %s cannot be redriven", ErrState, r.State)
+		return fmt.Errorf("%w: a request that is %s cannot be redriven", request.ErrState, r.State)
 	case r.State != request.Archived && r.Overdue():
-		return fmt.Errorf("%w: its expires_at has passed", ErrState)
+		return fmt.Errorf("%w: its expires_at has passed", request.ErrState)
 	case r.State != request.Archived && r.Cancel != "":
-		return fmt.Errorf("%w: it was asked to stop; to buy it all the same, name its id to sumeqctl redrive", ErrState)
+		return fmt.Errorf("%w: it was asked to stop; to buy it all the same, name its id to sumeqctl redrive", request.ErrState)
 	}
 	r.returnToRefusedKey()
 	if r.KeySpent {
@@ -122,7 +118,7 @@ func (r *Request) Revive(runAt, expiresAt time.Time) bool {
 // Park archives a waiting request at an operator's word.
 func (r *Request) Park() error {
 	if r.State != request.Queued || r.Sending() {
-		return fmt.Errorf("%w: only a request that waits to be sent can be parked", ErrState)
+		return fmt.Errorf("%w: only a request that waits to be sent can be parked", request.ErrState)
 	}
 	r.endGrant()
 	r.archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeParked, Message: "an operator archived its task"})
@@ -132,7 +128,7 @@ func (r *Request) Park() error {
 // Unfollow archives a request whose job does not end, at an operator's word. A redrive follows the job again.
 func (r *Request) Unfollow() error {
 	if r.State != request.Submitted {
-		return fmt.Errorf("%w: only a submitted request is followed", ErrState)
+		return fmt.Errorf("%w: only a submitted request is followed", request.ErrState)
 	}
 	r.archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeUnfollowed, Message: "an operator stopped following " + r.JobID})
 	return nil

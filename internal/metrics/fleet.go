@@ -74,6 +74,8 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge("callbacks_waiting", "Callbacks that are still being tried.", float64(f.Callbacks.Waiting), nil)
 	gauge("callbacks_failed", "Callbacks that were given up, and not resent or dismissed.", float64(f.Callbacks.Failed), nil)
+	gauge("copies_waiting", "Requests whose artifacts are yet to be copied.", float64(f.CopiesWaiting), nil)
+	gauge("pauses", "Batches and callers that are paused.", float64(len(f.Pauses)), nil)
 	gauge("queues_paused", "Queues that an operator has paused.", float64(len(f.Paused)), nil)
 	gauge("replicas", "Live workers.", float64(len(f.Replicas)), nil)
 	gauge("redis_memory_ratio", "Redis's used memory over its maxmemory, or 0 with no limit.", f.RedisMemoryShare, nil)

@@ -31,7 +31,7 @@ func IsCallback(queue string) bool { return strings.HasPrefix(queue, CallbackPre
 func CallbacksWaiting(infos map[string]*asynq.QueueInfo) (waiting int64) {
 	for name, info := range infos {
 		if IsCallback(name) {
-			waiting += int64(info.Pending + info.Active + info.Retry)
+			waiting += Unfinished(info)
 		}
 	}
 	return waiting

@@ -18,6 +18,7 @@ import (
 const (
 	Prefix         = "sume-"
 	Poll           = Prefix + "poll"
+	Save           = Prefix + "save"
 	CallbackPrefix = Prefix + "callback-"
 )
 
@@ -25,11 +26,15 @@ const (
 const (
 	TypeSubmit   = "sume:submit"
 	TypePoll     = "sume:poll"
+	TypeSave     = "sume:save"
 	TypeCallback = "sume:callback"
 )
 
 // Submit names the queue of requests that wait to be sent at a priority.
 func Submit(p request.Priority) string { return Prefix + string(p) }
+
+// Follows reports whether a queue's tasks follow a job that exists, or may. Those need no grant.
+func Follows(queue string) bool { return queue == Poll || queue == Save }
 
 // Submits lists the queues of all priorities, most urgent first.
 func Submits() []string {

@@ -73,7 +73,7 @@ func (t *Tasks) Add(ctx context.Context, task Task) error {
 	} else if task.At.Truncate(time.Second).After(time.Now()) {
 		opts = append(opts, asynq.ProcessAt(task.At))
 	}
-	if task.Type == TypePoll {
+	if Follows(task.Queue) {
 		opts = append(opts, asynq.Retention(shownFor))
 	}
 	_, err := t.freshClient().EnqueueContext(ctx, asynq.NewTask(task.Type, task.Payload), opts...)
@@ -151,6 +151,14 @@ func (t *Tasks) Info(ctx context.Context, wanted func(queue string) bool) (map[s
 		}
 	}
 	return infos, nil
+}
+
+// Unfinished counts a queue's tasks that run, or will. info may be nil.
+func Unfinished(info *asynq.QueueInfo) int64 {
+	if info == nil {
+		return 0
+	}
+	return int64(info.Pending + info.Active + info.Retry + info.Scheduled)
 }
 
 // Each calls f for each index below n, several at once, and returns their errors by index.

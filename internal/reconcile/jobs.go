@@ -8,13 +8,9 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/validate"
 )
-
-// readTries is how often one read is made before its refusal is believed.
-const readTries = 4
 
 // A Job is the little of a listed job that is kept, since there may be millions.
 type Job struct {
@@ -33,6 +29,9 @@ func slim(j sumeclient.Job) *Job {
 
 // Ours reports whether the job looks like sumeq's, and not another application's.
 func (j *Job) Ours() bool { return validate.IsKey(j.Key) }
+
+// matters reports whether a request must follow the job and buy no other: it is live, or sumeq has canceled it.
+func (j *Job) matters() bool { return !j.Dead || (j.Status == sumeclient.Canceled && j.Ours()) }
 
 // List reads the jobs that were made since a time, newest first. After each page it
 // tells progress how many it has. If a page cannot be read, failed is the reply to that.
@@ -55,12 +54,7 @@ func List(ctx context.Context, sume *sumeclient.Client, since time.Time, progres
 	return jobs, failed
 }
 
-// insist repeats a read through passing faults, after the waits that Sume asks for.
-func insist(ctx context.Context, read func() sumeclient.Reply) sumeclient.Reply {
-	for tries := 1; ; tries++ {
-		r := read()
-		if retrypolicy.Decide(r.Refusal).Action != retrypolicy.Retry || tries == readTries || !repeat.Sleep(ctx, retrypolicy.Wait(r.Refusal, tries-1)) {
-			return r
-		}
-	}
+func insist(ctx context.Context, read func() sumeclient.Reply) (r sumeclient.Reply) {
+	_ = repeat.Call(ctx, func() *sumeclient.Refusal { r = read(); return r.Refusal })
+	return r
 }

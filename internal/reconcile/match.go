@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -17,7 +16,7 @@ import (
 type Losses struct {
 	// Unbound jobs were made under the key of a record that has no job.
 	Unbound []Unbound
-	// Unrecorded jobs have no record at all. Dead ones are left out, as are those that are kept as orphans already.
+	// Unrecorded jobs have no record at all. Failed ones are left out, as are those that are kept as orphans already.
 	Unrecorded []*Job
 }
 
@@ -62,6 +61,7 @@ func newMatcher(jobs []*Job) *matcher {
 
 // match returns the listed job that the record names, the first time that it is asked.
 func (m *matcher) match(e *store.Entry) *Job {
+	defer m.forgetCanceled(e)
 	job := m.open[e.JobID]
 	if delete(m.open, e.JobID); e.JobID != "" {
 		return job
@@ -74,6 +74,17 @@ func (m *matcher) match(e *store.Entry) *Job {
 	return nil
 }
 
+// forgetCanceled crosses off the canceled jobs that a record has left behind, under any of its keys.
+func (m *matcher) forgetCanceled(e *store.Entry) {
+	for n := range e.Rekeys + 1 {
+		for _, job := range m.byKey[e.NthKey(n)] {
+			if job.Dead {
+				delete(m.open, job.ID)
+			}
+		}
+	}
+}
+
 // jobUnderKey returns the job that a record with none should follow. A canceled job counts, so that the
 // request is not bought after all. A failed one does not: a mere refusal can leave one behind.
 func (m *matcher) jobUnderKey(e *store.Entry) (found *Job) {
@@ -82,7 +93,7 @@ func (m *matcher) jobUnderKey(e *store.Entry) (found *Job) {
 		case m.open[job.ID] == nil:
 		case !job.Dead:
 			return job
-		case job.Status == sumeclient.Canceled && !e.KeySpent && e.DeadJobID == "" && found == nil:
+		case job.matters() && !e.KeySpent && e.DeadJobID == "" && found == nil:
 			found = job
 		}
 	}
@@ -93,14 +104,14 @@ func (m *matcher) jobUnderKey(e *store.Entry) (found *Job) {
 func (m *matcher) losses(ctx context.Context, records *store.Store, since time.Time) (Losses, error) {
 	forgotten, err := records.ForgottenUntil(ctx)
 	jobs := slices.DeleteFunc(slices.Collect(maps.Values(m.open)), func(j *Job) bool {
-		return j.Dead || (!j.Created.IsZero() && (j.Created.Before(since) || !j.Created.After(forgotten)))
+		return !j.matters() || (!j.Created.IsZero() && (j.Created.Before(since) || !j.Created.After(forgotten)))
 	})
 	keys := make([]string, len(jobs))
 	for i, job := range jobs {
 		keys[i] = job.Key
 	}
 	orphans, orphansErr := records.Orphans(ctx, keys)
-	jobs = slices.DeleteFunc(jobs, func(j *Job) bool { return orphans[j.Key].JobID == j.ID })
+	jobs = slices.DeleteFunc(jobs, func(j *Job) bool { return orphans[j.Key].JobID == j.ID || (j.Dead && orphans[j.Key].JobID != "") })
 	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	return Losses{Unbound: m.unbound, Unrecorded: jobs}, cmp.Or(err, orphansErr)
 }
@@ -125,13 +136,31 @@ func (l Losses) Adopt(ctx context.Context, records *store.Store) error {
 			}
 		}
 	}
-	for _, job := range l.Unrecorded {
-		if !job.Ours() {
-			continue
-		}
-		if err := records.KeepOrphan(ctx, job.Key, store.Orphan{JobID: job.ID, Created: job.Created, Cents: job.Price}); err != nil {
-			return err
+	if err := l.forgetOrphans(ctx, records); err != nil {
+		return err
+	}
+	for _, dead := range []bool{false, true} { // a key keeps its first orphan, and a live job must win
+		for _, job := range l.Unrecorded {
+			if !job.Ours() || job.Dead != dead {
+				continue
+			}
+			if err := records.KeepOrphan(ctx, job.Key, store.Orphan{JobID: job.ID, Created: job.Created, Cents: job.Price}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// forgetOrphans is for the jobs that were kept as orphans before their records came back.
+func (l Losses) forgetOrphans(ctx context.Context, records *store.Store) error {
+	keys := make([]string, len(l.Unbound))
+	for i, job := range l.Unbound {
+		keys[i] = job.Key
+	}
+	orphans, err := records.Orphans(ctx, keys)
+	for key, orphan := range orphans {
+		err = cmp.Or(err, records.ForgetOrphan(ctx, key, orphan))
+	}
+	return err
 }

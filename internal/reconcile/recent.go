@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -18,7 +17,7 @@ const ClockSlack = 10 * time.Second
 // Recent finds the losses among jobs that were listed from ClockSlack before a time on. It reads
 // only the records that have changed since then, and the backlog only while some job is unexplained.
 func Recent(ctx context.Context, records *store.Store, jobs []*Job, since time.Time) (Losses, error) {
-	m := newMatcher(slices.DeleteFunc(jobs, func(j *Job) bool { return !j.Ours() || (j.Dead && j.Status != sumeclient.Canceled) }))
+	m := newMatcher(slices.DeleteFunc(jobs, func(j *Job) bool { return !j.Ours() || !j.matters() }))
 	inFlight, err := records.InFlight(ctx)
 	if err != nil {
 		return Losses{}, err

@@ -2,28 +2,30 @@ package sheet
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/width"
 )
 
-// A cell is text that is not empty, and the separator of its file.
+// A cell is one value of a row. It is absent if its text is empty.
 type cell struct {
-	text      string
+	// text is tidy. For JSON other than a string it is that JSON.
+	text string
+	// separator is its table's.
 	separator rune
+	// typed is the value as JSON, when the file or a template has said what type it has.
+	typed jsontext.Value
 }
 
 // A converter gives one value for all the ways in which a spreadsheet writes it, since ids come from the values.
 type converter func(cell) (jsontext.Value, error)
 
-func asText(c cell) (jsontext.Value, error) { return jsontext.AppendQuote(nil, c.text) }
+func asString(c cell) (jsontext.Value, error) { return jsontext.AppendQuote(nil, c.text) }
 
 func asBool(c cell) (jsontext.Value, error) {
 	switch strings.ToLower(c.text) {
@@ -84,11 +86,11 @@ func asURLs(c cell) (jsontext.Value, error) {
 	return json.Marshal(strings.Split(beforeURL.ReplaceAllString(c.text, "\x00$1"), "\x00"))
 }
 
-func asSize(c cell) (jsontext.Value, error) {
+func asObjectOrString(c cell) (jsontext.Value, error) {
 	if c.text[0] == '{' {
 		return asJSON(c)
 	}
-	return asText(c)
+	return asString(c)
 }
 
 var clockTime = regexp.MustCompile(`^0?(\d+):0?(\d+)(?::00)?(?i: ?([AP])M)?$`)
@@ -100,7 +102,7 @@ func asRatio(c cell) (jsontext.Value, error) {
 	} else if m != nil {
 		c.text = m[1] + ":" + m[2]
 	}
-	return asText(c)
+	return asString(c)
 }
 
 var leadingZero = regexp.MustCompile(`^(0\d|\+)`)
@@ -115,33 +117,5 @@ func asWritten(c cell) (jsontext.Value, error) {
 	case strings.ContainsAny(c.text[:1], `{["`) && jsontext.Value(c.text).IsValid():
 		return asJSON(c)
 	}
-	return asText(c)
-}
-
-var (
-	isoLike     = regexp.MustCompile(`^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$`)
-	dayAndMonth = regexp.MustCompile(`^\d\d?[-/.]\d\d?[-/.]\d\d`)
-)
-
-// ParseTime reads a time that starts with its year. One that names no zone is in zone, and is refused when that is nil.
-func ParseTime(text string, zone *time.Location) (time.Time, error) {
-	const form = "write it as 2027-03-01T09:00:00Z"
-	m := isoLike.FindStringSubmatch(text)
-	switch {
-	case m == nil && dayAndMonth.MatchString(text):
-		return time.Time{}, fmt.Errorf("%.40q is ambiguous, since day and month swap between countries: %s", text, form)
-	case m == nil:
-		return time.Time{}, fmt.Errorf("%.40q is not a time: %s", text, form)
-	case m[6] == "" && zone == nil:
-		return time.Time{}, fmt.Errorf("%q is ambiguous without a time zone: %s, or pass --timezone", text, form)
-	}
-	layout, clean := time.DateTime, m[1]+"-"+m[2]+"-"+m[3]+" "+cmp.Or(m[4], "00:00")+cmp.Or(m[5], ":00")
-	if m[6] != "" {
-		layout, clean, zone = layout+"Z0700", clean+strings.NewReplacer("UTC", "Z", ":", "").Replace(m[6]), time.UTC
-	}
-	t, err := time.ParseInLocation(layout, clean, zone)
-	if err != nil {
-		return time.Time{}, errors.New(text + " is not a real date and time")
-	}
-	return t.UTC(), nil
+	return asString(c)
 }

@@ -1,30 +1,35 @@
-// Package sheet reads a file of requests, as people really save it: JSON Lines, a
-// JSON array, CSV or TSV. It checks every row, and touches nothing but the file.
+// Package sheet reads a file of requests, as people really save it: JSON Lines, a JSON array, CSV,
+// TSV, a workbook or a plain list. It checks every row, and touches nothing but the file and a temporary one.
+//
+// Each format gives records of named cells (table.go, json.go, workbook.go). A layout says which
+// field each cell fills (layout.go, template.go), and a draft turns them into a request (draft.go).
 package sheet
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 const (
-	maxFileBytes = 1 << 30
 	// maxErrors is how many bad rows are named before reading stops.
 	maxErrors = 50
+	// startBytes of a file decide its format and its header.
+	startBytes = 1 << 20
 )
 
 // Options say how to read a file.
@@ -32,72 +37,17 @@ type Options struct {
 	Rules validate.Rules
 	// Defaults fills the fields that a row leaves empty, and its Input the input fields.
 	Defaults request.Request
-	// Ignore lists columns to skip.
+	// Set lists templates, each as FIELD=TEMPLATE.
+	Set []string
+	// Ignore lists columns to skip. It may have "*".
 	Ignore []string
 	// Zone is for times that name none. Without it they are refused.
 	Zone *time.Location
-}
-
-// A Row is a checked request and its place in the file.
-type Row struct {
-	validate.Checked
-	// Number is the row as a spreadsheet counts it, the line of JSON Lines, or the place in a JSON array.
-	Number int
-	// Alike is shared by rows that have no id of their own and the same kind and input.
-	Alike string
-}
-
-var startsLikeJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[{\]])`)
-
-// Read returns all of a file's rows, or none and an error with a line for each fault.
-func Read(file io.Reader, opts Options) ([]Row, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if err := checkText(data); err != nil {
-		return nil, err
-	}
-	r := &reader{Options: opts}
-	if len(opts.Defaults.Input) > 0 {
-		if err := json.Unmarshal(opts.Defaults.Input, &r.defaultInput); err != nil {
-			return nil, validate.JSONError("input", err)
-		}
-	}
-	if startsLikeJSON.Match(data) {
-		r.readJSON(data)
-	} else {
-		r.readTable(data)
-	}
-	r.nameRows()
-	if len(r.rows)+len(r.errs) == 0 {
-		return nil, errors.New("the file has no requests")
-	}
-	if r.givenUp() {
-		r.errs = append(r.errs[:maxErrors], fmt.Errorf("stopped after %d errors", maxErrors))
-	}
-	if len(r.errs) > 0 {
-		return nil, errors.Join(r.errs...)
-	}
-	return r.rows, nil
-}
-
-func checkText(data []byte) error {
-	const remedy = `save it as "CSV UTF-8"`
-	if len(data) > maxFileBytes {
-		return errors.New("the file is larger than 1 GiB: split it")
-	}
-	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
-		return errors.New("this is a workbook (.xlsx, .xls or .ods), not text: " + remedy)
-	}
-	n := 0
-	for line := range bytes.Lines(data) {
-		// U+FFFD stands where the decoder, or an earlier program, lost a character.
-		if n++; bytes.ContainsRune(line, utf8.RuneError) || bytes.IndexByte(line, 0) >= 0 {
-			return fmt.Errorf("line %d is not UTF-8, or has a damaged character: %s", n, remedy)
-		}
-	}
-	return nil
+	// Name is the file's. One that ends in .txt and has no header is a plain list, and with List any file is.
+	Name string
+	List bool
+	// Sheet names a workbook's sheet.
+	Sheet string
 }
 
 // fields is an input object. Its members are Sume's to define.
@@ -105,14 +55,81 @@ type fields map[string]jsontext.Value
 
 type reader struct {
 	Options
+	ctx          context.Context
 	defaultInput fields
-	rows         []Row
+	templates    []template
+	file         *File
 	// unnamed lists the rows that have no id.
 	unnamed []int
 	errs    []error
 }
 
-func (r *reader) givenUp() bool { return len(r.errs) >= maxErrors }
+// Read returns all of a file's rows, or none and an error with a line for each fault. Close the result.
+func Read(ctx context.Context, file io.Reader, opts Options) (*File, error) {
+	r := &reader{Options: opts, ctx: ctx, file: &File{}}
+	if err := r.read(file); err != nil {
+		r.file.Close()
+		return nil, err
+	}
+	return r.file, nil
+}
+
+func (r *reader) read(file io.Reader) (err error) {
+	if len(r.Defaults.Input) > 0 {
+		if err := json.Unmarshal(r.Defaults.Input, &r.defaultInput); err != nil {
+			return validate.JSONError("input", err)
+		}
+	}
+	if r.templates, err = parseTemplates(r.Set); err != nil {
+		return err
+	}
+	if err = r.readAnyFormat(bufio.NewReader(&boundedFile{Reader: file})); err == nil {
+		err = r.nameRows()
+	}
+	switch {
+	case err != nil || r.ctx.Err() != nil:
+		return cmp.Or(r.ctx.Err(), err)
+	case len(r.file.Rows)+len(r.errs) == 0:
+		return errors.New("the file has no requests")
+	case r.givenUp():
+		r.errs = append(r.errs[:maxErrors], fmt.Errorf("stopped after %d errors", maxErrors))
+	}
+	return errors.Join(r.errs...)
+}
+
+var (
+	startsLikeJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[{\]])`)
+	noteBeforeJSON = regexp.MustCompile("^\\s*((```|#|//).*\\s+)+(\\{\\s*\"|\\[\\s*\\{)")
+)
+
+// readAnyFormat returns an error that makes the whole file unreadable. Those of single rows go to r.errs.
+func (r *reader) readAnyFormat(file *bufio.Reader) error {
+	switch magic, _ := file.Peek(4); {
+	case string(magic) == "PK\x03\x04":
+		return r.readWorkbook(file)
+	case string(magic) == "\xd0\xcf\x11\xe0":
+		return errors.New("this is an .xls workbook, or one with a password: save it as .xlsx with none")
+	case r.Sheet != "":
+		return errors.New("--sheet: this file is no workbook")
+	}
+	text := bufio.NewReaderSize(asText(file), startBytes)
+	start, err := text.Peek(startBytes)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case len(bytes.TrimSpace(start)) == 0 && err != nil:
+		return nil
+	case r.List:
+		return r.readList(text)
+	case startsLikeJSON.Match(start):
+		return r.readJSON(text)
+	case noteBeforeJSON.Match(start):
+		return errors.New("the file starts with a comment or a Markdown fence, which JSON cannot have: delete such lines")
+	}
+	return r.readText(text, start, strings.EqualFold(filepath.Ext(r.Name), ".txt"))
+}
+
+func (r *reader) givenUp() bool { return len(r.errs) >= maxErrors || r.ctx.Err() != nil }
 
 func (r *reader) fail(number int, err error) {
 	if e, ok := errors.AsType[*request.InvalidError](err); ok {
@@ -120,44 +137,4 @@ func (r *reader) fail(number int, err error) {
 	} else {
 		r.errs = append(r.errs, fmt.Errorf("row %d: %w", number, err))
 	}
-}
-
-// add fills a row's gaps from the defaults, and checks it.
-func (r *reader) add(number int, req request.Request) {
-	d := r.Defaults
-	req.Kind, req.Priority, req.Batch = cmp.Or(req.Kind, d.Kind), cmp.Or(req.Priority, d.Priority), cmp.Or(req.Batch, d.Batch)
-	req.Caller = cmp.Or(req.Caller, d.Caller)
-	req.RunAt, req.ExpiresAt = cmp.Or(req.RunAt, d.RunAt), cmp.Or(req.ExpiresAt, d.ExpiresAt)
-	req.CallbackURL, req.Labels = cmp.Or(req.CallbackURL, d.CallbackURL), withDefaults(req.Labels, d.Labels)
-	var input fields
-	if len(r.defaultInput) > 0 && json.Unmarshal(req.Input, &input) == nil && input != nil {
-		req.Input, _ = json.Marshal(withDefaults(input, r.defaultInput)) // both parts are valid JSON
-	}
-	unnamed := req.ID == ""
-	req.ID = cmp.Or(req.ID, "-")
-	if req.Kind == "" {
-		r.fail(number, &request.InvalidError{Field: "kind", Reason: "is required; --kind gives every row one"})
-		return
-	}
-	checked, err := r.Rules.Check(req)
-	if err != nil {
-		r.fail(number, err)
-		return
-	}
-	if unnamed {
-		r.unnamed = append(r.unnamed, len(r.rows))
-	}
-	r.rows = append(r.rows, Row{Checked: checked, Number: number})
-}
-
-func withDefaults[M ~map[string]V, V any](own, defaults M) M {
-	if len(own) == 0 {
-		return defaults
-	}
-	for name, value := range defaults {
-		if _, set := own[name]; !set {
-			own[name] = value
-		}
-	}
-	return own
 }

@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -12,13 +13,22 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-func read(text string) ([]Row, error) {
-	return Read(strings.NewReader(text), Options{Defaults: request.Request{Kind: "image"}, Ignore: []string{"Notes"}})
+func read(text string, changes ...func(*Options)) ([]Row, error) {
+	opts := Options{Defaults: request.Request{Kind: "image", Input: []byte(`{"model":"m"}`)}, Ignore: []string{"Notes"}}
+	for _, change := range changes {
+		change(&opts)
+	}
+	file, err := Read(context.Background(), strings.NewReader(text), opts)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Rows, nil
 }
 
-func requests(t *testing.T, text string) (list []request.Request) {
+func requests(t *testing.T, text string, changes ...func(*Options)) (list []request.Request) {
 	t.Helper()
-	rows, err := read(text)
+	rows, err := read(text, changes...)
 	require.NoError(t, err)
 	for _, row := range rows {
 		list = append(list, row.Request)
@@ -35,20 +45,22 @@ above",,,,,,
 func TestCellsHaveTheirFieldsTypes(t *testing.T) {
 	require.Equal(t, []request.Request{{
 		ID: "007", Kind: "video", Priority: "default", Labels: map[string]string{"team": "web"}, RunAt: time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC),
-		Input: []byte(`{"aspect_ratio":"16:9","duration":4,"generate_audio":true,"guidance":7.5,"prompt":"1984"}`),
+		Input: []byte(`{"aspect_ratio":"16:9","duration":4,"generate_audio":true,"guidance":7.5,"model":"m","prompt":"1984"}`),
 	}, {
-		ID: "café", Kind: "image", Priority: "default", Input: []byte(`{"prompt":"a \"red\" kite, high\nabove"}`),
+		ID: "café", Kind: "image", Priority: "default", Input: []byte(`{"model":"m","prompt":"a \"red\" kite, high\nabove"}`),
 	}}, requests(t, clean))
 
 	for text, want := range map[string]string{
 		"prompt\nsalt, pepper; a 12\" plate\n":                                   `{"prompt":"salt, pepper; a 12\" plate"}`,
-		"input.code,input.n,input.s,input.o\n007,-0.50,\"\"\"12\"\"\",[1]\n":     `{"code":"007","n":-0.5,"o":[1],"s":"12"}`,
+		"input.code,input.x,input.s,input.o\n007,-0.50,\"\"\"12\"\"\",[1]\n":     `{"code":"007","o":[1],"s":"12","x":-0.5}`,
 		"image_urls\nhttps://a.example/w_1,h_2/x.png, https://a.example/y.png\n": `{"image_urls":["https://a.example/w_1,h_2/x.png","https://a.example/y.png"]}`,
 		"| prompt | input.cfgScale |\n|---|:-:|\n| a | 7 |\n":                    `{"cfgScale":7,"prompt":"a"}`,
 		"Task\nprompt,notes\na,b\n":                                              `{"prompt":"a"}`,
-		"input\tprompt\n{\"model\":\"m\"}\tp\n":                                  `{"model":"m","prompt":"p"}`,
+		"input\tprompt\n{\"model\":\"m\"}\tp\n":                                  `{"prompt":"p"}`,
+		"prompt,draft,seed,background\np,Yes,7.0,transparent\n":                  `{"background":"transparent","draft":true,"prompt":"p","seed":7}`,
+		`{"prompt":"p","background":{"output":"mask"},"seed":"7"}`:               `{"background":{"output":"mask"},"prompt":"p","seed":7}`,
 	} {
-		require.Equal(t, want, string(requests(t, text)[0].Input))
+		require.Equal(t, want, strings.NewReplacer(`"model":"m",`, "", `,"model":"m"`, "").Replace(string(requests(t, text)[0].Input)))
 	}
 }
 
@@ -74,7 +86,9 @@ func TestEveryWayOfSavingGivesTheSameRequests(t *testing.T) {
 		"more columns":    with("run_at", "run_at,notes,", "00Z", "00Z,ask Legal,"),
 		"joined files":    with("café", strings.Split(clean, "\n")[0]+"\ncafé"),
 		"JSON Lines":      "\ufeff" + first + "\r\n\r\n" + second,
-		"JSON array":      "[\n" + first + ",\n" + second + "]\n",
+		"flat JSON, typed as in a table": `{"ID":"007","kind":"VIDEO","label.team":"web","run_at":"2027-03-01 09:00Z","notes":"x",` +
+			`"prompt":1984,"duration":"4","generate_audio":"yes","aspect_ratio":"16:9","input.guidance":7.5}` + second,
+		"JSON array": "[\n" + first + ",\n" + second + "]\n",
 	} {
 		t.Run(name, func(t *testing.T) { require.Equal(t, requests(t, clean), requests(t, text)) })
 	}
@@ -82,13 +96,17 @@ func TestEveryWayOfSavingGivesTheSameRequests(t *testing.T) {
 
 func TestWhatIsAmbiguousOrWrongIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                              "no requests",
-		"prompt\n":                                      "no requests",
-		"a kite\na boat\n":                              "no header",
+		"":                         "no requests",
+		"prompt\n":                 "no requests",
+		"a kite\na boat\n":         `Row 1 has "a kite". If those are the columns, say what to make of them, as with --set 'prompt={a kite}'`,
+		"prompt,duration\na,4.5\n": "row 2, column duration: 4.5 is not a whole number",
+		"prompt,image_url\na,photos/IMG 43.jpg\n":       `row 2, column image_url: "photos/IMG 43.jpg" is not a URL`,
+		`{"input":{"prompt":"a","model":null}}`:         "row 1, column model: is required",
+		"```json\n{\"prompt\":\"a\"}\n```":              "Markdown fence",
 		"prompt\ncaf\xe9\n":                             "line 2 is not UTF-8",
 		"p\x00r\x00":                                    "line 1 is not UTF-8",
 		"PK\x03\x04":                                    ".xlsx",
-		"prompt,Colour\na,red\n":                        `row 1, column "Colour": is unknown: rename it input.colour`,
+		"prompt,Colour\na,red\n":                        `row 1, column "Colour": is unknown: use it in a template such as --set 'prompt=A photo of {Colour}'`,
 		"prompt,input.prompt\na,b\n":                    "appears twice",
 		"id,prompt\na,salt, pepper\n":                   "row 2: cell 3",
 		"id,prompt\na,\"open\nb,kite\n":                 "row 2: a quote is not closed",
@@ -112,7 +130,7 @@ func TestWhatIsAmbiguousOrWrongIsNamed(t *testing.T) {
 		"prompt,input.seed\na,\"1,234\"\n":              "ambiguous",
 		"prompt,duration\na,4s\n":                       "not a number",
 		"prompt,mode\na,sync\n":                         "row 2, column input.mode",
-		"{\"input\":{}}\n\n{\"prompt\":\"a\"}\n":        "row 3, column prompt: is not a known field",
+		"{\"input\":{}}\n\n{\"tag\":\"a\"}\n":           `row 3, column "tag": is unknown`,
 		"{\"input\":{}}\n{\"input\":{}\n{\"input\":{}}": "row 2: not valid JSON",
 		`[{"input":{}},{"input":{"a":1,"a":2}}]`:        "row 2, column input.a: appears twice",
 		`[{"input":{}},`:                                "not valid JSON",
@@ -138,15 +156,14 @@ func TestIDsComeFromContentAndNotFromPlace(t *testing.T) {
 	slices.Reverse(rows)
 	require.Equal(t, before, teamOf())
 	// Part of the stored format: with other ids, every file would buy again.
-	require.Equal(t, "row-eebb4a01aee1086627b540d5-1", requests(t, "prompt\nboat")[0].ID)
+	require.Equal(t, "row-ec8eff7c530c1a6d121874e0-1", requests(t, "prompt\nboat")[0].ID)
 	require.Equal(t, requests(t, `{"input":{"n":4,"prompt":"a"}}`)[0].ID, requests(t, `{"input":{"n":4.0,"prompt":"a ","duration":null}}`)[0].ID)
-	require.Contains(t, before, "row-eebb4a01aee1086627b540d5-1")
+	require.Contains(t, before, "row-ec8eff7c530c1a6d121874e0-1")
 }
 
 func TestTimesWithoutAZoneTakeTheGivenOne(t *testing.T) {
-	at, err := ParseTime("2027-03-01 9:30", time.FixedZone("", 3600))
-	require.NoError(t, err)
-	require.Equal(t, time.Date(2027, 3, 1, 8, 30, 0, 0, time.UTC), at)
+	got := requests(t, "prompt,run_at\na,2027-03-01 9:30", func(o *Options) { o.Zone = time.FixedZone("", 3600) })
+	require.Equal(t, time.Date(2027, 3, 1, 8, 30, 0, 0, time.UTC), got[0].RunAt)
 }
 
 func FuzzRead(f *testing.F) {
@@ -159,7 +176,7 @@ func FuzzRead(f *testing.F) {
 		for _, row := range rows {
 			again, err := Options{}.Rules.Check(row.Request)
 			require.NoError(t, err)
-			require.Equal(t, row.Key, again.Key)
+			require.Equal(t, row.Request, again.Request)
 		}
 	})
 }

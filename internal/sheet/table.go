@@ -1,22 +1,13 @@
 package sheet
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/csv"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/sumeq/sumeq/internal/validate"
 )
-
-// oneColumn is a separator that no text has, so that a lone prompt column may hold commas.
-const oneColumn = '\x1f'
 
 // headerWithin is how many rows of titles and notes may stand above the header.
 const headerWithin = 20
@@ -27,66 +18,46 @@ var (
 	decoration = regexp.MustCompile("^([-:]{3,}|```|\x1a)$")
 )
 
-// A tableRow is the trimmed cells of a row that is not empty, or why it cannot be split.
+// A tableRow is the tidy cells of a row that is not empty, or why it cannot be used.
 type tableRow struct {
 	number int
 	cells  []string
 	err    error
+	// fatal means that err ends the reading.
+	fatal bool
 }
 
-// readTable reads CSV or TSV. Its header is the early row in which some separator gives the most known columns.
-func (r *reader) readTable(data []byte) {
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	var header tableRow
-	var separator rune
-	best := 0
-	for _, sep := range []rune{oneColumn, ',', ';', '\t', '|'} {
-		seen := 0
-		for row := range rows(data, sep) {
-			if score := r.headerScore(row.cells); score > best {
-				header, separator, best = row, sep, score
-			}
-			if seen++; seen == headerWithin {
-				break
-			}
+// A header is the best candidate for a table's header so far.
+type header struct {
+	tableRow
+	separator rune
+	// score is 0 while no candidate names a field. The first of the widest rows then stands here, for the message.
+	score int
+}
+
+// findHeader improves on best with a table's early rows. The header is the one with the most known columns.
+func (r *reader) findHeader(best *header, rows iter.Seq[tableRow], separator rune) {
+	seen := 0
+	for row := range rows {
+		score := r.headerScore(row.cells)
+		if wider := seen < 2 && filled(row.cells) > filled(best.cells); score > best.score || (best.score == 0 && wider) {
+			*best = header{row, separator, score}
 		}
-	}
-	if best == 0 {
-		if len(bytes.TrimSpace(data)) > 0 {
-			r.errs = append(r.errs, errors.New("no header was found: a row near the top must name the columns, such as id,kind,model,prompt"))
-		}
-		return
-	}
-	columns := r.columns(header)
-	if len(r.errs) > 0 {
-		return
-	}
-	for row := range rows(data, separator) {
-		switch {
-		case r.givenUp():
+		if seen++; seen == headerWithin {
 			return
-		case row.number < header.number && len(columns) > 2 && filled(row.cells) >= filled(header.cells):
-			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d", header.number))
-		case row.number <= header.number || sameHeader(row.cells, header.cells): // joined files repeat it
-		case row.err != nil:
-			r.fail(row.number, row.err)
-		case decoration.MatchString(strings.Join(row.cells, "")):
-		case filled(row.cells) > 1 && knownColumns(row.cells) == filled(row.cells):
-			r.fail(row.number, fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", header.number))
-		case totalLabel.MatchString(cmp.Or(row.cells...)):
-			r.fail(row.number, fmt.Errorf("starts with %q, so it looks like a total and not a request: delete or reword it", cmp.Or(row.cells...)))
-		default:
-			r.addCells(row, columns, separator)
 		}
 	}
 }
 
-// headerScore counts a row's known and ignored columns. A title may be a column's
+// headerScore counts a row's known, used and ignored columns. A title may be a column's
 // name too, so of two equal rows one that has a prompt among several cells wins.
 func (r *reader) headerScore(cells []string) int {
 	score := 2 * knownColumns(cells)
+	for _, cell := range cells {
+		if r.uses(cell) {
+			score += 3
+		}
+	}
 	if score == 0 {
 		return 0
 	}
@@ -98,43 +69,77 @@ func (r *reader) headerScore(cells []string) int {
 	return score
 }
 
-func sameHeader(a, b []string) bool {
-	return filled(a) == filled(b) && slices.EqualFunc(a[:min(len(a), len(b))], b[:min(len(a), len(b))], strings.EqualFold)
+// noHeader explains a table whose columns have other names than the fields.
+func (r *reader) noHeader(h header) error {
+	if len(r.templates) > 0 {
+		if _, faults := r.layoutOf(h.cells); len(faults) > 0 {
+			r.fail(h.number, faults[len(faults)-1])
+			return nil
+		}
+	}
+	return fmt.Errorf("no column is named after a field, such as id, model or prompt. Row %d has %s. If those are the columns, say what to make of them, "+
+		"as with --set 'prompt={%.40s}' --ignore '*'. If the file is a plain list of prompts, add --list", h.number, quoteAll(h.cells), cmp.Or(h.cells...))
 }
 
-func rows(data []byte, separator rune) iter.Seq[tableRow] {
-	split := func(text []byte, lazy bool) *csv.Reader {
-		c := csv.NewReader(bytes.NewReader(text))
-		c.Comma, c.FieldsPerRecord, c.TrimLeadingSpace, c.LazyQuotes = separator, -1, separator != '\t', lazy
-		return c
+// readTable reads the rows of a table whose header has been found.
+func (r *reader) readTable(h header, rows iter.Seq[tableRow]) error {
+	if h.score == 0 {
+		return r.noHeader(h)
 	}
-	return func(yield func(tableRow) bool) {
-		c := split(data, false)
-		for breaksInCells := 0; ; {
-			from := c.InputOffset()
-			cells, err := c.Read()
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			row := tableRow{cells: cells}
-			if bad, ok := errors.AsType[*csv.ParseError](err); !ok {
-				row.number, _ = c.FieldPos(0)
-			} else if row.number = bad.StartLine; errors.Is(err, csv.ErrBareQuote) && bad.Line == bad.StartLine {
-				// As in: a 12" record. Only this line is read loosely, so a stray quote cannot swallow the next.
-				row.cells, row.err = split(data[from:c.InputOffset()], true).Read()
-			} else {
-				row.cells, row.err = nil, errors.New(`a quote is not closed, or text follows it: wrap the cell in quotes and double each " inside`)
-			}
-			row.number -= breaksInCells
-			for i, cell := range row.cells {
-				breaksInCells += strings.Count(cell, "\n")
-				row.cells[i] = validate.Tidy(cell)
-			}
-			if (row.err != nil || filled(row.cells) > 0) && !yield(row) {
-				return
+	l, faults := r.layoutOf(h.cells)
+	for _, fault := range faults {
+		r.fail(h.number, fault)
+	}
+	for row := range rows {
+		switch {
+		case r.givenUp() || len(faults) > 0:
+			return nil
+		case row.fatal:
+			return row.err
+		case row.number < h.number && filled(h.cells) > 2 && filled(row.cells) >= filled(h.cells):
+			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d", h.number))
+		case row.number <= h.number || sameHeader(row.cells, h.cells): // joined files repeat it
+		case decoration.MatchString(strings.Join(row.cells, "")):
+		default:
+			if err := r.checkRow(h, row); err != nil {
+				r.fail(row.number, err)
+			} else if err := r.addRow(row.number, l, cellsOf(row.cells, h.separator)); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
+}
+
+// checkRow refuses a row that is not shaped like a request.
+func (r *reader) checkRow(h header, row tableRow) error {
+	switch {
+	case row.err != nil:
+		return row.err
+	case filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, func(c string) bool { return c != "" && knownColumns([]string{c}) == 0 }):
+		return fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", h.number)
+	case totalLabel.MatchString(cmp.Or(row.cells...)):
+		return fmt.Errorf("starts with %q, so it looks like a total and not a request: delete or reword it", cmp.Or(row.cells...))
+	}
+	for i, text := range row.cells {
+		skipped := i < len(h.cells) && (r.ignored("") || slices.Contains(r.Ignore, "*"))
+		if text != "" && !skipped && (i >= len(h.cells) || h.cells[i] == "") {
+			return fmt.Errorf("cell %d (%.30q) has no header: name its column, skip it with --ignore '', or put quotes around a cell that holds %q", i+1, text, h.separator)
+		}
+	}
+	return nil
+}
+
+func cellsOf(texts []string, separator rune) []cell {
+	cells := make([]cell, len(texts))
+	for i, text := range texts {
+		cells[i] = cell{text: text, separator: separator}
+	}
+	return cells
+}
+
+func sameHeader(a, b []string) bool {
+	return filled(a) == filled(b) && slices.EqualFunc(a[:min(len(a), len(b))], b[:min(len(a), len(b))], strings.EqualFold)
 }
 
 func filled(cells []string) (n int) {

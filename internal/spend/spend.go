@@ -139,7 +139,7 @@ func (s *sum) readBooks(ctx context.Context, records *store.Store) error {
 }
 
 func (s *sum) readRecords(ctx context.Context, records *store.Store) error {
-	for e, err := range records.Select(ctx, s.IDs, store.Filter{LineFilter: s.LineFilter}) {
+	for e, err := range records.Select(ctx, s.IDs, s.Lines()) {
 		if errors.Is(err, request.ErrUnavailable) {
 			return err
 		} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -23,8 +24,12 @@ type Fleet struct {
 	Waiting   map[request.Priority]string `json:"waiting"`
 	Callbacks Callbacks                   `json:"callbacks"`
 	// Paused lists the queues that an operator has paused.
-	Paused   []string  `json:"paused"`
-	Replicas []Replica `json:"replicas"`
+	Paused []string `json:"paused"`
+	// Pauses lists the batches and callers that are paused.
+	Pauses []admission.Account `json:"pauses"`
+	// CopiesWaiting counts the requests whose artifacts are yet to be copied to SUMEQ_SAVE_URL.
+	CopiesWaiting int64     `json:"copies_waiting"`
+	Replicas      []Replica `json:"replicas"`
 	// RedisMemoryShare is used over maxmemory, or 0 when there is no limit.
 	RedisMemoryShare float64 `json:"redis_memory_share"`
 	// RedisFull means that Redis is too near its maxmemory to take new requests.
@@ -88,6 +93,8 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 			f.Paused = append(f.Paused, name)
 		}
 	}
+	f.Pauses = slices.SortedFunc(maps.Keys(overview.Paused), func(a, b admission.Account) int { return strings.Compare(a.String(), b.String()) })
+	f.CopiesWaiting = queue.Unfinished(queues[queue.Save])
 	f.Callbacks.Waiting = queue.CallbacksWaiting(queues)
 	return f, store.Unavailable(err)
 }

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,7 +29,14 @@ const (
 // pricesKey holds the dispatcher's admission.KnownPrice for each price key.
 const pricesKey = "sumeq:prices"
 
-func accountKey(a admission.Account) string { return "sumeq:account:" + a.Caller + "\t" + a.Batch }
+func accountKey(a admission.Account) string { return "sumeq:account:" + accountName(a) }
+
+func accountName(a admission.Account) string { return a.Caller + "\t" + a.Batch }
+
+func parseAccount(name string) (a admission.Account) {
+	a.Caller, a.Batch, _ = strings.Cut(name, "\t")
+	return a
+}
 
 // cappedPartsKey lists the callers that have capped their own part of a batch.
 func cappedPartsKey(batch string) string { return "sumeq:capped-parts:" + batch }
@@ -56,7 +65,7 @@ func (e *Entry) tally() (t tally) {
 	}
 	if e.MayBeCharged() && e.PriceCents != nil {
 		t.reserved = *e.PriceCents
-	} else if e.MayBeCharged() {
+	} else if e.MayBeCharged() && e.State != request.Archived { // one that waits for a person must not stop all like it
 		t.unpriced = 1
 	}
 	t.charged, t.Booking = e.ChargedCents(), e.Booking()
@@ -102,17 +111,19 @@ type AccountState struct {
 // Accounts reads accounts as they are now, in order. The fleet's has no Cap, which is a setting of the workers.
 func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]AccountState, error) {
 	pipe, now := s.rdb.Pipeline(), s.Now()
-	reads := make([]*redis.SliceCmd, len(accounts))
+	reads, names := make([]*redis.SliceCmd, len(accounts)), make([]any, len(accounts))
 	for i, a := range accounts {
 		reads[i] = pipe.HMGet(ctx, accountKey(a), capField, chargedField(a, now), reservedField, unpricedField, toldField, queuedField)
+		names[i] = accountName(a)
 	}
+	paused := pipe.SMIsMember(ctx, pausedKey, names...)
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, Unavailable(err)
 	}
 	states := make([]AccountState, len(accounts))
 	for i, read := range reads {
 		v, state := texts(read.Val()), &states[i]
-		if v[0] != "" {
+		if state.Paused = paused.Val()[i]; v[0] != "" {
 			state.Cap = new(integer(v[0]))
 		}
 		state.Charged, state.Reserved, state.Unpriced, state.Queued = integer(v[1]), integer(v[2]), integer(v[3]), integer(v[5])
@@ -155,7 +166,7 @@ func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64)
 	case cents != nil && (*cents < 0 || *cents > usd.MaxCents):
 		return &request.InvalidError{Field: "usd_cents", Reason: "must be from 0 to " + strconv.Itoa(usd.MaxCents)}
 	}
-	if err := validate.CheckBatch(name); err != nil {
+	if err := cmp.Or(validate.CheckBatch(name), validate.CheckCallerName(cmp.Or(caller, request.DefaultCaller))); err != nil {
 		return err
 	}
 	var w Writes

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
@@ -17,6 +21,9 @@ const (
 	startedField   = "started"
 	forgottenField = "forgotten"
 )
+
+// batchesKey has a caller's batches, or all for the empty name, by the time of their first request.
+func batchesKey(caller string) string { return "sumeq:batches:" + caller }
 
 func partPrefix(caller string) string {
 	if caller == "" {
@@ -47,54 +54,87 @@ func (w *Writes) batch(l admission.Line, before, after *Entry, billed Booking) {
 		}
 		if after.ID == "" {
 			w.increase(key, prefix+forgottenField, 1)
+			w.Add("UNLESS", batchIndex(l.Batch), "ZREM", batchesKey(account.Caller), l.Batch)
+		} else if before.ID == "" || before.format1 {
+			w.Add("ZADD", batchesKey(account.Caller), "NX", millis(after.CreatedAt), l.Batch)
 		}
 	}
 	if after.ID == "" {
-		w.Add("DELWITH", key, batchIndex(l.Batch))
+		w.Add("UNLESS", batchIndex(l.Batch), "DEL", key)
 	}
 }
 
 // Batch reads a batch's progress. With a caller it reads only that caller's part.
 // A batch exists while it has a record or a cap.
 func (s *Store) Batch(ctx context.Context, name, caller string) (request.Batch, error) {
-	whole, part := admission.Account{Batch: name}, admission.Account{Caller: caller, Batch: name}
-	fields, err := s.rdb.HGetAll(ctx, batchKey(name)).Result()
-	if err != nil {
-		return request.Batch{}, Unavailable(err)
-	}
-	standings, err := s.Standings(ctx, whole, part)
+	batches, err := s.batches(ctx, caller, name)
 	if err != nil {
 		return request.Batch{}, err
 	}
-	field := func(name string) int64 { return integer(fields[partPrefix(caller)+name]) }
-	b := request.Batch{Name: name, Counts: map[request.State]int64{}, SpendUSDCents: field(centsField), Cap: standings[part].Usage()}
+	if b := batches[0]; name != "" && (b.Total > 0 || b.Cap != nil) {
+		return b, nil
+	}
+	return request.Batch{}, fmt.Errorf("batch %q: %w", name, request.ErrNotFound)
+}
+
+// batches reads batches as a caller sees them, or whole for the empty name.
+func (s *Store) batches(ctx context.Context, caller string, names ...string) ([]request.Batch, error) {
+	pipe, reads := s.rdb.Pipeline(), make([]*redis.MapStringStringCmd, len(names))
+	accounts := []admission.Account{{Caller: caller}}
+	for i, name := range names {
+		reads[i] = pipe.HGetAll(ctx, batchKey(name))
+		accounts = append(accounts, admission.Account{Batch: name}, admission.Account{Caller: caller, Batch: name})
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	standings, err := s.Standings(ctx, accounts...)
+	capped, batches := s.recentOverview(ctx).State.Capped, make([]request.Batch, len(names))
+	for i, name := range names {
+		batches[i] = describeBatch(admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, capped)
+	}
+	return batches, err
+}
+
+func describeBatch(part admission.Account, fields map[string]string, standings admission.Standings, capped []admission.CapHold) request.Batch {
+	field := func(name string) int64 { return integer(fields[partPrefix(part.Caller)+name]) }
+	whole := standings[admission.Account{Batch: part.Batch}]
+	b := request.Batch{Name: part.Batch, Counts: map[request.State]int64{}, SpendUSDCents: field(centsField), Cap: standings[part].Usage()}
 	var everyones int64
 	for _, state := range request.States() {
 		b.Counts[state] = field(string(state))
 		b.Total, everyones = b.Total+b.Counts[state], everyones+integer(fields[string(state)])
 	}
-	if name == "" || (b.Total == 0 && b.Cap == nil) {
-		return request.Batch{}, fmt.Errorf("batch %q: %w", name, request.ErrNotFound)
-	}
 	// The operator's cap on the whole batch shows if it is the lower one, and gives away nothing of another caller.
-	if c := standings[whole].Usage(); c != nil && b.Total == everyones && (b.Cap == nil || c.USDCents < b.Cap.USDCents) {
+	if c := whole.Usage(); c != nil && (b.Total > 0 || b.Cap != nil) && b.Total == everyones && whole.Charged == standings[part].Charged && (b.Cap == nil || c.USDCents < b.Cap.USDCents) {
 		b.Cap = c
 	}
 	b.SpendNotes = Booking{Cents: b.SpendUSDCents, Pending: field(pendingField)}.Notes()
 	if n := field(forgottenField); n > 0 {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
 	}
-	b.ETASeconds = eta(b.Counts, time.UnixMilli(field(startedField)))
-	return b, nil
+	atCap := slices.ContainsFunc(capped, func(h admission.CapHold) bool {
+		return h.Account.Batch == part.Batch && (h.Account.Caller == "" || h.Account.Caller == cmp.Or(part.Caller, h.Account.Caller))
+	})
+	switch {
+	case whole.Paused || standings[part].Paused || standings[admission.Account{Caller: part.Caller}].Paused:
+		b.State = request.BatchPaused
+	case atCap && b.Counts[request.Queued] > 0:
+		b.State = request.BatchCapped
+	case b.Open() > 0:
+		b.State, b.ETASeconds = request.BatchRunning, eta(b, time.UnixMilli(field(startedField)))
+	case b.NeedPerson() > 0:
+		b.State, b.ETASeconds = request.BatchNeedsPerson, new(int64(0))
+	default:
+		b.State, b.ETASeconds = request.BatchDone, new(int64(0))
+	}
+	return b
 }
 
-func eta(counts map[request.State]int64, started time.Time) (seconds *int64) {
-	open, judged := counts[request.Queued]+counts[request.Submitted], counts[request.Completed]+counts[request.Failed]
-	switch {
-	case open == 0:
-		return new(int64(0))
-	case judged == 0:
+func eta(b request.Batch, started time.Time) (seconds *int64) {
+	judged := b.Counts[request.Completed] + b.Counts[request.Failed]
+	if judged == 0 {
 		return nil
 	}
-	return new(1 + int64(max(0, time.Since(started).Seconds())*float64(open)/float64(judged)))
+	return new(1 + int64(max(0, time.Since(started).Seconds())*float64(b.Open())/float64(judged)))
 }

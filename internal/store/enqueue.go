@@ -27,6 +27,15 @@ func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []requ
 
 // EnqueueAs is Enqueue for one caller, who may name no other and is shown nothing of another's requests. An empty name may do both.
 func (s *Store) EnqueueAs(ctx context.Context, caller string, requests ...request.Request) []request.Outcome {
+	return s.enqueue(ctx, caller, requests, nil)
+}
+
+// EnqueueRows is Enqueue for a file's rows. Each has a likeness by which it can be found again, or the empty string.
+func (s *Store) EnqueueRows(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
+	return s.enqueue(ctx, "", requests, likenesses)
+}
+
+func (s *Store) enqueue(ctx context.Context, caller string, requests []request.Request, likenesses []string) []request.Outcome {
 	rules, rulesErr := s.Rules(ctx)
 	storeErr := rulesErr // once Redis has failed, the remaining chunks are not tried
 	outcomes := make([]request.Outcome, len(requests))
@@ -67,6 +76,9 @@ func (s *Store) EnqueueAs(ctx context.Context, caller string, requests ...reques
 			outcomes[i].Err = cmp.Or(rulesErr, err) // rules that could not be read must not call it invalid
 			continue
 		}
+		if likenesses != nil {
+			c.Likeness = likenesses[i]
+		}
 		chunk, indexes = append(chunk, c), append(indexes, i)
 		if size += len(c.Input) + overhead; len(chunk) == chunkRequests || size > chunkBytes {
 			flush()
@@ -79,11 +91,13 @@ func (s *Store) EnqueueAs(ctx context.Context, caller string, requests ...reques
 // storeChunk creates the records that do not exist yet, and compares the others with their requests.
 // It returns what is left to do to asynq's tasks.
 func (s *Store) storeChunk(ctx context.Context, caller string, chunk []validate.Checked) (outcomes []request.Outcome, chores []chore) {
+	s.skipMigrationIfEmpty(ctx)
 	s.recentOverview(ctx) // for the number of lines
 	calls := make([]call, len(chunk))
 	for i, c := range chunk {
 		e := s.newEntry(c)
-		calls[i] = s.commit(&Entry{}, e, e.setInput(c.Input), "")
+		e.setInput(c.Input)
+		calls[i] = s.commit(&Entry{}, e, "")
 	}
 	outcomes = make([]request.Outcome, len(chunk))
 	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
@@ -125,7 +139,8 @@ func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) 
 		if after.State == request.Expired && !after.Revive(c.RunAt.UTC(), c.ExpiresAt.UTC()) {
 			break
 		}
-		write := s.commit(r.Entry, &after, after.setInput(c.Input), "")
+		after.setInput(c.Input)
+		write := s.commit(r.Entry, &after, "")
 		if r = s.runConfirmed(ctx, []call{write})[0]; r.Entry == write.after {
 			_ = s.doChores(ctx, write.chores) // what fails stays in the outbox
 			break
@@ -135,7 +150,7 @@ func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) 
 }
 
 func (s *Store) newEntry(c validate.Checked) *Entry {
-	return &Entry{Request: lifecycle.New(request.Record{
+	return &Entry{Likeness: c.Likeness, Request: lifecycle.New(request.Record{
 		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: cmp.Or(c.Caller, request.DefaultCaller), Batch: c.Batch, Labels: c.Labels,
 		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
 	}, c.Prompt, c.CallbackURL, s.Now())}

@@ -21,6 +21,8 @@ type Entry struct {
 	Arrival int64 `json:"arrival"`
 	// LargePriceKey is the price key of an input that is stored apart.
 	LargePriceKey string `json:"price_key"`
+	// Likeness is set for a file's row; see likeness.go.
+	Likeness string `json:"likeness"`
 	// Unknown keeps the fields that a later release has added.
 	Unknown jsontext.Value `json:",embed"`
 
@@ -35,7 +37,9 @@ type snapshot struct {
 	// input is set when it is small enough to be stored with the record. inputBytes is 0 once the input is freed.
 	input      []byte
 	inputBytes int
-	fate       taskFate
+	// newBody is a large input that the next write must store.
+	newBody []byte
+	fate    taskFate
 }
 
 // Rev changes with every write.

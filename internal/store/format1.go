@@ -82,6 +82,15 @@ func (s *Store) MigrateSlots(ctx context.Context) error {
 	return s.migrate(ctx, ids)
 }
 
+// skipMigrationIfEmpty spares the dispatcher a walk over every record of a store that never had format 1.
+func (s *Store) skipMigrationIfEmpty(ctx context.Context) {
+	if s.sawRecords.CompareAndSwap(false, true) {
+		var w Writes
+		w.Add("UNLESS", allIndex, "SET", migratedKey, migrationDone)
+		_ = s.Write(ctx, w) // failing that, the walk is made
+	}
+}
+
 // Migrated reports whether Migrate has been through all records.
 func (s *Store) Migrated(ctx context.Context) (bool, error) {
 	cursor, err := s.migrationCursor(ctx)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -34,7 +35,8 @@ const (
 
 	allIndex      = "sumeq:index:all"
 	expiringIndex = "sumeq:index:expiring"
-	costingIndex  = "sumeq:index:costing"
+	// costingIndex holds the completed requests that still wait for their bill or their copy.
+	costingIndex = "sumeq:index:costing"
 	// doubtIndex holds the archived requests that may have a job, by the time at which the job list can tell.
 	doubtIndex          = "sumeq:index:doubt"
 	failedCallbackIndex = "sumeq:index:callback-failed"
@@ -43,6 +45,9 @@ const (
 func recordKey(id string) string    { return "sumeq:r:" + id }
 func batchKey(name string) string   { return "sumeq:batch:" + name }
 func batchIndex(name string) string { return "sumeq:index:batch:" + name }
+
+// callerIndex is kept for every caller but the default one, to save memory in a fleet that has no others.
+func callerIndex(name string) string { return "sumeq:index:caller:" + name }
 
 // spellingsKey lists the stored ids that fold to this one and differ from it, so that every spelling finds the record.
 func spellingsKey(folded string) string { return "sumeq:spellings:" + folded }
@@ -93,6 +98,7 @@ const (
 	statePosition = iota
 	allPosition
 	batchPosition
+	callerPosition
 	expiryPosition
 	doubtPosition
 	callbackPosition
@@ -115,7 +121,7 @@ func (e *Entry) positions() (p [positionCount]position) {
 		p[statePosition] = at(queuedIndex(e.Priority), e.RunAt)
 	case e.State == request.Queued:
 		p[statePosition] = at(queuedIndex(e.Priority), e.UpdatedAt)
-	case e.Step == lifecycle.ReadBill:
+	case e.State == request.Completed && e.Step != lifecycle.None:
 		p[statePosition] = at(costingIndex, e.UpdatedAt)
 	default:
 		p[statePosition] = at(stateIndex(e.State), e.UpdatedAt)
@@ -123,6 +129,9 @@ func (e *Entry) positions() (p [positionCount]position) {
 	p[allPosition] = at(allIndex, e.CreatedAt)
 	if e.Batch != "" {
 		p[batchPosition] = at(batchIndex(e.Batch), e.CreatedAt)
+	}
+	if e.Caller != request.DefaultCaller {
+		p[callerPosition] = at(callerIndex(e.Caller), e.CreatedAt)
 	}
 	if e.State == request.Queued && e.Step != lifecycle.LookUp && !e.ExpiresAt.IsZero() {
 		p[expiryPosition] = at(expiringIndex, e.ExpiresAt)
@@ -158,6 +167,9 @@ func spellingPosition(id string) position {
 // lateAfter is how long after its time a step may be unfinished before the dispatcher looks for its task.
 const lateAfter = time.Second
 
+// SaveLateAfter is longer, because a slow store can keep very many copies waiting, and nothing else waits for them.
+const SaveLateAfter = 2 * time.Minute
+
 // checkAt is when the dispatcher should look at the request, if nothing writes it first:
 // to put it in its line when its wait is over, or to see why its step is late.
 func (e *Entry) checkAt() (at time.Time, watched bool) {
@@ -166,6 +178,9 @@ func (e *Entry) checkAt() (at time.Time, watched bool) {
 	}
 	if waitsForLine := e.Step == lifecycle.Send && !e.Granted(); !waitsForLine {
 		at = at.Add(lateAfter)
+	}
+	if e.Step == lifecycle.Save {
+		at = cmp.Or(e.CopyAwaitedUntil(), at.Add(SaveLateAfter))
 	}
 	return at, e.Step != lifecycle.None && !e.InLine
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -28,19 +27,17 @@ func (e *Entry) InputFreed() bool {
 // Redrive is lifecycle's, but refuses a request that has no input to send.
 func (e *Entry) Redrive() error {
 	if e.InputFreed() && e.State == request.Canceled {
-		return fmt.Errorf("%w: its input was over 64 KiB and is no longer stored; enqueue it again first", lifecycle.ErrState)
+		return fmt.Errorf("%w: its input was over 64 KiB and is no longer stored; enqueue it again first", request.ErrState)
 	}
 	return e.Request.Redrive()
 }
 
-// setInput gives the entry its input. It returns the input if that is too large to be stored with the record.
-func (e *Entry) setInput(input []byte) (large []byte) {
-	if e.inputBytes = len(input); len(input) > smallInputBytes {
-		e.LargePriceKey = validate.PriceKey(e.Kind, input)
-		return input
+// setInput gives the entry an input, which the next write stores.
+func (e *Entry) setInput(input []byte) {
+	e.input, e.inputBytes, e.newBody, e.LargePriceKey = input, len(input), nil, ""
+	if e.hasBody() {
+		e.input, e.newBody, e.LargePriceKey = nil, input, validate.PriceKey(e.Kind, input)
 	}
-	e.input = input
-	return nil
 }
 
 // freeInput drops a large input as the request comes to an end that needs none.
@@ -61,6 +58,19 @@ func (s *Store) Input(ctx context.Context, e *Entry) ([]byte, error) {
 		return nil, nil
 	}
 	return input, Unavailable(err)
+}
+
+// InputAs reads a request's input for one caller, as GetAs reads its record.
+func (s *Store) InputAs(ctx context.Context, caller, id string) ([]byte, error) {
+	e, err := s.GetAs(ctx, caller, id)
+	if err != nil {
+		return nil, err
+	}
+	input, err := s.Input(ctx, e)
+	if err == nil && len(input) == 0 {
+		err = fmt.Errorf("the input of request %q: %w; it is no longer stored, as happens to one of over 64 KiB", id, request.ErrNotFound)
+	}
+	return input, err
 }
 
 // PriceKey is the same for requests that cost the same. A large input of format 1 counts as like no other.

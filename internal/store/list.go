@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -11,65 +10,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
 )
 
 const pageSize = 500
 
-// A Filter selects the records that match all of its fields that are set.
-type Filter struct {
-	States []request.State
-	Code   string
-	LineFilter
-	Labels map[string]string
-	// FailedCallback selects the requests whose callback was given up.
-	FailedCallback bool
-	// Since and Until bound UpdatedAt.
-	Since, Until time.Time
-}
-
-// A LineFilter is the part of a Filter that the books can answer too.
-type LineFilter admission.Line
-
-// Covers reports whether the line has all of the filter's fields that are set.
-func (f LineFilter) Covers(l admission.Line) bool {
-	return l == admission.Line{
-		Priority: cmp.Or(f.Priority, l.Priority), Caller: cmp.Or(f.Caller, l.Caller), Batch: cmp.Or(f.Batch, l.Batch),
-		Kind: cmp.Or(f.Kind, l.Kind), Model: cmp.Or(f.Model, l.Model),
-	}
-}
-
-// Match reports whether the filter selects e.
-func (f Filter) Match(e *Entry) bool {
-	for name, value := range f.Labels {
-		if got, ok := e.Labels[name]; !ok || got != value {
-			return false
-		}
-	}
-	return (len(f.States) == 0 || slices.Contains(f.States, e.State)) &&
-		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) &&
-		(!f.FailedCallback || e.CallbackFailed()) &&
-		f.Covers(e.Line()) &&
-		!e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
-}
-
 // List streams the matching entries a page at a time, oldest first within each
 // state. It yields an error for a record that cannot be opened and goes on; after
 // request.ErrUnavailable it stops.
 func (s *Store) List(ctx context.Context, f Filter) iter.Seq2[*Entry, error] {
-	indexes := []string{allIndex}
-	if f.Batch != "" {
-		indexes = []string{batchIndex(f.Batch)}
-	} else if len(f.States) > 0 {
-		indexes = nil
-		for _, state := range request.States() {
-			if slices.Contains(f.States, state) {
-				indexes = append(indexes, stateIndexes(state)...)
-			}
-		}
-	}
-	return s.list(ctx, indexes, time.Time{}, f)
+	return s.list(ctx, f.indexes(), f.from(), f)
 }
 
 // Select is List for these ids, in their order, or for all records if there are none.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +28,7 @@ type Overview struct {
 	State admission.State
 	// Heartbeats are those of the live replicas, oldest first.
 	Heartbeats []Heartbeat
+	Paused     admission.AccountSet
 	// Held counts the slots. Lines is at least the number of lines that have a request.
 	Held, Lines int64
 }
@@ -36,12 +38,16 @@ func (s *Store) Overview(ctx context.Context) (o Overview, err error) {
 	pipe := s.rdb.Pipeline()
 	state, beats, held := pipe.HGet(ctx, dispatcherKey, "state"), pipe.HVals(ctx, heartbeatsKey), pipe.HLen(ctx, slotsKey)
 	lines, changed := pipe.SCard(ctx, linesKey), pipe.SCard(ctx, changedLinesKey)
+	paused := pipe.SMembers(ctx, pausedKey)
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 		return o, Unavailable(err)
 	}
 	_ = json.Unmarshal([]byte(state.Val()), &o.State) // a fleet that has never run has none
 	o.Heartbeats = slices.DeleteFunc(decodeHeartbeats(beats.Val()), func(h Heartbeat) bool { return s.Now().Sub(h.At) > listedFor })
-	o.Held, o.Lines = held.Val(), lines.Val()+changed.Val()
+	o.Held, o.Lines, o.Paused = held.Val(), lines.Val()+changed.Val(), admission.AccountSet{}
+	for _, name := range paused.Val() {
+		o.Paused[parseAccount(name)] = true
+	}
 	return o, nil
 }
 
@@ -134,7 +140,11 @@ func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
 		}
 		read()
 		e.Waiting = o.State.WhyWaiting(e.Line(), replicas, e.Now)
+		accounts := e.Line().Accounts()
+		paused := slices.IndexFunc(accounts, o.Paused.Has)
 		switch fleetMoves := strings.HasPrefix(e.Waiting, "turn:"); {
+		case paused >= 0:
+			e.Waiting = fmt.Sprintf("paused: %s is paused", accounts[paused])
 		case e.RunAt.After(e.Now):
 			e.Waiting = "run_at: it may not be sent before " + e.RunAt.Format(time.RFC3339)
 		case fleetMoves && e.Step != lifecycle.Send:
@@ -155,11 +165,16 @@ func (s *Store) Get(ctx context.Context, id string) (*Entry, error) {
 // GetAs is Get for one caller, to whom another's request is like one that never was. An empty name sees all.
 func (s *Store) GetAs(ctx context.Context, caller, id string) (*Entry, error) {
 	e, err := s.Get(ctx, id)
-	receipt, expired := errors.AsType[Receipt](err)
-	if caller != "" && ((err == nil && e.Caller != caller) || (expired && !receipt.belongsTo(caller))) {
-		return nil, named(id, request.ErrNotFound)
+	r := visibleTo(caller, id, Result{e, err})
+	return r.Entry, r.Err
+}
+
+func visibleTo(caller, id string, r Result) Result {
+	receipt, expired := errors.AsType[Receipt](r.Err)
+	if caller != "" && ((r.Err == nil && r.Entry.Caller != caller) || (expired && !receipt.belongsTo(caller))) {
+		return Result{Err: named(id, request.ErrNotFound)}
 	}
-	return e, err
+	return r
 }
 
 // WhyBacklogsWait explains, for each priority, the wait of its oldest request that is not being sent.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -105,20 +106,8 @@ func (r Receipt) Record(repeat request.Record) request.Record {
 
 // mayHaveReceipt reports whether one of the ids has a receipt, or Redis cannot say.
 func (s *Store) mayHaveReceipt(ctx context.Context, ids []string) bool {
-	fields := map[string][]string{}
-	for _, id := range ids {
-		key, field := receiptPlace(id)
-		fields[key] = append(fields[key], field)
-	}
-	pipe := s.rdb.Pipeline()
-	var reads []*redis.SliceCmd
-	for key := range fields {
-		reads = append(reads, pipe.HMGet(ctx, key, fields[key]...))
-	}
-	_, err := pipe.Exec(ctx)
-	return err != nil || slices.ContainsFunc(reads, func(read *redis.SliceCmd) bool {
-		return slices.ContainsFunc(read.Val(), func(value any) bool { return value != nil })
-	})
+	receipts, err := s.readSpread(ctx, ids, receiptPlace)
+	return err != nil || cmp.Or(receipts...) != ""
 }
 
 // ForgottenUntil is the time up to which ended requests may have lost their record. It is zero if none has.

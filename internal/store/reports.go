@@ -11,7 +11,7 @@ import (
 )
 
 // A stop voids the grants in a scope that were made before a time. The replica that meets
-// a 429 or a dead key writes one, so the other replicas stop without waiting for the dispatcher.
+// a 429 or a dead key writes one, as does a pause, so the other replicas stop without waiting for the dispatcher.
 const stopsKey = "sumeq:stops"
 
 // A Report is an event for the dispatcher. With StopUntil it also writes a stop.
@@ -25,10 +25,14 @@ type Report struct {
 func (s *Store) Report(ctx context.Context, r Report) error {
 	var w Writes
 	if !r.StopUntil.IsZero() {
-		w.Add("ZADD", stopsKey, "GT", millis(r.StopUntil), string(mustJSON(r.StopScope)))
+		w.stop(r.StopScope, r.StopUntil)
 	}
 	w.tell(r.Event)
 	return s.reports.Do(w, func(all []Writes) error { return s.Write(context.WithoutCancel(ctx), slices.Concat(all...)) })
+}
+
+func (w *Writes) stop(scope admission.Scope, until time.Time) {
+	w.Add("ZADD", stopsKey, "GT", millis(until), string(mustJSON(scope)))
 }
 
 // StoppedUntil returns the time before which grants are void in any of these scopes.

@@ -63,7 +63,7 @@ func find(id string) call {
 }
 
 // commit completes a changed entry, and returns the call that stores it.
-func (s *Store) commit(before, after *Entry, largeInput []byte, term string) call {
+func (s *Store) commit(before, after *Entry, term string) call {
 	c := call{id: before.ID, keys: []string{recordKey(before.ID)}, args: []any{""}}
 	if before.ID == "" {
 		c = find(after.ID)
@@ -75,12 +75,10 @@ func (s *Store) commit(before, after *Entry, largeInput []byte, term string) cal
 	} else if before.TaskID != "" {
 		c.chores = []chore{before.dropTask()}
 	}
-	if after.inputBytes == 0 {
-		largeInput = nil
-	}
 	ranFromLine := after.fate == taskInHandler && before.TaskGroup != ""
 	after.rev, after.format1, after.fate = newRev(), false, taskAsNeeded
-	w := diff(before, after, largeInput)
+	w := diff(before, after)
+	after.newBody = nil
 	if ranFromLine { // its writer may have died before crossing it off, and it must not be added again
 		w.Add("HDEL", outboxKey, addField(before.TaskID))
 	}

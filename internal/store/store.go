@@ -37,6 +37,8 @@ type Store struct {
 	overview overviewCache
 	finished finishedChores
 	skew     atomic.Int64
+	// sawRecords is set by the first enqueue.
+	sawRecords atomic.Bool
 
 	// sharing makes concurrent calls share round trips.
 	sharing   bool
@@ -83,6 +85,9 @@ func (s *Store) LoadMany(ctx context.Context, ids []string) []Result {
 
 // LoadLikelyNew is LoadMany for ids of which usually none is known yet. It is much quicker when that is so.
 func (s *Store) LoadLikelyNew(ctx context.Context, ids []string) []Result {
+	if len(ids) == 0 {
+		return nil
+	}
 	var keys []string
 	for _, id := range ids {
 		keys = append(keys, slices.Compact(recordKeys(id))...)
@@ -142,13 +147,6 @@ func (s *Store) UpdateConfirmed(ctx context.Context, ids []string, change Change
 	return s.apply(ctx, s.runConfirmed, "", s.LoadMany(ctx, ids), change)
 }
 
-// Cancel asks for a request to stop. One that was never sent ends at once.
-func (s *Store) Cancel(ctx context.Context, id string) (*Entry, error) {
-	r := s.UpdateConfirmed(ctx, []string{id}, func(e *Entry) error { e.RequestCancel(); return nil })[0]
-	s.Explain(ctx, r.Entry)
-	return r.Entry, r.Err
-}
-
 // apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.
 func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []Result, term string, results []Result, change Change) []Result {
 	done := make([]bool, len(results))
@@ -170,7 +168,7 @@ func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []R
 				}
 				continue
 			}
-			calls, indexes = append(calls, s.commit(&before, &after, nil, term)), append(indexes, i)
+			calls, indexes = append(calls, s.commit(&before, &after, term)), append(indexes, i)
 		}
 		if len(calls) == 0 {
 			_ = s.doChores(ctx, chores) // what fails stays in the outbox

@@ -62,6 +62,8 @@ func (e *Entry) placement() placement {
 		return placement{queue: queue.Poll, archive: true}
 	case e.Step == lifecycle.None:
 		return placement{}
+	case e.Step == lifecycle.Save:
+		return placement{queue: queue.Save, at: e.DueAt()}
 	case e.Step != lifecycle.Send:
 		return placement{queue: queue.Poll, at: e.DueAt()}
 	case e.RunAt.After(e.Now):
@@ -86,7 +88,7 @@ func (e *Entry) keepsTask(before *Entry) bool {
 	case before.NeedsPerson(): // a task's last error tells whether a person ran it, so it must not keep an old one
 		return false
 	}
-	return want.queue == e.TaskQueue && (want.queue == queue.Poll || (want.grouped && e.TaskGroup != ""))
+	return want.queue == e.TaskQueue && (queue.Follows(want.queue) || (want.grouped && e.TaskGroup != ""))
 }
 
 // placeTask points e at the task that it now needs, and returns what must be done to asynq's tasks for that.
@@ -113,6 +115,8 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 	switch {
 	case want.queue == queue.Poll:
 		task.Type = queue.TypePoll
+	case want.queue == queue.Save:
+		task.Type = queue.TypeSave
 	case want.grouped && crowded:
 		task.Group = queue.OverflowGroup
 	case want.grouped:

@@ -52,14 +52,13 @@ func (w *Writes) tell(e admission.Event) { w.Add("TELL", eventsKey, string(mustJ
 
 // diff returns the writes that turn before into after. The zero Entry stands for no record.
 // Every index and counter is derived here from those two, so none can drift.
-// largeInput is set when the record must store it anew.
-func diff(before, after *Entry, largeInput []byte) Writes {
+func diff(before, after *Entry) Writes {
 	w := make(Writes, 0, 64)
 	if after.ID == "" {
 		w.Add("DEL", recordKey(before.ID))
 		w.receipt(before)
 	} else {
-		w.record(before, after, largeInput)
+		w.record(before, after)
 	}
 	w.indexes(before, after)
 	w.slot(before, after)
@@ -71,15 +70,15 @@ func diff(before, after *Entry, largeInput []byte) Writes {
 	return w
 }
 
-func (w *Writes) record(before, after *Entry, largeInput []byte) {
+func (w *Writes) record(before, after *Entry) {
 	key := recordKey(after.ID)
 	set := append([]string{"HSET", key, "v", strconv.Itoa(Format), "rev", after.rev}, after.docFields()...)
-	if largeInput != nil {
-		set = append(set, "body", string(largeInput))
+	if after.newBody != nil && after.hasBody() {
+		set = append(set, "body", string(after.newBody))
 	}
 	// A hash that is made anew has no old pieces, and is as small as it can be.
 	keepsBody := before.hasBody() && after.hasBody()
-	if before.ID != "" && !keepsBody && (before.format1 || before.Step == lifecycle.None || after.Step == lifecycle.None) {
+	if before.ID != "" && !keepsBody && (before.format1 || before.hasBody() || before.Step == lifecycle.None || after.Step == lifecycle.None) {
 		w.Add("DEL", key)
 	}
 	if before.format1 {
@@ -94,8 +93,13 @@ func (w *Writes) indexes(before, after *Entry) {
 		w.move(was[i], is[i])
 	}
 	if was[linePosition] != is[linePosition] {
-		w.Add("SADD", changedLinesKey, lineName(cmp.Or(before.Line(), after.Line())))
+		for _, e := range []*Entry{before, after} {
+			if e.InLine {
+				w.Add("SADD", changedLinesKey, lineName(e.Line()))
+			}
+		}
 	}
+	w.likeness(before, after)
 	if !before.format1 {
 		w.move(spellingPosition(before.ID), spellingPosition(after.ID))
 	} else {

@@ -80,12 +80,15 @@ func (w *Worker) work(t turn, e *store.Entry) (*store.Entry, error) {
 				break
 			}
 		}
+		if e.Step == lifecycle.Save && (w.Copier == nil || e.DueAt().Sub(w.Store.Now()) > shortWait) {
+			break
+		}
 		stored, wrote, err := w.takeStep(t, e)
 		if err != nil {
 			return nil, err
 		}
 		// A submit task takes one step, unless the record changed under it before it could.
-		if e = stored; e.Step == lifecycle.None || (wrote && e.TaskQueue != queue.Poll) {
+		if e = stored; e.Step == lifecycle.None || (wrote && e.TaskQueue != queue.Poll) || e.Step == lifecycle.Save {
 			break
 		}
 	}
@@ -106,6 +109,8 @@ func resultFor(e *store.Entry, taskID string, now time.Time) error {
 		return queue.Again{Wait: time.Second, Reason: "another worker is sending it"}
 	case e.Step == lifecycle.ReadBill:
 		return queue.Again{Wait: wait, Reason: "completed; waiting for the final cost"}
+	case e.Step == lifecycle.Save:
+		return queue.Again{Wait: max(wait, time.Second), Reason: "completed; waiting to be copied. " + e.Save.Error, Failure: e.Save.Error != ""}
 	case e.Error != nil:
 		return queue.Again{Wait: wait, Reason: e.Problem(), Failure: true}
 	case e.JobID != "":

@@ -21,8 +21,6 @@ const (
 	rekeyPages = 100
 	// maxSearches bounds the lookups that wait for a search, which can take minutes, so that they leave room for polls.
 	maxSearches = 512
-	// pageTries is how often one page is asked for before the search is put off.
-	pageTries = 4
 	// archivedLookupGap is the wait after a search for archived requests has failed.
 	archivedLookupGap = 15 * time.Second
 )
@@ -124,15 +122,14 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 
 // listPage reads a page within the read budget. It outlasts throttles and passing
 // faults, since a search of many pages would otherwise never reach its end.
-func (w *Worker) listPage(ctx context.Context, cursor string) sumeclient.Reply {
-	for tries := 0; ; {
-		r := w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, sumeclient.MaxPage, cursor) })
-		d := retrypolicy.Decide(r.Refusal)
-		if d.Fleet == retrypolicy.Throttle { // the read budget has the wait
-			continue
+func (w *Worker) listPage(ctx context.Context, cursor string) (r sumeclient.Reply) {
+	_ = repeat.Call(ctx, func() *sumeclient.Refusal {
+		for {
+			r = w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, sumeclient.MaxPage, cursor) })
+			if retrypolicy.Decide(r.Refusal).Fleet != retrypolicy.Throttle { // the read budget has a throttle's wait
+				return r.Refusal
+			}
 		}
-		if tries++; d.Action != retrypolicy.Retry || tries == pageTries || !repeat.Sleep(ctx, retrypolicy.Wait(r.Refusal, tries-1)) {
-			return r
-		}
-	}
+	})
+	return r
 }

@@ -50,7 +50,11 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 	if e.Step != lifecycle.ReadResult {
 		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})
 	}
-	return outcome{change: func(e *store.Entry) { e.JobEnded(job, reply, read) }}
+	return outcome{change: func(e *store.Entry) {
+		if e.JobEnded(job, reply, read); w.Copier != nil {
+			e.WantSaved()
+		}
+	}}
 }
 
 func (w *Worker) readBill(ctx context.Context, e *store.Entry) outcome {

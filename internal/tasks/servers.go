@@ -62,6 +62,9 @@ func (w *Worker) servers(busyUntil map[string]time.Time) []*server {
 			}
 		}
 	}
+	if w.Copier != nil {
+		list = append(list, &server{queues: []string{queue.Save}, concurrency: copiesAtOnce, idleCheck: 200 * ms, dueCheck: time.Second, wanted: always})
+	}
 	for _, origin := range w.Callbacks.Origins {
 		list = append(list, &server{queues: []string{queue.Callback(origin)}, concurrency: 32, idleCheck: 200 * ms, dueCheck: time.Second, wanted: always})
 	}
@@ -100,7 +103,7 @@ func (w *Worker) start(s *server) *asynq.Server {
 		JanitorBatchSize: 100, JanitorInterval: 2 * time.Second,
 		Logger: asynqLogger{w}, LogLevel: asynq.WarnLevel,
 	}
-	if s.queues[0] != queue.Poll { // only polls leave finished tasks to clear away
+	if !queue.Follows(s.queues[0]) { // only those leave finished tasks to clear away
 		config.JanitorInterval = time.Hour
 	}
 	for i, name := range s.queues {

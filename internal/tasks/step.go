@@ -58,6 +58,8 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
 		return w.readResult(ctx, e)
 	case lifecycle.ReadBill:
 		return w.readBill(ctx, e)
+	case lifecycle.Save:
+		return w.save(ctx, e)
 	default:
 		return w.ranAgain(e)
 	}

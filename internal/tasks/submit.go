@@ -75,9 +75,13 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
 	return o
 }
 
-// stopped reports whether some replica has met a refusal that voids a grant made at that time. If Redis cannot say, it has.
+// stopped reports whether a pause, or a refusal that some replica has met, voids a grant made at that time. If Redis cannot say, it has.
 func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.Time) bool {
-	until, err := w.Store.StoppedUntil(ctx, admission.Scope{}, admission.KeyScope(w.Sume.KeyMark()), l.Scope(admission.OneKind), l.Scope(admission.OneModel))
+	scopes := []admission.Scope{{}, admission.KeyScope(w.Sume.KeyMark()), l.Scope(admission.OneKind), l.Scope(admission.OneModel)}
+	for _, account := range l.Accounts() {
+		scopes = append(scopes, account.Scope())
+	}
+	until, err := w.Store.StoppedUntil(ctx, scopes...)
 	return err != nil || grantedAt.Before(until)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sumeq/sumeq/internal/artifact"
 	"github.com/sumeq/sumeq/internal/coalesce"
 	"github.com/sumeq/sumeq/internal/metrics"
 	"github.com/sumeq/sumeq/internal/notify"
@@ -28,8 +29,10 @@ type Worker struct {
 	Store     *store.Store
 	Sume      *sumeclient.Client
 	Callbacks notify.Callbacks
-	Metrics   *metrics.Counters
-	Log       zerolog.Logger
+	// Copier is nil unless artifacts are to be copied.
+	Copier  *artifact.Copier
+	Metrics *metrics.Counters
+	Log     zerolog.Logger
 
 	// Identity is the part of the heartbeat that never changes.
 	Identity store.Heartbeat
@@ -47,6 +50,8 @@ type Worker struct {
 	searches *semaphore.Weighted
 	lookups  coalesce.Group[*query, *sumeclient.Refusal]
 	balances coalesce.Group[struct{}, sumeclient.Number]
+	// copyLog is thinned out, since a store that fails does so for every request.
+	copyLog zerolog.Logger
 	// readReportedAt is when a read that went well was last reported, in Unix milliseconds.
 	readReportedAt atomic.Int64
 	// unqueued counts the steps that run without asynq.
@@ -71,6 +76,7 @@ func (w *Worker) Run(ctx context.Context, dispatch func(context.Context)) {
 	w.life = lifetimes{ctx, calls, writes}
 	w.inputs, w.searches = semaphore.NewWeighted(maxInputBytes), semaphore.NewWeighted(maxSearches)
 	w.health.changed, w.health.suspect, w.reads.Trust = repeat.NewSignal(), repeat.NewSignal(), 1
+	w.copyLog = w.Log.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second})
 	w.running.gotBusy = w.health.changed
 
 	var working, beating sync.WaitGroup

@@ -100,7 +100,7 @@ func (s *Stack) open(url string) *redis.Client {
 // Settings are a worker's for this Redis and simulator.
 func Settings(redisURL, sumeURL string) config.Worker {
 	return config.Worker{Store: config.Store{RedisURL: redisURL}, Replica: config.Replica{
-		SumeAPIBaseURL: sumeURL, Listen: "127.0.0.1:0", MaxAttempts: 8, Retention: 720 * time.Hour, Drain: time.Second, LogLevel: "debug",
+		Sume: config.Sume{SumeAPIBaseURL: sumeURL}, Listen: "127.0.0.1:0", MaxAttempts: 8, Retention: 720 * time.Hour, Drain: time.Second, LogLevel: "debug",
 		Secrets: config.Secrets{SumeAPIKey: sumetest.DefaultKey},
 	}}
 }

@@ -37,6 +37,8 @@ type Checked struct {
 	Key string
 	// Model and Prompt are the input's, cut short and safe to show.
 	Model, Prompt string
+	// Likeness is set by the reader of a file. It is the same for rows that probably mean the same work.
+	Likeness string
 }
 
 // Check is the one validation that every way of enqueueing goes through.
@@ -53,8 +55,7 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 	if err != nil {
 		return Checked{}, err
 	}
-	c.Key = firstKey(c.ID, c.Kind, c.Input)
-	return c, nil
+	return c.Keyed(), nil
 }
 
 // canonicalize sorts the input's keys and drops its spacing. Numbers stay as written.
@@ -177,8 +178,15 @@ func checkTimes(runAt, expiresAt time.Time) error {
 
 // WithID returns the request under another id, which must be valid.
 func (c Checked) WithID(id string) Checked {
-	if id != c.ID {
-		c.ID, c.Key = id, firstKey(id, c.Kind, c.Input)
+	if id == c.ID {
+		return c
 	}
+	c.ID = id
+	return c.Keyed()
+}
+
+// Keyed returns the request with the Key that goes with its id, kind and input.
+func (c Checked) Keyed() Checked {
+	c.Key = firstKey(c.ID, c.Kind, c.Input)
 	return c
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/redact"
 )
 
 // Sume prices an image or a video by its model and settings, and sometimes by the length of a video or
@@ -42,4 +44,13 @@ func PriceKey(kind string, input []byte) string {
 	text, _ := json.Marshal(fields, json.Deterministic(true)) // every value was just read as JSON
 	sum := sha256.Sum256(append([]byte(kind+"\x00"), text...))
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// ModelOf returns an input's model, cut short and safe to show.
+func ModelOf(input []byte) string {
+	var known struct {
+		Model text `json:"model"`
+	}
+	_ = json.Unmarshal(input, &known) // Check has read it as an object
+	return redact.Text(string(known.Model), 100)
 }

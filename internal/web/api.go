@@ -1,14 +1,13 @@
 package web
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/sumeq/sumeq/internal/web/query"
 
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -91,9 +90,18 @@ func waitOf(r *http.Request) (time.Duration, error) {
 }
 
 func (s *Server) cancel(w http.ResponseWriter, r *http.Request) error {
+	return s.change(w, r, s.Fleet.Store.Cancel)
+}
+
+func (s *Server) redrive(w http.ResponseWriter, r *http.Request) error {
+	return s.change(w, r, s.Fleet.Store.Redrive)
+}
+
+// change applies a change to the request that the path names, and answers with its record.
+func (s *Server) change(w http.ResponseWriter, r *http.Request, apply func(ctx context.Context, id string) (*store.Entry, error)) error {
 	e, err := s.record(r)
 	if err == nil {
-		e, err = s.Fleet.Store.Cancel(r.Context(), e.ID)
+		e, err = apply(r.Context(), e.ID)
 	}
 	if err != nil {
 		return err
@@ -101,34 +109,60 @@ func (s *Server) cancel(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, e.Record)
 }
 
-func (s *Server) batch(w http.ResponseWriter, r *http.Request) error {
-	b, err := s.Fleet.Store.Batch(r.Context(), r.PathValue("name"), callerOf(r))
+func (s *Server) replace(w http.ResponseWriter, r *http.Request, body []byte) error {
+	req, err := validate.Parse(body)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, b)
+	id := r.PathValue("id")
+	if validate.FoldID(cmp.Or(req.ID, id)) != validate.FoldID(id) {
+		return &request.InvalidError{Field: "id", Reason: "must be left out, or be the path's"}
+	}
+	req.ID = id
+	o := s.Fleet.Store.Replace(r.Context(), callerOf(r), req)[0]
+	if o.Err != nil {
+		return o.Err
+	}
+	return writeJSON(w, http.StatusOK, o.Record)
 }
 
-func (s *Server) capBatch(w http.ResponseWriter, r *http.Request, body []byte) error {
-	var fields struct {
-		Cents jsontext.Value `json:"usd_cents"`
-	}
-	var cents *int64
-	if json.Unmarshal(body, &fields, json.RejectUnknownMembers(true)) != nil || json.Unmarshal(fields.Cents, &cents) != nil {
-		return &request.InvalidError{Field: "usd_cents", Reason: `must be the body's only field, with whole cents as in {"usd_cents": 2500}, or null for no cap`}
-	}
-	name := r.PathValue("name")
-	if err := s.Fleet.Store.CapBatch(r.Context(), name, callerOf(r), cents); err != nil {
-		return err
-	}
-	b, err := s.Fleet.Store.Batch(r.Context(), name, callerOf(r))
-	if errors.Is(err, request.ErrNotFound) { // its cap was all that it had
-		b, err = request.Batch{Name: name}, nil
-	}
+func (s *Server) input(w http.ResponseWriter, r *http.Request) error {
+	input, err := s.Fleet.Store.InputAs(r.Context(), callerOf(r), r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, b)
+	return text(w, "application/json", input)
+}
+
+func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
+	f, paging, err := query.Requests(r.URL.Query())
+	if err != nil {
+		return err
+	}
+	var page request.RequestPage
+	if confine(r, &f.Caller) {
+		if page, err = s.Fleet.Store.Requests(r.Context(), f, paging); err != nil {
+			return err
+		}
+	}
+	return writeJSON(w, http.StatusOK, struct {
+		Requests   []request.Record `json:"requests"`
+		NextCursor *string          `json:"next_cursor"`
+	}{page.Requests, nullable(page.NextCursor)})
+}
+
+// confine narrows a filter's caller to the token's own. It reports false if the filter names another, and so selects nothing.
+func confine(r *http.Request, caller *string) bool {
+	own := callerOf(r)
+	*caller = cmp.Or(*caller, own)
+	return own == "" || *caller == own
+}
+
+func nullable(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }
 
 func (s *Server) status(w http.ResponseWriter, r *http.Request) error {

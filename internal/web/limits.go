@@ -18,6 +18,8 @@ const (
 	maxBulkCalls = 4
 	// maxReports bounds the replies that read the whole fleet: status, metrics and the dashboard.
 	maxReports = 16
+	// maxScans bounds the calls that read many records: lists, and changes to a whole batch.
+	maxScans = 6
 	// longPollPercent leaves the rest of the connections to enqueues and health checks.
 	longPollPercent = 80
 	// maxQueueTime lets a burst wait its turn, and is well within the usual client's timeout.
@@ -26,14 +28,14 @@ const (
 
 // limits are what one replica's calls share. Each kind of call has its own, so that it cannot starve another.
 type limits struct {
-	bulkBodies, singleBodies      *semaphore.Weighted // bytes
-	bulkCalls, reports, longPolls *semaphore.Weighted // calls
+	bulkBodies, singleBodies             *semaphore.Weighted // bytes
+	bulkCalls, reports, scans, longPolls *semaphore.Weighted // calls
 }
 
 func newLimits(connections int) limits {
 	return limits{
 		bulkBodies: semaphore.NewWeighted(bulkBodyBytes), singleBodies: semaphore.NewWeighted(singleBodyBytes),
-		bulkCalls: semaphore.NewWeighted(maxBulkCalls), reports: semaphore.NewWeighted(maxReports),
+		bulkCalls: semaphore.NewWeighted(maxBulkCalls), reports: semaphore.NewWeighted(maxReports), scans: semaphore.NewWeighted(maxScans),
 		longPolls: semaphore.NewWeighted(int64(connections * longPollPercent / 100)),
 	}
 }
@@ -49,12 +51,17 @@ func acquire(ctx context.Context, limit *semaphore.Weighted, n int64) error {
 }
 
 // asReport counts a handler's calls against maxReports.
-func (s *Server) asReport(next handler) handler {
+func (s *Server) asReport(next handler) handler { return limited(s.limits.reports, next) }
+
+// asScan counts them against maxScans.
+func (s *Server) asScan(next handler) handler { return limited(s.limits.scans, next) }
+
+func limited(calls *semaphore.Weighted, next handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := acquire(r.Context(), s.limits.reports, 1); err != nil {
+		if err := acquire(r.Context(), calls, 1); err != nil {
 			return err
 		}
-		defer s.limits.reports.Release(1)
+		defer calls.Release(1)
 		return next(w, r)
 	}
 }

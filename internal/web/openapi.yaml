@@ -6,6 +6,37 @@ info:
 security: [{token: []}]
 paths:
   /v1/requests:
+    get:
+      operationId: list
+      summary: List requests, oldest first
+      description: A page looks at 1,000 records at most, so it can be short or empty. Go on until next_cursor is null.
+      parameters:
+        - {name: state, in: query, description: "One or more, with commas", schema: {type: string, example: "archived,failed"}}
+        - {name: code, in: query, description: The error's code, schema: {type: string}}
+        - {name: caller, in: query, schema: {type: string}}
+        - {name: batch, in: query, schema: {type: string}}
+        - {name: kind, in: query, schema: {type: string}}
+        - {name: model, in: query, schema: {type: string}}
+        - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
+        - {name: label, in: query, description: NAME=VALUE. Repeat it for more, schema: {type: array, items: {type: string}}}
+        - {name: since, in: query, description: "The state changed at or after: 2h, 7d or a time", schema: {type: string}}
+        - {name: until, in: query, description: The state changed before, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [requests, next_cursor]
+                properties:
+                  requests: {type: array, items: {$ref: "#/components/schemas/Record"}}
+                  next_cursor: {type: string, nullable: true}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: enqueue
       summary: Enqueue one request
@@ -70,6 +101,40 @@ paths:
         "429": {$ref: "#/components/responses/TooManyWaits"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: replace
+      summary: Give a request that has bought nothing another input
+      description: >-
+        Fields that the body leaves out stay as they are, and the caller and the batch cannot change.
+        A request that had ended waits again. One that has a job, or may have one, gives 409.
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [input], description: The fields of a Request}}}
+      responses:
+        "200": {$ref: "#/components/responses/Record"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/input:
+    get:
+      operationId: input
+      summary: Read a request's input as it was, or will be, sent
+      description: One of over 64 KiB is freed once the request is completed, canceled or expired, and then gives 404.
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {description: The input, content: {application/json: {schema: {type: object}}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{id}/redrive:
+    post:
+      operationId: redrive
+      summary: Give an archived, failed or canceled request fresh tries
+      description: The last two buy a new job. A completed or expired request gives 409.
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Record"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}/cancel:
     post:
       operationId: cancel
@@ -80,13 +145,90 @@ paths:
         "200": {$ref: "#/components/responses/Record"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/batches:
+    get:
+      operationId: listBatches
+      summary: List batches, newest first
+      parameters:
+        - {name: caller, in: query, description: "Only this caller's batches, and its part of each", schema: {type: string}}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/BatchState"}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [batches, next_cursor]
+                properties:
+                  batches: {type: array, items: {$ref: "#/components/schemas/Batch"}}
+                  next_cursor: {type: string, nullable: true}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}/pause:
+    post:
+      operationId: pauseBatch
+      summary: Stop a batch's sends. Jobs that are paid for finish
+      parameters: [{$ref: "#/components/parameters/name"}]
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}/resume:
+    post:
+      operationId: resumeBatch
+      summary: End a batch's pause
+      parameters: [{$ref: "#/components/parameters/name"}]
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}/cancel:
+    post:
+      operationId: cancelBatch
+      summary: Cancel all of a batch that waits, runs or is archived
+      parameters: [{$ref: "#/components/parameters/name"}]
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/batches/{name}/redrive:
+    post:
+      operationId: redriveBatch
+      summary: Give a batch's archived requests fresh tries
+      parameters: [{$ref: "#/components/parameters/name"}, {name: failed, in: query, description: Also buy its failed requests again, schema: {type: boolean}}]
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/callers/{name}/pause:
+    post:
+      operationId: pauseCaller
+      summary: Stop a caller's sends. It needs SUMEQ_ADMIN_TOKEN
+      parameters: [{$ref: "#/components/parameters/name"}]
+      responses:
+        "204": {description: Done}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/callers/{name}/resume:
+    post:
+      operationId: resumeCaller
+      summary: End a caller's pause. It needs SUMEQ_ADMIN_TOKEN
+      parameters: [{$ref: "#/components/parameters/name"}]
+      responses:
+        "204": {description: Done}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/batches/{name}:
     get:
       operationId: batch
       summary: Read a batch's progress
-      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      parameters: [{$ref: "#/components/parameters/name"}]
       responses:
-        "200": {description: The batch, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+        "200": {$ref: "#/components/responses/Batch"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/batches/{name}/cap:
@@ -94,7 +236,7 @@ paths:
       operationId: capBatch
       summary: Limit what a batch may ever spend
       description: The batch need not have a request yet. A caller's token caps only that caller's part of it.
-      parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+      parameters: [{$ref: "#/components/parameters/name"}]
       requestBody:
         required: true
         content:
@@ -106,7 +248,7 @@ paths:
               properties:
                 usd_cents: {type: integer, minimum: 0, nullable: true, description: Null removes the cap}
       responses:
-        "200": {description: The batch, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+        "200": {$ref: "#/components/responses/Batch"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/status:
@@ -151,12 +293,18 @@ components:
     token: {type: http, scheme: bearer, description: "A caller's token, SUMEQ_API_TOKEN or SUMEQ_ADMIN_TOKEN"}
   parameters:
     id: {name: id, in: path, required: true, description: "Percent-encoded, so / is %2F", schema: {type: string}}
+    name: {name: name, in: path, required: true, description: Percent-encoded, schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    cursor: {name: cursor, in: query, description: The last page's next_cursor, schema: {type: string}}
   headers:
     RetryAfter: {description: Seconds to wait before repeating the call, required: true, schema: {type: integer}}
   responses:
     Record:
       description: The record
       content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}
+    Batch:
+      description: The batch. A caller's token sees, and changes, only that caller's part of it
+      content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
     TooSlow:
       description: The body stalled for 10 s, or came slower than 256 KiB a second. Nothing was stored.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
@@ -171,11 +319,12 @@ components:
     Problem:
       description: >-
         400 names the field, 401 and 403 lack a token or a right or come from another site, 404 is unknown, expired or
-        another caller's, 409 is an id that has another kind, input or caller, and 413 is too large. Any route answers 408 to a body that stalls.
+        another caller's, 409 is an id that has another kind, input or caller, or is in no state for the call, and 413 is too large. Any route answers 408 to a body that stalls.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
     Time: {type: string, format: date-time}
     Priority: {type: string, enum: [high, default, low]}
+    BatchState: {type: string, enum: [paused, capped, running, needs_person, done]}
     Labels: {type: object, maxProperties: 32, additionalProperties: {type: string}}
     Counts: {type: object, additionalProperties: {type: integer}}
     Request:
@@ -216,6 +365,15 @@ components:
             description: Sume's own object, with its type and url
             properties:
               stage: {type: string, description: "Sume's name for the step that made the file, where it gives one"}
+              saved: {type: string, description: "Its key in SUMEQ_SAVE_URL, once it has been copied there"}
+        save:
+          type: object
+          description: The copy to SUMEQ_SAVE_URL, while it is not done
+          additionalProperties: false
+          required: [state]
+          properties:
+            state: {type: string, enum: [pending, failed]}
+            error: {type: string}
         result: {type: object, description: "The rest of a completed job's result, kept when the job ended oddly"}
         waiting: {type: string, description: "Why a queued request is not being sent. It starts with turn, run_at, sume_wait, lookup, hold, cap, paused or no_worker, and a colon"}
         cost_usd_cents: {type: integer, nullable: true, description: The captured amount; null until Sume calls it final}
@@ -251,6 +409,7 @@ components:
       required: [name, total, counts, spend_usd_cents, eta_seconds]
       properties:
         name: {type: string}
+        state: {$ref: "#/components/schemas/BatchState"}
         total: {type: integer}
         counts: {$ref: "#/components/schemas/Counts"}
         spend_usd_cents: {type: integer, description: "The final bills, those of expired records included"}
@@ -349,6 +508,11 @@ components:
           additionalProperties: false
           properties: {waiting: {type: integer}, failed: {type: integer}}
         paused: {type: array, items: {type: string}}
+        pauses:
+          type: array
+          description: The batches and callers that are paused
+          items: {type: object, additionalProperties: false, properties: {caller: {type: string}, batch: {type: string}}}
+        copies_waiting: {type: integer}
         replicas:
           type: array
           items:

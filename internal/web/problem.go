@@ -42,6 +42,8 @@ func problemFor(err error) *problem {
 		status, field = http.StatusBadRequest, e.Field
 	case errors.Is(err, request.ErrConflict):
 		status, field = http.StatusConflict, "id"
+	case errors.Is(err, request.ErrState):
+		status = http.StatusConflict
 	case errors.Is(err, request.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, request.ErrUnavailable), errors.Is(err, store.ErrNewer):

@@ -4,6 +4,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/artifact"
 	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/dispatch"
@@ -58,6 +60,13 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		Redis: rdb, Store: records, Sume: sume, Metrics: counters, Log: log,
 		Callbacks: notify.Callbacks{Store: records, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
 		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
+	}
+	if cfg.SaveURL != "" {
+		var err error
+		if handlers.Copier, err = artifact.Open(ctx, cfg.SaveURL, base); err != nil {
+			return fmt.Errorf("SUMEQ_SAVE_URL: %w", err)
+		}
+		defer handlers.Copier.Close()
 	}
 	dispatcher := &dispatch.Dispatcher{
 		Store: records, Sume: sume, Replica: handlers, Metrics: counters, Log: log,

@@ -55,7 +55,7 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch c, isClick := parseClick(r.Method, name); {
 	case isClick:
 		d.serveClick(w, r, c)
-	case r.Method == http.MethodDelete && slices.Contains(append(queue.Submits(), queue.Poll), strings.TrimPrefix(name, "api/queues/")):
+	case r.Method == http.MethodDelete && slices.Contains(append(queue.Submits(), queue.Poll, queue.Save), strings.TrimPrefix(name, "api/queues/")):
 		// asynq would take a queue whose tasks all wait in groups to be empty.
 		http.Error(w, "sumeq needs this queue; delete its tasks instead", http.StatusConflict)
 	case name == "sumeq.js" || name == "sumeq.css":

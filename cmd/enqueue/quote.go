@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/validate"
+)
+
+const (
+	estimatesAtOnce = 4
+	// maxUnpricedNamed bounds both the reasons that are printed, and the rows that are named for each.
+	maxUnpricedNamed = 20
+)
+
+// A lot is the rows that cost the same, and so need one estimate.
+type lot struct {
+	model   string
+	rows    []*sheet.Row
+	cents   int64
+	refusal *sumeclient.Refusal
+}
+
+func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
+	byKey := map[string]*lot{}
+	for _, row := range rows {
+		r, err := file.Request(row)
+		if err != nil {
+			return nil, err
+		}
+		key := validate.PriceKey(r.Kind, r.Input)
+		if byKey[key] == nil {
+			byKey[key] = &lot{model: validate.ModelOf(r.Input)}
+			lots = append(lots, byKey[key])
+		}
+		byKey[key].rows = append(byKey[key].rows, row)
+	}
+	return lots, nil
+}
+
+// quote prints what the rows would cost.
+func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row) error {
+	cfg := config.Worker{Replica: config.Replica{Sume: c.Sume, Secrets: config.SecretsFromEnv()}}
+	base, err := cfg.BaseURL()
+	key, keyErr := cfg.Key()
+	if hasKey := cfg.SumeAPIKey+cfg.SumeAPIKeyFile != ""; err != nil || (hasKey && keyErr != nil) {
+		return cli.WithCode(cli.ExitUsage, cmp.Or(err, keyErr))
+	}
+	sume := sumeclient.New(base, key)
+	defer sume.Close()
+	lots, err := lotsOf(file, rows)
+	if err == nil {
+		err = c.estimate(ctx, sume, file, lots)
+	}
+	if err != nil {
+		return err
+	}
+	total := c.printQuote(lots)
+	if keyErr == nil {
+		c.printBalance(sume.Balance(ctx), total)
+	}
+	return c.printUnpriced(lots)
+}
+
+func (c *command) estimate(ctx context.Context, sume *sumeclient.Client, file *sheet.File, lots []*lot) error {
+	bar := c.std.Progress("asking Sume, which gives 120 prices a minute", len(lots))
+	defer bar.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(estimatesAtOnce)
+	for _, l := range lots {
+		r, err := file.Request(l.rows[0])
+		group.Go(func() error {
+			defer bar.Add(1) //nolint:errcheck // it only draws
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			l.refusal = repeat.Call(ctx, func() (f *sumeclient.Refusal) { l.cents, f = sume.Estimate(ctx, r.Input); return f })
+			if f := l.refusal; f != nil && f.Code == sumeclient.CodeUnreachable {
+				return fmt.Errorf("cannot reach Sume for an estimate; check SUME_API_BASE_URL: %w", f)
+			}
+			return ctx.Err()
+		})
+	}
+	return group.Wait()
+}
+
+func (c *command) printQuote(lots []*lot) (totalCents int64) {
+	rows, cents, priced := map[string]int{}, map[string]int64{}, 0
+	for _, l := range lots {
+		if l.refusal == nil {
+			rows[l.model], priced = rows[l.model]+len(l.rows), priced+len(l.rows)
+			cents[l.model] += l.cents * int64(len(l.rows))
+		}
+	}
+	t := tabwriter.NewWriter(c.std.Out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(t, "MODEL\tROWS\tUSD")
+	for _, model := range slices.Sorted(maps.Keys(rows)) {
+		fmt.Fprintf(t, "%s\t%d\t%s\n", model, rows[model], usd.Format(cents[model]))
+		totalCents += cents[model]
+	}
+	fmt.Fprintf(t, "total\t%d\t%s\n", priced, usd.Format(totalCents))
+	fmt.Fprintln(t, "Sume rounds each job up to the cent, and refunds one that fails.")
+	_ = t.Flush()
+	return totalCents
+}
+
+func (c *command) printBalance(balance sumeclient.Number, totalCents int64) {
+	switch {
+	case !balance.OK:
+		fmt.Fprintln(c.std.Out, "The balance cannot be read with this key.")
+	case balance.Value*100 < float64(totalCents):
+		fmt.Fprintf(c.std.Out, "The balance of $%.2f does not cover this.\n", balance.Value)
+	default:
+		fmt.Fprintf(c.std.Out, "The balance is $%.2f.\n", balance.Value)
+	}
+}
+
+// printUnpriced names the rows that the total leaves out, by Sume's reason.
+func (c *command) printUnpriced(lots []*lot) (err error) {
+	numbers, all := map[string][]int{}, 0
+	for _, l := range lots {
+		if f := l.refusal; f != nil {
+			reason := fmt.Sprintf("%s: %s: %s", l.model, f.Code, f.Message)
+			for _, row := range l.rows {
+				numbers[reason], all = append(numbers[reason], row.Number), all+1
+			}
+		}
+	}
+	if all > 0 {
+		_, err = fmt.Fprintf(c.std.Out, "%d row(s) could not be priced, and are not in the total:\n", all)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(numbers))[:min(len(numbers), maxUnpricedNamed)] {
+		rows := slices.Sorted(slices.Values(numbers[reason]))
+		text := strings.Trim(fmt.Sprint(rows[:min(len(rows), maxUnpricedNamed)]), "[]")
+		if len(rows) > maxUnpricedNamed {
+			text += fmt.Sprintf(" and %d more", len(rows)-maxUnpricedNamed)
+		}
+		fmt.Fprintf(c.std.Out, "  row %s (%s)\n", text, reason)
+	}
+	return err
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
+)
+
+// pausable names what a pause covers. With both, it is one caller's part of the batch.
+type pausable struct {
+	Batch  string `help:"A batch."`
+	Caller string `help:"A caller."`
+}
+
+func (p pausable) account() (admission.Account, error) {
+	if p.Batch != "" && p.Caller == request.DefaultCaller {
+		return admission.Account{}, cli.WithCode(cli.ExitUsage, errors.New("--caller: the default caller has no part of its own in a batch; name only the batch"))
+	}
+	return admission.Account{Caller: p.Caller, Batch: p.Batch}, nil
+}
+
+// set pauses or resumes, and prints the outcome.
+func (p pausable) set(ctx context.Context, s *session, paused bool) error {
+	account, err := p.account()
+	change, word := s.store.Resume, "resumed"
+	if paused {
+		change, word = s.store.Pause, "paused; its paid jobs will finish"
+	}
+	if err == nil {
+		err = change(ctx, account)
+	}
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return cli.PrintJSON(s.Out, struct {
+			admission.Account
+			Paused bool `json:"paused"`
+		}{account, paused})
+	}
+	_, err = fmt.Fprintf(s.Out, "%s is %s\n", account, word)
+	return err
+}
+
+type pauseCmd struct {
+	pausable `embed:""`
+}
+
+func (c *pauseCmd) Run(ctx context.Context, s *session) error {
+	if c.pausable == (pausable{}) {
+		return cli.WithCode(cli.ExitUsage, errors.New("say what to pause: --batch or --caller"))
+	}
+	return c.set(ctx, s, true)
+}
+
+type resumeCmd struct {
+	pausable `embed:""`
+}
+
+func (resumeCmd) Help() string {
+	return "With no flag it lifts the holds that wait for a person: restored and rejected. After a restore, first repeat the cancels that the backup lacks."
+}
+
+func (c *resumeCmd) Run(ctx context.Context, s *session) error {
+	if c.pausable != (pausable{}) {
+		return c.set(ctx, s, false)
+	}
+	f, err := s.fleet(ctx, config.Ceilings{})
+	if err != nil {
+		return err
+	}
+	if err := s.store.Report(ctx, store.Report{Event: admission.Event{Resume: true}}); err != nil {
+		return err
+	}
+	lifted := slices.DeleteFunc(f.Holds, func(h admission.HoldStatus) bool { return !h.Reason.WaitsForPerson() })
+	if s.json {
+		return cli.PrintJSON(s.Out, struct {
+			Lifted []admission.HoldStatus `json:"lifted"`
+		}{lifted})
+	}
+	for _, h := range lifted {
+		fmt.Fprintf(s.Out, "lifted the hold on %s (%s)\n", heldWork(h), h.Reason)
+	}
+	if len(f.Replicas) == 0 {
+		fmt.Fprintln(s.Out, "no worker is running; the next to start will resume")
+	} else if len(lifted) == 0 {
+		fmt.Fprintln(s.Out, "no hold waits for a person")
+	}
+	if len(f.Pauses) > 0 {
+		fmt.Fprintf(s.Out, "%d pause(s) stay; end each with --batch or --caller\n", len(f.Pauses))
+	}
+	return nil
+}

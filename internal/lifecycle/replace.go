@@ -1,0 +1,46 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// CheckUnbought returns nil if the request has bought nothing and cannot have, and otherwise says why not.
+func (r *Request) CheckUnbought() error {
+	jobIsDead := r.KeySpent && (r.State == request.Failed || r.State == request.Canceled)
+	switch {
+	case r.JobID != "" && !jobIsDead:
+		return fmt.Errorf("%w: it is %s, with the job %.100q", request.ErrState, r.State, r.JobID)
+	case r.Sending():
+		return fmt.Errorf("%w: it is being sent right now, so it may have a job", request.ErrState)
+	case r.InDoubt() && !r.DoubtChecked, r.State == request.Queued && r.Step != Send:
+		return fmt.Errorf("%w: an earlier send may have made a job; pause its batch or cancel it, and try again in half a minute", request.ErrState)
+	}
+	return nil
+}
+
+// Replace makes an unbought request wait with c's kind and input, under the key that goes with those.
+// It takes c's other fields where they are set. Its id, caller and batch stay.
+func (r *Request) Replace(c validate.Checked) error {
+	if err := r.CheckUnbought(); err != nil {
+		return err
+	}
+	if r.Overdue() {
+		r.ExpiresAt = time.Time{}
+	}
+	record := request.Record{
+		ID: r.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: r.Caller, Batch: r.Batch, Labels: r.Labels,
+		IdempotencyKey: c.WithID(r.ID).Key, CreatedAt: r.CreatedAt,
+		RunAt: cmp.Or(c.RunAt, r.RunAt).UTC(), ExpiresAt: cmp.Or(c.ExpiresAt, r.ExpiresAt).UTC(),
+	}
+	if c.Labels != nil {
+		record.Labels = c.Labels
+	}
+	*r = Request{Record: record, Now: r.Now, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL), Announcement: r.Announcement}
+	r.reopen()
+	return nil
+}

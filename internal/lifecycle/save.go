@@ -1,0 +1,121 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// billReadsBeforeSave is how often a bill that is not final is read before the copy goes first.
+	billReadsBeforeSave = 2
+	// copyPatience is how long a callback waits for the copy.
+	copyPatience = 30 * time.Second
+	// A file that Sume refuses or garbles is asked for badFileTries times. One that it cannot serve is asked for during mediaPatience.
+	badFileTries  = 4
+	mediaPatience = 24 * time.Hour
+)
+
+// Saving is the notes on copying a completed request's artifacts.
+type Saving struct {
+	// SaveTries counts the copies that failed, and BadFiles those of them for which Sume's file was at fault.
+	SaveTries int `json:"save_tries"`
+	BadFiles  int `json:"bad_files"`
+	// BillOpen means that the bill must be read again after the copy.
+	BillOpen bool `json:"bill_open"`
+}
+
+// A Copy is what came of copying the artifacts.
+type Copy struct {
+	// Keys has, for each artifact, its key in the store. That is empty for one that is not copied.
+	Keys []string
+	// Fault is empty if all are copied, and Error describes it.
+	Fault CopyFault
+	Error string
+}
+
+// A CopyFault is what a copy failed for.
+type CopyFault string
+
+// The faults.
+const (
+	StoreFailed CopyFault = "store"    // tried again for as long as it takes
+	MediaAway   CopyFault = "media"    // Sume's media host did not answer properly
+	BadFile     CopyFault = "bad_file" // it is missing, not as Sume described it, or on a host that is not Sume's
+)
+
+func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == "pending" }
+
+// WantSaved asks for the artifacts of a request that has just completed to be copied. It does nothing for any other.
+func (r *Request) WantSaved() {
+	if r.State == request.Completed && slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" }) {
+		r.Save = &request.Delivery{State: "pending"}
+		r.nextWhenCompleted(r.Step == ReadBill)
+	}
+}
+
+// nextWhenCompleted picks between reading the bill, copying, and being done.
+func (r *Request) nextWhenCompleted(billOpen bool) {
+	switch r.BillOpen = false; {
+	case billOpen && (!r.unsaved() || r.BillReads < billReadsBeforeSave):
+		r.Step = ReadBill
+	case r.unsaved():
+		r.Step, r.BillOpen, r.NotBefore = Save, billOpen, time.Time{}
+	default:
+		r.Step, r.NotBefore, r.BillReads = None, time.Time{}, 0
+	}
+}
+
+// Copied applies an attempt to copy the artifacts, and returns what a person should hear of it, or nil.
+func (r *Request) Copied(c Copy) *admission.Notice {
+	r.Artifacts = slices.Clone(r.Artifacts)
+	for i, key := range c.Keys {
+		if key != "" {
+			r.Artifacts[i] = r.Artifacts[i].SavedAs(key)
+		}
+	}
+	if r.SaveTries++; c.Fault == BadFile {
+		r.BadFiles++
+	}
+	billOpen, again := r.BillOpen, c.Fault == StoreFailed || (r.BadFiles < badFileTries && r.Now.Sub(r.EndedAt) < mediaPatience)
+	switch {
+	case c.Fault == "":
+		r.Save, r.Saving = nil, Saving{}
+		r.nextWhenCompleted(billOpen)
+		return nil
+	case again:
+		r.Save, r.NotBefore = &request.Delivery{State: "pending", Error: c.Error}, r.Now.Add(retrypolicy.Backoff(r.SaveTries))
+	default:
+		r.Save, r.Saving = &request.Delivery{State: "failed", Error: c.Error}, Saving{}
+		r.nextWhenCompleted(billOpen)
+	}
+	return r.copyNotice(c, again)
+}
+
+func (r *Request) copyNotice(c Copy, again bool) *admission.Notice {
+	switch {
+	case !again:
+		return &admission.Notice{
+			Summary: fmt.Sprintf("an artifact of request %q cannot be copied: %s", r.ID, c.Error),
+			Cause:   admission.Cause{Code: "copy_failed", Remedy: "Its record keeps the link. Try `sumeqctl download`, or ask Sume about the job."},
+		}
+	case c.Fault != BadFile && r.SaveTries > 1:
+		return &admission.Notice{
+			Summary: "artifacts are not being copied: " + c.Error, Ongoing: true,
+			Cause: admission.Cause{Code: "copies_waiting", Remedy: "Check SUMEQ_SAVE_URL and the way to Sume. The copies are tried again by themselves, and generation goes on."},
+		}
+	}
+	return nil
+}
+
+// CopyAwaitedUntil is the time up to which the callback waits for the copy. It is zero if none does.
+func (r *Request) CopyAwaitedUntil() time.Time {
+	if r.CallbackURL == "" || r.Announced == r.Endings || !r.unsaved() {
+		return time.Time{}
+	}
+	return r.EndedAt.Add(copyPatience)
+}

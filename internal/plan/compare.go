@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// rowsPerRead are compared at once.
+const rowsPerRead = 5000
+
+// A comparison is a plan in the making.
+type comparison struct {
+	*Plan
+	// ids has the folded ids of all the file's rows, and says whether a row has been dealt with under each.
+	ids map[string]bool
+	// storedLabels has the labels of the known rows that have no id of their own.
+	storedLabels map[*sheet.Row]string
+}
+
+// Make compares a file with the records. It may change the ids of rows, to those that they are known under.
+func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Options) (*Plan, error) {
+	c := comparison{
+		Plan: &Plan{Options: opts, store: records, file: file},
+		ids:  make(map[string]bool, len(file.Rows)), storedLabels: map[*sheet.Row]string{},
+	}
+	rows := make([]*sheet.Row, len(file.Rows))
+	for i := range rows {
+		rows[i], c.ids[validate.FoldID(file.Rows[i].ID)] = &file.Rows[i], false
+	}
+	for page := range slices.Chunk(rows[:opts.Limit], rowsPerRead) {
+		if err := cmp.Or(ctx.Err(), c.comparePage(ctx, page)); err != nil {
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+	}
+	keepLabels(c.storedLabels, c.fresh)
+	return c.Plan, nil
+}
+
+func (c *comparison) conflict(row *sheet.Row, format string, args ...any) {
+	if c.conflicting++; c.conflicting <= maxConflictsNamed {
+		c.Conflicts = append(c.Conflicts, fmt.Errorf("row %d, column id: "+format, append([]any{row.Number}, args...)...))
+	}
+}
+
+// load reads a record for each row, under the id that idOf gives it.
+func (c *comparison) load(ctx context.Context, rows []*sheet.Row, idOf func(*sheet.Row) string) ([]store.Result, error) {
+	ids := make([]string, len(rows))
+	for i, row := range rows {
+		ids[i] = idOf(row)
+	}
+	results := c.store.LoadLikelyNew(ctx, ids)
+	for _, r := range results {
+		if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
+			return nil, r.Err
+		}
+	}
+	return results, nil
+}
+
+func isAbsent(r store.Result) bool {
+	_, expired := errors.AsType[store.Receipt](r.Err)
+	return r.Err != nil && !expired
+}
+
+func (c *comparison) comparePage(ctx context.Context, rows []*sheet.Row) error {
+	results, err := c.load(ctx, rows, func(row *sheet.Row) string { return row.ID })
+	if err != nil {
+		return err
+	}
+	var absent, foreign []*sheet.Row
+	var others []*store.Entry
+	for i, row := range rows {
+		id := validate.FoldID(row.ID)
+		switch r, repeated := results[i], c.ids[id]; {
+		case repeated:
+			c.known++
+		case isAbsent(r):
+			absent = append(absent, row)
+		case r.Err == nil && row.Copy > 0 && belongsElsewhere(row, r.Entry):
+			foreign, others = append(foreign, row), append(others, r.Entry)
+		default:
+			err = cmp.Or(err, c.compareKnown(row, r))
+		}
+		c.ids[id] = true
+	}
+	return cmp.Or(err, c.compareForeign(ctx, foreign, others), c.compareAbsent(ctx, absent))
+}
+
+// belongsElsewhere reports whether a row names another batch or caller than a record has.
+func belongsElsewhere(row *sheet.Row, e *store.Entry) bool {
+	return cmp.Or(row.Batch, e.Batch) != e.Batch || cmp.Or(row.Caller, e.Caller) != e.Caller
+}
+
+// compareKnown deals with a row whose id has a record or a receipt.
+func (c *comparison) compareKnown(row *sheet.Row, r store.Result) error {
+	checked, err := c.file.Load(row)
+	receipt, expired := errors.AsType[store.Receipt](r.Err)
+	switch e := r.Entry; {
+	case err != nil:
+		return err
+	case expired && receipt.SameWork(checked):
+		c.known, c.forgotten = c.known+1, c.forgotten+1
+	case !expired && e.SameWork(checked):
+		c.noteKnown(row, e)
+	case !c.Replace:
+		c.conflict(row, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew", row.ID, request.ErrConflict)
+	case !expired && belongsElsewhere(row, e):
+		c.conflict(row, "%q belongs to %s, and --replace cannot move it", row.ID, whose(e))
+	case expired || e.CheckUnbought() != nil:
+		c.bought++
+	default:
+		c.corrected, c.replaced = append(c.corrected, row), c.replaced+1
+	}
+	return nil
+}
+
+func (c *comparison) noteKnown(row *sheet.Row, e *store.Entry) {
+	switch c.known++; {
+	case e.InputFreed():
+		c.freed = append(c.freed, row)
+	case e.State.Ended() && e.State != request.Completed:
+		c.stopped++
+	case e.Batch != row.Batch || e.Priority != row.Priority || e.Caller != cmp.Or(row.Caller, request.DefaultCaller):
+		c.differing++
+	}
+	if row.Copy > 0 {
+		c.storedLabels[row] = sheet.LabelText(e.Labels)
+	}
+}
+
+func (c *comparison) addFresh(row *sheet.Row) { c.fresh, c.created = append(c.fresh, row), c.created+1 }
+
+func whose(e *store.Entry) string {
+	text := fmt.Sprintf("the batch %q", e.Batch)
+	if e.Batch == "" {
+		text = "no batch"
+	}
+	if e.Caller != request.DefaultCaller {
+		text += fmt.Sprintf(" of the caller %q", e.Caller)
+	}
+	return text
+}
+
+// compareForeign deals with rows that have no id, and the same content as others' requests in another batch.
+// That may be another team's file, or the same file under a new name.
+func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, others []*store.Entry) error {
+	own, err := c.load(ctx, rows, (*sheet.Row).OwnID)
+	for i, r := range own {
+		switch row := rows[i]; {
+		case !isAbsent(r): // it was bought again before
+			row.ID = row.OwnID()
+			err = cmp.Or(err, c.compareKnown(row, r))
+		case c.Again:
+			row.ID = row.OwnID()
+			c.addFresh(row)
+		default:
+			c.conflict(row, "it has no id, and the same input as %q in %s; --again buys it once more for this batch", others[i].ID, whose(others[i]))
+		}
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package sheet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sumeq/sumeq/request"
+)
+
+// A layout says what becomes of each cell under one header, or of each key of one JSON object.
+type layout struct {
+	headers []string
+	// fields has the field that each cell fills, or the empty string for none.
+	fields []string
+	// sources has the place of each column that a template names.
+	sources map[string]int
+}
+
+func isNested(field string) bool {
+	return strings.HasPrefix(field, "input.") && strings.Count(field, ".") > 1
+}
+
+func (r *reader) ignored(name string) bool {
+	return slices.ContainsFunc(r.Ignore, func(s string) bool { n, _ := columnName(s); return n == name })
+}
+
+// uses reports whether a template names the column.
+func (r *reader) uses(header string) bool {
+	return header != "" && slices.ContainsFunc(r.templates, func(t template) bool {
+		return slices.ContainsFunc(t.parts, func(p part) bool { return strings.EqualFold(p.column, header) })
+	})
+}
+
+// onlyTemplates reports whether "*" skips even the columns that are named after a field. It does once the templates
+// or the flags say what to make: a product sheet's Model or Format is then unlikely to be meant for Sume.
+func (r *reader) onlyTemplates() bool {
+	return slices.Contains(r.Ignore, "*") && (r.defaultInput.hasSubject() || slices.ContainsFunc(r.templates, func(t template) bool {
+		name, isInput := strings.CutPrefix(t.field, "input.")
+		return t.field == "input" || (isInput && isSubject(name))
+	}))
+}
+
+// layoutOf returns the layout for a header, and its faults.
+func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
+	l = layout{headers: headers, fields: make([]string, len(headers)), sources: map[string]int{}}
+	refuse := func(header, reason string, args ...any) {
+		faults = append(faults, &request.InvalidError{Field: fmt.Sprintf("%.60q", header), Reason: fmt.Sprintf(reason, args...)})
+	}
+	seen, onlyTemplates := map[string]bool{}, r.onlyTemplates()
+	for i, header := range headers {
+		name, known := columnName(header)
+		switch hasTemplate := slices.ContainsFunc(r.templates, func(t template) bool { return t.field == name }); {
+		case header == "" || r.ignored(name) || (known && hasTemplate) || len(faults) >= maxErrors:
+		case known && onlyTemplates:
+			if !r.uses(header) && !slices.Contains(r.file.Skipped, header) && len(r.file.Skipped) < maxErrors {
+				r.file.Skipped = append(r.file.Skipped, header)
+			}
+		case !known && (r.uses(header) || slices.Contains(r.Ignore, "*")):
+		case !known:
+			refuse(header, "is unknown: use it in a template such as --set 'prompt=A photo of {%.60s}', keep it on the record with "+
+				"--set 'label.%.60s={%.60[1]s}', or skip it with --ignore %.60[1]q. Sume's other fields are named input.NAME", header, name)
+		case isNested(name):
+			refuse(header, "is nested: name the column after its first part, and put a JSON object in each cell")
+		case seen[name]:
+			refuse(header, "appears twice")
+		default:
+			l.fields[i], seen[name] = name, true
+		}
+	}
+	for _, t := range r.templates {
+		for _, p := range t.parts {
+			if _, placed := l.sources[p.column]; p.column == "" || placed {
+				continue
+			}
+			var err error
+			if l.sources[p.column], err = placeOf(p.column, headers); err != nil {
+				refuse(p.column, "%v, but --set %s needs it; the columns are %s", err, strings.TrimPrefix(t.field, "input."), quoteAll(headers))
+			}
+		}
+	}
+	return l, faults
+}
+
+// placeOf finds a template's column: by its exact name, or else in any case.
+func placeOf(column string, headers []string) (int, error) {
+	for _, same := range []func(string) bool{func(h string) bool { return h == column }, func(h string) bool { return strings.EqualFold(h, column) }} {
+		if i := slices.IndexFunc(headers, same); i >= 0 && slices.ContainsFunc(headers[i+1:], same) {
+			return 0, errors.New("appears twice")
+		} else if i >= 0 {
+			return i, nil
+		}
+	}
+	return 0, errors.New("is not in the file")
+}
+
+func quoteAll(names []string) string {
+	const most = 20
+	var quoted []string
+	for _, name := range names {
+		if name != "" {
+			quoted = append(quoted, fmt.Sprintf("%.40q", name))
+		}
+	}
+	if len(quoted) > most {
+		quoted = append(quoted[:most], "…")
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,67 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	// pausedKey is the set of paused accounts. A pause is one write, however many requests it holds.
+	pausedKey = "sumeq:paused"
+	// maxPauses bounds that set, which every replica reads often. A caller's token may fill only half of it.
+	maxPauses = 2000
+	// grantLag covers the grants that the dispatcher had decided on before it could see a pause.
+	grantLag = 500 * time.Millisecond
+)
+
+// checkExists refuses a caller or a batch that nothing is known of, since a slip in its name would pause nothing.
+func (s *Store) checkExists(ctx context.Context, a admission.Account) error {
+	if a.Batch != "" || a.Caller == "" {
+		_, err := s.Batch(ctx, a.Batch, a.Caller)
+		return err
+	}
+	pipe := s.rdb.Pipeline()
+	seen, registered := pipe.Exists(ctx, accountKey(a)), pipe.HExists(ctx, callersKey, a.Caller)
+	if _, err := pipe.Exec(ctx); err != nil || seen.Val() > 0 || registered.Val() || a.Caller == request.DefaultCaller {
+		return Unavailable(err)
+	}
+	return fmt.Errorf("caller %q: %w", a.Caller, request.ErrNotFound)
+}
+
+// Pause stops the sends of a caller, a batch, or one caller's part of a batch.
+func (s *Store) Pause(ctx context.Context, a admission.Account) error {
+	if err := s.checkExists(ctx, a); err != nil {
+		return err
+	}
+	n, err := s.rdb.SCard(ctx, pausedKey).Result()
+	if isPart := a.Caller != "" && a.Batch != ""; err == nil && (n >= maxPauses || (isPart && n >= maxPauses/2)) {
+		return fmt.Errorf("%w: %d batches and callers are paused already; resume some", request.ErrState, n)
+	}
+	var w Writes
+	w.Add("SADD", pausedKey, accountName(a))
+	w.stop(a.Scope(), s.Now().Add(grantLag))
+	return s.writeConfirmed(ctx, w)
+}
+
+// Resume ends a pause. For a whole batch it also ends those on its parts.
+func (s *Store) Resume(ctx context.Context, a admission.Account) error {
+	paused, err := s.rdb.SMembers(ctx, pausedKey).Result()
+	if err != nil {
+		return Unavailable(err)
+	}
+	var w Writes
+	for _, name := range paused {
+		if other := parseAccount(name); other == a || (a.Caller == "" && a.Batch != "" && other.Batch == a.Batch) {
+			w.Add("SREM", pausedKey, name)
+		}
+	}
+	if len(w) == 0 {
+		return s.checkExists(ctx, a)
+	}
+	w.Add("PUBLISH", wakeChannel, "")
+	return s.writeConfirmed(ctx, w)
+}

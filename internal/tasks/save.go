@@ -1,0 +1,28 @@
+package tasks
+
+import (
+	"context"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/store"
+)
+
+// copiesAtOnce bounds a replica's copies, and with that their memory.
+const copiesAtOnce = 8
+
+// save copies a completed request's artifacts to the operator's store.
+func (w *Worker) save(ctx context.Context, e *store.Entry) outcome {
+	result, _ := w.Copier.Copy(ctx, e.Record, true)
+	if ctx.Err() != nil { // this replica is stopping, which is nobody's fault
+		return outcome{}
+	}
+	if result.Fault != "" {
+		about(w.copyLog.Warn(), e).Str("error", result.Error).Msg("cannot copy an artifact")
+	}
+	trial := e.Request
+	trial.Now = w.Store.Now()
+	if notice := trial.Copied(result); notice != nil {
+		w.report(false, store.Report{Event: admission.Event{Notice: notice}})
+	}
+	return outcome{change: func(e *store.Entry) { e.Copied(result) }}
+}
