@@ -252,3 +252,17 @@ func TestATaskThatItsRecordNoLongerNamesLeavesItsGroup(t *testing.T) {
 	resume()
 	s.Await("waits", sumeq.Completed)
 }
+
+func TestTheTaskOfAnArchivedRequestGoesFromItsGroupToTheArchive(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Enqueue("a")
+	s.Edit("a", func(e *store.Entry) { // as a handler that dies before asynq hears of it
+		require.NoError(t, e.Park())
+		e.InHandler()
+	})
+	require.Equal(t, "aggregating", s.TaskState(s.Entry("a")))
+	s.Start()
+	s.AwaitTask("a", "archived")
+	require.Zero(t, queueInfo(s, defaultQueue).Aggregating)
+	require.Empty(t, s.Sends())
+}

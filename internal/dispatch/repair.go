@@ -40,6 +40,8 @@ func (s sighting) remedy() remedy {
 	waiting := s.Step == lifecycle.Send && !s.Granted()
 	due := !s.DueAt().After(s.Now)
 	switch {
+	case s.Step == lifecycle.None && s.task == queue.Grouped:
+		return newTask
 	case s.Step == lifecycle.None:
 	case s.NeedsAnnouncing():
 		return announce

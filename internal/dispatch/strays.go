@@ -10,6 +10,7 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -50,10 +51,15 @@ func (t *term) dropStraysAtFront(ctx context.Context, name, group string) (found
 		_ = json.Unmarshal(task.Payload, &p) // one that names no record is a stray too
 		ids[i] = p.ID
 	}
+	var ended []sighting
 	for i, r := range t.Store.LoadMany(ctx, ids) {
-		if errors.Is(r.Err, request.ErrNotFound) || (r.Err == nil && r.Entry.TaskID != tasks[i].ID) {
+		switch {
+		case errors.Is(r.Err, request.ErrNotFound) || (r.Err == nil && r.Entry.TaskID != tasks[i].ID):
 			found, err = true, errors.Join(err, t.Store.Tasks.Drop(name, tasks[i].ID))
+		case r.Err == nil && r.Entry.Step == lifecycle.None: // it should have been deleted or archived
+			ended = append(ended, sighting{Entry: r.Entry, task: queue.Grouped})
 		}
 	}
-	return found, err
+	replaced, repairErr := t.repair(ctx, ended)
+	return found || replaced > 0, errors.Join(err, repairErr)
 }
