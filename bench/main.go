@@ -50,11 +50,15 @@ func main() {
 	parts := []part{
 		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
 		{"caps", benchCaps}, {"release", benchRelease}, {"idle", benchIdle},
-		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"scale", benchScale},
+		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"files", benchFiles}, {"scale", benchScale},
+	}
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
 	}
 	for _, name := range flag.Args() {
-		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			log.Fatalf("%q is not backlog, sharing, virtual, faults, caps, release, idle, enqueue, throughput, bytes or scale", name)
+		if !slices.Contains(names, name) {
+			log.Fatalf("%q is not one of the parts %v", name, names)
 		}
 	}
 	dir = must(os.MkdirTemp("", "sumeq-bench"))

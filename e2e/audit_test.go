@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,6 +97,11 @@ func (c *chaos) findings() findings {
 		}
 	}
 
+	sends, bodies := c.Sends(), map[string]string{}
+	for _, send := range sends {
+		f.unless(cmp.Or(bodies[send.IdempotencyKey], send.Body) == send.Body, "bytes changed", "%+v after %s", send, bodies[send.IdempotencyKey])
+		bodies[send.IdempotencyKey] = send.Body
+	}
 	charges := map[string]int{}
 	for _, job := range c.Sume.Ledger() {
 		f.unless(!job.Ended.IsZero(), "job abandoned", "%+v", job)
@@ -104,6 +111,7 @@ func (c *chaos) findings() findings {
 		e := entries[job.Prompt]
 		charges[job.Prompt]++
 		f.unless(charges[job.Prompt] == 1, "charged twice", "%s", job.Prompt)
+		f.unless(strings.Contains(bodies[job.IdempotencyKey], replacedMark) == c.replaced[job.Prompt], "wrong input bought", "%s", bodies[job.IdempotencyKey])
 		f.unless(e != nil && e.JobID == job.ID && e.State == sumeq.Completed && (len(e.Artifacts) == 1) != hasNoResult(e.ID), "charged with no record", "%+v, %+v", job, e)
 	}
 	_, charged := c.Sume.Charged()
@@ -117,13 +125,15 @@ func (c *chaos) findings() findings {
 		f.unless(left() == 0, "task left in its line", "%d in %s", left(), p)
 	}
 
-	previous, sends := map[string]sumetest.Call{}, c.Sends()
+	previous := map[string]sumetest.Call{}
 	for _, send := range sends {
 		last := previous[send.Prompt]
 		hint, _ := strconv.ParseFloat(last.RetryAfter, 64)
 		f.unless(send.At.Sub(last.At) >= time.Duration(hint*float64(time.Second)), "sent early", "%+v after %+v", send, last)
-		f.unless(last.Body == "" || last.Body == send.Body, "bytes changed", "%+v after %+v", send, last)
 		previous[send.Prompt] = send
+	}
+	for _, done := range c.replaced {
+		c.harms[map[bool]string{true: "replaced", false: "too late to replace"}[done]]++
 	}
 	c.T.Logf("seed %d: %d requests, %d sends, %d charges for %d cents; ended as %v; harms %v",
 		*auditSeed, len(c.acknowledged), len(sends), len(charges), charged, status.States, c.harms)

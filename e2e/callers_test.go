@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +12,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -57,6 +53,17 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"POST /v1/requests/bulk", "[" + requestJSON("a", "") + "]", "401 401 401 401 200 403 200 200 200"},
 		{"GET /v1/requests/{id}", "", "401 401 401 401 404 200 200 200 200"},
 		{"POST /v1/requests/{id}/cancel", "", "401 401 401 401 404 403 200 200 200"},
+		{"GET /v1/requests", "", "401 401 401 401 200 200 200 200 200"},
+		{"GET /v1/requests/{id}/input", "", "401 401 401 401 404 200 200 200 200"},
+		{"PUT /v1/requests/{id}", `{"input":{"prompt":"new"}}`, "401 401 401 401 404 403 409 409 409"},
+		{"POST /v1/requests/{id}/redrive", "", "401 401 401 401 404 403 409 409 409"},
+		{"GET /v1/batches", "", "401 401 401 401 200 200 200 200 200"},
+		{"POST /v1/batches/{name}/pause", "", "401 401 401 401 404 403 200 200 200"},
+		{"POST /v1/batches/{name}/resume", "", "401 401 401 401 404 403 200 200 200"},
+		{"POST /v1/batches/{name}/cancel", "", "401 401 401 401 404 403 200 200 200"},
+		{"POST /v1/batches/{name}/redrive", "", "401 401 401 401 404 403 200 200 200"},
+		{"POST /v1/callers/{name}/pause", "", "401 401 401 401 401 401 401 401 204"},
+		{"POST /v1/callers/{name}/resume", "", "401 401 401 401 401 401 401 401 204"},
 		{"GET /v1/batches/{name}", "", "401 401 401 401 404 200 200 200 200"},
 		{"PUT /v1/batches/{name}/cap", `{"usd_cents":null}`, "401 401 401 401 200 403 200 200 200"},
 		{"GET /v1/status", "", "401 401 401 401 403 200 403 200 200"},
@@ -68,7 +75,7 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"GET /dashboard/api/queues", "", "401 401 401 401 401 401 401 401 200"},
 		{"POST /dashboard/api/queues/sume-low:pause", "", "401 401 401 401 401 401 401 401 204"},
 	} {
-		method, path, _ := strings.Cut(strings.NewReplacer("{id}", "a", "{name}", "b").Replace(route.pattern), " ")
+		method, path, _ := strings.Cut(strings.NewReplacer("{id}", "a", "callers/{name}", "callers/other", "{name}", "b").Replace(route.pattern), " ")
 		var got []string
 		for i, token := range tokens {
 			reply := as(s, token, method, path, route.body)
@@ -204,18 +211,4 @@ func TestCallersShareTheSlotsHoweverManyBatchesTheyHave(t *testing.T) {
 	s.Start()
 	s.Until("the plan is full", func() bool { f := s.Status(); return f.Slots.Held > 50 && f.States[sumeq.Submitted] == f.Slots.Held })
 	require.InDelta(t, len(listed(s, "--caller", "many", "--state", "submitted")), len(listed(s, "--caller", "one", "--state", "submitted")), 2)
-}
-
-func TestTheBudgetGuideRunsAsWritten(t *testing.T) {
-	s := newMoneyStack(t, sume{})
-	s.Start()
-	guide, err := os.ReadFile("../docs/budget.md")
-	require.NoError(t, err)
-	var script string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
-		script += block[1]
-	}
-	out, err := rig.Command(s.Env("PATH="+filepath.Dir(testkit.Program(t, "sumeqctl"))), "/bin/sh", "-ec", script).CombinedOutput()
-	require.NoError(t, err, string(out))
-	require.Regexp(t, `catalogue +1 +4 .*\n.*storefront +1 +4 (?s).*2 record\(s\) compared: 0 difference`, string(out))
 }

@@ -47,6 +47,8 @@ type chaos struct {
 	// canceled holds the requests that had not ended when a cancel was acknowledged.
 	canceled    map[string]bool
 	completedAt map[string]time.Time
+	// replaced holds the requests for which a new input was acknowledged.
+	replaced map[string]bool
 }
 
 // fateOf is how a request ends unless it is canceled.
@@ -86,7 +88,7 @@ func newChaos(t *testing.T, program string) *chaos {
 	})
 	c := &chaos{
 		Stack: s, sick: sick, program: program, link: s.Link(), random: rand.New(rand.NewPCG(*auditSeed, 2)), harms: map[string]int{}, found: findings{},
-		acknowledged: map[string]bool{}, canceled: map[string]bool{}, completedAt: map[string]time.Time{},
+		acknowledged: map[string]bool{}, canceled: map[string]bool{}, completedAt: map[string]time.Time{}, replaced: map[string]bool{},
 	}
 	c.setCaps()
 	for i := range c.workers {
@@ -291,7 +293,7 @@ func (c *chaos) redrive() int {
 	return len(ids)
 }
 
-// produce enqueues through the harmed link, repeats itself, and cancels a few.
+// produce enqueues through the harmed link, repeats itself, and cancels and replaces a few.
 func (c *chaos) produce() {
 	ctx, random := c.T.Context(), rand.New(rand.NewPCG(*auditSeed, 3))
 	client, _ := sumeq.Open("redis://" + c.link.Addr)
@@ -314,7 +316,9 @@ func (c *chaos) produce() {
 		for range size {
 			batch, n = append(batch, auditRequest(n)), n+1
 		}
-		batch = append(batch, auditRequest(random.IntN(n)))
+		if repeated := auditRequest(random.IntN(n)); !c.replaced[repeated.ID] {
+			batch = append(batch, repeated)
+		}
 		insist(func() error {
 			outcomes, err := client.EnqueueMany(ctx, batch)
 			for i, o := range outcomes {
@@ -331,5 +335,18 @@ func (c *chaos) produce() {
 				return err
 			})
 		}
+		// The newest requests are those that are being granted and sent right now.
+		r := auditRequest(n - 1 - random.IntN(min(n, 2*size)))
+		r.Input = raw(strings.TrimSuffix(string(r.Input), "}") + "," + replacedMark + "}")
+		if !c.canceled[r.ID] {
+			insist(func() error {
+				_, err := client.Replace(ctx, r)
+				c.replaced[r.ID] = err == nil
+				return err
+			})
+		}
 	}
 }
+
+// replacedMark is the field by which a replaced input differs.
+const replacedMark = `"metadata":{}`

@@ -75,7 +75,7 @@ func TestAFileIsCheckedWholeAndARepeatBuysNothingTwice(t *testing.T) {
 func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
 	s := newStack(t, sume{})
 	file := func(text string) testkit.Exit {
-		return s.RunWith(text, nil, "enqueue", "--file", "-", "--kind", "image")
+		return s.RunWith(text, nil, "enqueue", "--file", "-", "--kind", "image", "--model", "m")
 	}
 	file("id,prompt\n007,cat\n").OK(t)
 	require.Contains(t, file("id,prompt\n7,cat\n").Err, `"7" is known as "007"`)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"testing"
 	"time"
@@ -65,7 +66,11 @@ func TestLookAlikeIDsInOneCallAreOneRequest(t *testing.T) {
 func TestRecordsStoredWithoutFoldingAreIndexedAndKeepTheirExactIDs(t *testing.T) {
 	s := newStack(t, sume{})
 	ctx, folded, twins := t.Context(), lookAlikes[0], lookAlikes[1:3]
-	s.EnqueueMany("earlier", 600, sumeq.Default) // more than a page
+	var earlier []sumeq.Request
+	for i := range 600 { // more than a page
+		earlier = append(earlier, testkit.Request(fmt.Sprint("earlier", i)))
+	}
+	storeInFormat1(s, earlier...)
 	storeInFormat1(s, requestWithID(twins[0]), requestWithID(twins[1]))
 	done, err := s.Store.Migrate(ctx, time.Now().Add(testkit.Patience))
 	require.NoError(t, err)

@@ -280,7 +280,7 @@ func TestPollsFollowTheHintAndSurviveReadErrors(t *testing.T) {
 	require.Equal(t, 1, e.Attempts)
 	require.Nil(t, e.Error)
 	require.EqualValues(t, 4, *e.CostUSDCents)
-	require.Contains(t, string(e.Artifacts[0].Raw), `"size_bytes":1000`)
+	require.Contains(t, string(e.Artifacts[0].Raw), `"checksum_sha256":`)
 
 	polls := s.Sume.Calls(sumetest.Status)
 	require.GreaterOrEqual(t, polls[0].At.Sub(s.Sends()[0].At), 700*time.Millisecond)

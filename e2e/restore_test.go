@@ -40,7 +40,7 @@ func backUp(s *testkit.Stack) (restore func()) {
 	}
 }
 
-// backUpToFile is backUp by the commands of docs/restore.md.
+// backUpToFile is backUp by the commands of docs/guides/restore.md.
 func backUpToFile(s *testkit.Stack) (restore func()) {
 	testkit.NeedProgram(s.T, "redis-cli")
 	file := filepath.Join(s.T.TempDir(), "backup.rdb")
@@ -125,7 +125,7 @@ func requireNothingBoughtAgain(s *testkit.Stack) {
 	s.Run("sumeqctl", "reconcile").OK(s.T)
 }
 
-// This follows docs/restore.md.
+// This follows docs/guides/restore.md.
 func TestTheRestoreDrill(t *testing.T) {
 	s, alerts := withHistory(t, forgetful), newReceiver(t, nil)
 	loseWork(s, backUpToFile)()

@@ -110,6 +110,7 @@ func TestSumeqctlExportAndSpendAgreeWithTheLedger(t *testing.T) {
 	done := s.Entry("=cmd()")
 	require.Equal(t, []string{
 		"'=cmd()", "completed", "image", "m", "spring", done.JobID, done.Artifacts[0].URL, "11", "", "", "", `{"team":"web"}`, done.EndedAt.Format(time.RFC3339), "default",
+		done.Artifacts[0].URL, "web",
 	}, byID["'=cmd()"])
 	require.Equal(t, []string{"x", "'=1+1"}, byID["archived-x"][8:10])
 	require.Equal(t, 7, strings.Count(s.Run("sumeqctl", "export", "--format", "jsonl").OK(t), "\n"))

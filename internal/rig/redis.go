@@ -52,7 +52,7 @@ func (r *Redis) Restart() (err error) {
 	return nil
 }
 
-// RestoreFrom restarts the server on a backup, as docs/restore.md describes.
+// RestoreFrom restarts the server on a backup, as docs/guides/restore.md describes.
 func (r *Redis) RestoreFrom(rdbFile string) error {
 	r.Kill()
 	err := errors.Join(os.RemoveAll(r.dir), os.Mkdir(r.dir, 0o700), os.Link(rdbFile, filepath.Join(r.dir, "appendonly.aof")))

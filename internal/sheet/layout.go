@@ -42,6 +42,11 @@ func (r *reader) onlyTemplates() bool {
 	}))
 }
 
+// isEnvelope reports whether a column only says where another API's batch file would have sent the input that a template takes from it.
+func (r *reader) isEnvelope(header string) bool {
+	return (header == "method" || header == "url") && slices.ContainsFunc(r.templates, func(t template) bool { return t.field == "input" })
+}
+
 // layoutOf returns the layout for a header, and its faults.
 func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 	l = layout{headers: headers, fields: make([]string, len(headers)), sources: map[string]int{}}
@@ -57,7 +62,7 @@ func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 			if !r.uses(header) && !slices.Contains(r.file.Skipped, header) && len(r.file.Skipped) < maxErrors {
 				r.file.Skipped = append(r.file.Skipped, header)
 			}
-		case !known && (r.uses(header) || slices.Contains(r.Ignore, "*")):
+		case !known && (r.uses(header) || slices.Contains(r.Ignore, "*") || r.isEnvelope(header)):
 		case !known:
 			refuse(header, "is unknown: use it in a template such as --set 'prompt=A photo of {%.60s}', keep it on the record with "+
 				"--set 'label.%.60s={%.60[1]s}', or skip it with --ignore %.60[1]q. Sume's other fields are named input.NAME", header, name)

@@ -13,7 +13,8 @@ import (
 const headerWithin = 20
 
 var (
-	totalLabel = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt):?$`)
+	totalLabel   = regexp.MustCompile(`(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt):?$`)
+	likelyPrompt = regexp.MustCompile(`(?i)prompt|descri|caption|name|title|text`)
 	// Markdown's rules and fences, and the end-of-file mark of DOS.
 	decoration = regexp.MustCompile("^([-:]{3,}|```|\x1a)$")
 )
@@ -77,8 +78,12 @@ func (r *reader) noHeader(h header) error {
 			return nil
 		}
 	}
+	example := cmp.Or(h.cells...)
+	if i := slices.IndexFunc(h.cells, likelyPrompt.MatchString); i >= 0 {
+		example = h.cells[i]
+	}
 	return fmt.Errorf("no column is named after a field, such as id, model or prompt. Row %d has %s. If those are the columns, say what to make of them, "+
-		"as with --set 'prompt={%.40s}' --ignore '*'. If the file is a plain list of prompts, add --list", h.number, quoteAll(h.cells), cmp.Or(h.cells...))
+		"as with --set 'prompt={%.40s}' --ignore '*'. If the file is a plain list of prompts, add --list", h.number, quoteAll(h.cells), example)
 }
 
 // readTable reads the rows of a table whose header has been found.

@@ -33,7 +33,7 @@ func TestTemplatesRenameAndFillAndKeepACellAsText(t *testing.T) {
 		"mask_url":"https://a.example/0042.png?name=Mug+%7BCount%7D%2C+%22large%22+%26+blue"}`, string(got.Input))
 
 	batchForm := `{"custom_id":"a","method":"POST","body":{"model":"other","prompt":"a tin robot"}}`
-	got = requests(t, batchForm, set("id={custom_id}", "input={body}"))[0]
+	got = requests(t, batchForm, func(o *Options) { o.Set = []string{"id={custom_id}", "input={body}"} })[0]
 	require.Equal(t, "a", got.ID)
 	require.JSONEq(t, `{"model":"other","prompt":"a tin robot"}`, string(got.Input))
 

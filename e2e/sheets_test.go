@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+func enqueueSheet(s *testkit.Stack, text string, args ...string) testkit.Exit {
+	s.T.Helper()
+	return s.RunWith(text, nil, "enqueue", append([]string{"--file", "-", "--kind", "image", "--model", "m"}, args...)...)
+}
+
+func TestAFileThatOnlyLooksNewIsRefusedAsAmbiguous(t *testing.T) {
+	const signed = "prompt,mask_url\ncat,https://a.example/1.png?w=2&X-Amz-Signature="
+	for name, c := range map[string]struct{ first, second string }{
+		"fresh signatures":     {signed + "aaa\n", signed + "bbb\n"},
+		"an id as a number":    {"id,prompt\n1.10,cat\n", "id,prompt\n1.1,cat\n"},
+		"an id as a date":      {"id,prompt\n3-4,cat\n", "id,prompt\n04-Mar,cat\n"},
+		"a blank id filled in": {"id,prompt\n,cat\n", "id,prompt\nc1,cat\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{})
+			enqueueSheet(s, c.first).OK(t)
+			refused := enqueueSheet(s, c.second)
+			require.Equal(t, 2, refused.Code)
+			require.Regexp(t, `row 2.*--replace.*--again`, refused.Err)
+			require.Contains(t, enqueueSheet(s, c.second, "--replace").OK(t), "0 new")
+			require.Len(t, listed(s), 1)
+			require.Contains(t, enqueueSheet(s, c.second, "--again").OK(t), "1 new")
+			require.Contains(t, enqueueSheet(s, c.second, "--again").OK(t), "0 new, 1 already known")
+		})
+	}
+}
+
+func TestAnotherTeamsFileWithTheSamePromptsIsNotTakenForKnown(t *testing.T) {
+	s := newStack(t, sume{})
+	const text = "prompt\ncat\ndog\n"
+	enqueueSheet(s, text, "--batch", "web").OK(t)
+	refused := enqueueSheet(s, text, "--batch", "ads", "--label", "team=ads")
+	require.Equal(t, 2, refused.Code)
+	require.Regexp(t, `the batch "web"; --again`, refused.Err)
+	require.Contains(t, enqueueSheet(s, text, "--batch", "ads", "--label", "team=ads", "--again").OK(t), "2 new")
+	require.Contains(t, enqueueSheet(s, text, "--batch", "ads").OK(t), "0 new, 2 already known")
+	require.Len(t, listed(s, "--label", "team=ads"), 2)
+}
+
+func TestAQuoteNamesWhatItCannotPriceAndStoresNothing(t *testing.T) {
+	s := newMoneyStack(t, sume{BalanceCents: new(int64(50))})
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if c.Op == sumetest.Estimate && testkit.Decode[struct{ Model string }](t, c.Body).Model == "rare" {
+			return new(refusal(404, "model_not_found"))
+		}
+		return nil
+	})
+	const text = "id,kind,model,prompt\nknown,,,a\nb,,,b\nc,,,c\nd,video,v,d\ne,,rare,e\nf,video,v,f\n"
+	enqueueSheet(s, text, "--limit", "1").OK(t)
+	enqueueSheet(s, text, "--dry-run").OK(t)
+	require.Empty(t, s.Sume.Calls(sumetest.Estimate))
+
+	out := enqueueSheet(s, text, "--quote").OK(t)
+	require.Regexp(t, `m +2 +\$0.08\nv +2 +\$0.80\ntotal +4 +\$0.88\n(?s).*\$0.50 does not cover.*row 6 \(rare: model_not_found`, out)
+	require.Len(t, s.Sume.Calls(sumetest.Estimate), 3)
+	keyless := s.RunWith(text, []string{"SUME_API_KEY="}, "enqueue", "--file", "-", "--kind", "image", "--model", "m", "--quote").OK(t)
+	require.NotContains(t, keyless, "balance")
+	require.EqualValues(t, 1, s.Status().States[sumeq.Queued])
+}

@@ -1,0 +1,65 @@
+package artifact
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
+)
+
+func TestNoIDEscapesTheFolderOrCollidesWithAnother(t *testing.T) {
+	pieces := []string{"a", "A", ".", "..", "/", `\`, "%2F", "%", "~2", "~extra1", ".png", " ", "é", "con", "=", "__0x2f__", strings.Repeat("x", 80)}
+	artifacts := []request.Artifact{{Type: "image", URL: "1"}, {Type: "image", URL: "2"}, {Type: "image", URL: "3", Stage: "poster"}}
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, ignoresCase := range []bool{false, true} {
+		owners := map[string]string{}
+		for range 20_000 {
+			id := ""
+			for range 1 + random.IntN(4) {
+				id += pieces[random.IntN(len(pieces))]
+			}
+			for _, name := range names(request.Record{ID: id, Artifacts: artifacts}, ignoresCase) {
+				if ignoresCase {
+					name = strings.ToLower(name)
+				}
+				other, taken := owners[name]
+				if owners[name] = id; (taken && other != id) || !filepath.IsLocal(name) || strings.ContainsAny(name, `/\`) || name[0] == '.' || len(name) > 200 {
+					t.Fatalf("%q is named %q; that name is also %q's", id, name, other)
+				}
+			}
+		}
+	}
+}
+
+func TestARedirectIsFollowedOnlyWithinSumesHosts(t *testing.T) {
+	var reached atomic.Bool
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
+	defer other.Close()
+	mux := http.NewServeMux()
+	mux.Handle("/away", http.RedirectHandler(other.URL, http.StatusFound))
+	mux.Handle("/moved", http.RedirectHandler("/file", http.StatusFound))
+	mux.HandleFunc("/file", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("pixels")) })
+	sume := httptest.NewServer(mux)
+	defer sume.Close()
+	copier, err := OpenFolder(t.TempDir(), sume.URL)
+	require.NoError(t, err)
+	defer copier.Close()
+
+	copyOf := func(name, raw string) lifecycle.Copy {
+		result, _ := copier.Copy(t.Context(), request.Record{ID: name + raw, Artifacts: []request.Artifact{{URL: sume.URL + "/" + name, Raw: []byte(raw)}}}, true)
+		return result
+	}
+	require.Equal(t, lifecycle.Copy{Keys: []string{"moved.bin"}}, copyOf("moved", ""))
+	require.Equal(t, lifecycle.BadFile, copyOf("away", "").Fault)
+	require.False(t, reached.Load())
+	require.Contains(t, copyOf("file", `{"size_bytes":7}`).Error, "it has 6 bytes, and Sume said 7")
+	require.Contains(t, copyOf("file", `{"size_bytes":5}`).Error, "larger than 5 bytes")
+}
