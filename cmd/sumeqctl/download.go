@@ -45,7 +45,7 @@ type downloadReport struct {
 }
 
 func (c *downloadCmd) Run(ctx context.Context, s *session) error {
-	base, err := c.BaseURL()
+	base, err := config.Worker{Replica: config.Replica{Sume: c.Sume}}.BaseURL()
 	if err != nil || c.empty() {
 		return cli.WithCode(cli.ExitUsage, cmp.Or(err, errors.New("say what to download: ids, or a filter such as --batch")))
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -47,26 +46,8 @@ func (s selection) filter() store.Filter {
 
 func (s selection) empty() bool { return len(s.IDs) == 0 && reflect.ValueOf(s.filter()).IsZero() }
 
-var errEnough = errors.New("enough")
-
-// each visits the selected entries until visit returns an error; errEnough is none.
-// A record that cannot be opened does not hide the rest: it is reported at the end.
 func (s *session) each(ctx context.Context, sel selection, visit func(*store.Entry) error) error {
-	var unread []error
-	for e, err := range s.store.Select(ctx, sel.IDs, sel.filter()) {
-		if err == nil {
-			err = visit(e)
-		} else if !errors.Is(err, request.ErrUnavailable) {
-			unread = append(unread[:min(len(unread), 9)], err)
-			continue
-		}
-		if errors.Is(err, errEnough) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	return errors.Join(unread...)
+	return s.store.Each(ctx, sel.IDs, sel.filter(), visit)
 }
 
 // within narrows a selection to the states that a command can act on, or to its usual ones when none is named.

@@ -30,7 +30,7 @@ func (c *listCmd) Run(ctx context.Context, s *session) error {
 	more := false
 	err := s.each(ctx, c.selection, func(e *store.Entry) error {
 		if more = limit > 0 && shown == limit; more {
-			return errEnough
+			return store.ErrEnough
 		}
 		if shown++; s.json {
 			return cli.PrintJSON(out, e.Record)

@@ -9,7 +9,6 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -76,7 +75,7 @@ func (c *resumeCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if err := s.store.Report(ctx, store.Report{Event: admission.Event{Resume: true}}); err != nil {
+	if err := s.store.LiftHolds(ctx); err != nil {
 		return err
 	}
 	lifted := slices.DeleteFunc(f.Holds, func(h admission.HoldStatus) bool { return !h.Reason.WaitsForPerson() })
@@ -86,7 +85,7 @@ func (c *resumeCmd) Run(ctx context.Context, s *session) error {
 		}{lifted})
 	}
 	for _, h := range lifted {
-		fmt.Fprintf(s.Out, "lifted the hold on %s (%s)\n", heldWork(h), h.Reason)
+		fmt.Fprintf(s.Out, "lifted the hold on %s (%s)\n", h.Work(), h.Reason)
 	}
 	if len(f.Replicas) == 0 {
 		fmt.Fprintln(s.Out, "no worker is running; the next to start will resume")

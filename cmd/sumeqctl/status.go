@@ -44,7 +44,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 		if h.Status != 0 || h.RequestID != "" {
 			cause += fmt.Sprintf(" (HTTP %d, request_id %s)", h.Status, cmp.Or(h.RequestID, "none"))
 		}
-		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s", h.Reason, heldWork(h), h.Since.Format(time.RFC3339), cause))
+		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s", h.Reason, h.Work(), h.Since.Format(time.RFC3339), cause))
 		t.row("", h.Remedy)
 	}
 	if len(f.Paused) > 0 {
@@ -106,20 +106,6 @@ func daysUse(d status.Day) string {
 		text += ", under a cap of " + usd.Format(*d.CapUSDCents)
 	}
 	return text
-}
-
-func heldWork(h admission.HoldStatus) string {
-	work := cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends")
-	if h.Caller != "" && (h.Caller != request.DefaultCaller || h.Reason == admission.Cap) {
-		work += " of caller " + h.Caller
-	}
-	if h.Batch != "" {
-		work += fmt.Sprintf(" in batch %q", h.Batch)
-	}
-	if h.Replica != "" {
-		work += " with the key of " + h.Replica
-	}
-	return work
 }
 
 func counts(byState map[request.State]int64) string {

@@ -49,6 +49,8 @@ type State struct {
 	Reads  Rate             `json:"reads"`
 	Plan   Plan             `json:"plan"`
 	Models map[string]*Pace `json:"models"`
+	// Senders is, for people, each caller's recent sends. Older ones count less, so that each figure is about a minute's.
+	Senders map[string]float64 `json:"senders"`
 	// Urgent is the latest jobs of high priority, oldest first.
 	Urgent    []UrgentJob `json:"urgent"`
 	Holds     []*Hold     `json:"holds"`
@@ -133,6 +135,9 @@ func New(state State, settings Settings) *Admission {
 	if state.Models == nil {
 		state.Models = map[string]*Pace{}
 	}
+	if state.Senders == nil {
+		state.Senders = map[string]float64{}
+	}
 	if state.LiftedAt == nil {
 		state.LiftedAt = map[Reason]time.Time{}
 	}
@@ -162,6 +167,7 @@ func (a *Admission) Tick(now time.Time) {
 	}
 	if !a.tickedAt.IsZero() {
 		a.fadeDelays(now.Sub(a.tickedAt))
+		a.fadeSenders(now.Sub(a.tickedAt))
 	}
 	a.tickedAt = now
 	a.forgetOldLimits(now)

@@ -30,8 +30,8 @@ type Alert struct {
 	At    time.Time
 	// Hold is the widest of an incident's holds. For a notice only its Cause is set.
 	Hold Hold
-	// Summary is a notice's own text.
-	Summary string
+	// Summary is a notice's own text, and ID the request that it is about, if any.
+	Summary, ID string
 	// NameSpenders asks the caller, who has the books, to add who has spent most today.
 	NameSpenders bool
 }

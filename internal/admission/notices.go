@@ -26,8 +26,9 @@ type Notice struct {
 	// Summary is empty for a request that was archived.
 	Summary string `json:"summary,omitzero"`
 	Cause   Cause  `json:"cause"`
-	// Line is that of the request that it is about, if any.
-	Line Line `json:"line,omitzero"`
+	// ID and Line are those of the request that it is about, if any.
+	ID   string `json:"id,omitzero"`
+	Line Line   `json:"line,omitzero"`
 	// Ongoing means that it is reported for as long as its fault lasts, so it is news again only after a quiet noticeGap.
 	Ongoing bool `json:"ongoing,omitzero"`
 }
@@ -42,7 +43,7 @@ func (a *Admission) notice(n Notice, now time.Time) {
 		return
 	}
 	a.NoticedAt[n.Cause.Code] = now
-	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary})
+	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary, ID: n.ID})
 }
 
 // noticeOverdueJobs names the oldest of the jobs that have become overdue.
@@ -61,7 +62,7 @@ func (a *Admission) noticeOverdueJobs(now time.Time) {
 			Summary: fmt.Sprintf("the job of request %q has not ended after %s, far longer than is usual for %s",
 				oldest, now.Sub(slot.Since).Round(time.Second), slot.Line.modelName()),
 			Cause: Cause{Code: "job_overdue", Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one."},
-			Line:  slot.Line,
+			ID:    oldest, Line: slot.Line,
 		}, now)
 	}
 }

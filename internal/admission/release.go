@@ -57,6 +57,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		u.add(line.Line, a.pace(line.Line), 1, 0)
 		u.sending++
 		a.lines.take(line)
+		a.countSend(line.Caller)
 		a.Writes.Spend(now)
 	}
 	a.load, a.Target = u.load, a.target(u)

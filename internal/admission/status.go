@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/request"
@@ -48,6 +49,21 @@ type HoldStatus struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
+// Work names what the hold covers, to a person.
+func (h HoldStatus) Work() string {
+	work := cmp.Or(strings.TrimSuffix(h.Scope, "/"), "all sends")
+	if h.Caller != "" && (h.Caller != request.DefaultCaller || h.Reason == Cap) {
+		work += " of caller " + h.Caller
+	}
+	if h.Batch != "" {
+		work += fmt.Sprintf(" in batch %q", h.Batch)
+	}
+	if h.Replica != "" {
+		work += " with the key of " + h.Replica
+	}
+	return work
+}
+
 // Status describes the hold.
 func (h *Hold) Status() HoldStatus {
 	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Caller: h.Scope.Caller, Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC()}
@@ -67,22 +83,28 @@ func (s *State) Status(settings Settings, held int64, now time.Time) Status {
 			Held: held, Target: float64(min(cmp.Or(s.Target, firstTarget), settings.ceiling(request.Default))), Reserved: s.Reserved,
 			RunningLimit: known(s.Plan.Running), TotalLimit: known(s.Plan.Total), FullSeconds: secondsLeft(s.Plan.FullUntil, now),
 		},
+		Holds:  s.HoldStatuses(),
 		Writes: writes.status(now),
 		Reads:  BudgetStatus{Limit: known(s.Reads.Limit), WindowSeconds: cmp.Or(s.Writes.Window, sumesWindow)},
 	}
 	if held > 0 { // otherwise nothing is being read, and the last count is out of date
 		status.Reads.Used = float64(s.Reads.Limit - s.Reads.Remaining)
 	}
-	for _, h := range s.Holds {
-		status.Holds = append(status.Holds, h.Status())
-	}
-	for _, h := range s.Capped {
-		status.Holds = append(status.Holds, h.Status())
-	}
 	if now.Sub(s.Balance.ReadAt) < balanceLife {
 		status.BalanceUSD = &s.Balance.USD
 	}
 	return status
+}
+
+// HoldStatuses describes the holds, and the caps that hold work.
+func (s *State) HoldStatuses() (all []HoldStatus) {
+	for _, h := range s.Holds {
+		all = append(all, h.Status())
+	}
+	for _, h := range s.Capped {
+		all = append(all, h.Status())
+	}
+	return all
 }
 
 // holdOn returns a hold that stops a line, or nil.

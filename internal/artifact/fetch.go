@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// mediaOrigin is the only host that Sume is known to keep artifacts on.
-	mediaOrigin  = "https://media.sume.com"
+	// MediaOrigin is the only host that Sume is known to keep artifacts on.
+	MediaOrigin  = "https://media.sume.com"
 	maxRedirects = 5
 	// maxBytes is four times the largest file that Sume takes in.
 	maxBytes = 8 << 30
@@ -73,8 +73,8 @@ func newFetcher(baseURL string) *fetcher {
 }
 
 func (f *fetcher) checkHost(address string) error {
-	if origin, err := validate.Origin(address); err != nil || (origin != mediaOrigin && origin != f.baseOrigin) {
-		return badFile("it is at %q, and files are fetched only from %s and %s", origin, mediaOrigin, f.baseOrigin)
+	if origin, err := validate.Origin(address); err != nil || (origin != MediaOrigin && origin != f.baseOrigin) {
+		return badFile("it is at %q, and files are fetched only from %s and %s", origin, MediaOrigin, f.baseOrigin)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 // Key returns a function that gives the API key in force. A key file is read at
 // each call, so all replicas see a rotation at once; while the file is missing or
-// empty, the last key stays.
+// empty, or has a key that would travel in the clear, the last key stays.
 func (w Worker) Key() (func() string, error) {
 	switch {
 	case w.SumeAPIKey != "" && w.SumeAPIKeyFile != "":
@@ -25,7 +25,7 @@ func (w Worker) Key() (func() string, error) {
 	var last atomic.Pointer[string]
 	last.Store(&first)
 	return func() string {
-		if key, err := readKey(w.SumeAPIKeyFile); err == nil {
+		if key, err := readKey(w.SumeAPIKeyFile); err == nil && (isSimulators(key) || !w.sendsKeyInClear()) {
 			last.Store(&key)
 		}
 		return *last.Load()

@@ -32,7 +32,7 @@ type Worker struct {
 
 // Sume is the settings of every program that calls Sume.
 type Sume struct {
-	SumeAPIBaseURL string `name:"sume-api-base-url" env:"SUME_API_BASE_URL" default:"https://api.sume.com" help:"Sume's address. Plain http only to loopback."`
+	SumeAPIBaseURL string `name:"sume-api-base-url" env:"SUME_API_BASE_URL" default:"https://api.sume.com" help:"Sume's address. Plain http only to loopback, or with the simulator's key."`
 	SumeAPIKeyFile string `name:"sume-api-key-file" env:"SUME_API_KEY_FILE" placeholder:"PATH" help:"A file that holds the key. Changing it needs no restart."`
 }
 
@@ -47,6 +47,7 @@ type Replica struct {
 	ReserveSlots   string        `env:"SUMEQ_RESERVE_SLOTS" default:"auto" help:"Running slots that long jobs leave free for high priority: a number, or auto for what recent high traffic needs."`
 	MaxUSDPerDay   string        `name:"max-usd-per-day" env:"SUMEQ_MAX_USD_PER_DAY" placeholder:"USD" help:"The most that the fleet may spend in a UTC day, jobs in flight included. Default: no cap."`
 	AlertUSDPerDay string        `name:"alert-usd-per-day" env:"SUMEQ_ALERT_USD_PER_DAY" default:"100" help:"Alert when a day's spend passes this, and at each doubling. 0 turns that off."`
+	PublicURL      string        `name:"public-url" env:"SUMEQ_PUBLIC_URL" placeholder:"URL" help:"The https address of the workers, for links in alerts and for Sume's webhooks."`
 	SaveURL        string        `name:"save-url" env:"SUMEQ_SAVE_URL" placeholder:"URL" help:"Copy each artifact to file:///DIR or s3://BUCKET/PREFIX."`
 	Retention      time.Duration `env:"SUMEQ_RETENTION" default:"30d" help:"How long ended records are kept. Archived ones stay until a person acts."`
 	Drain          time.Duration `env:"SUMEQ_DRAIN" default:"7s" help:"How long calls in flight may go on after SIGTERM. The worker exits within 2 s more."`
@@ -81,13 +82,14 @@ func (w Worker) Check() error {
 	_, rulesErr := w.Rules()
 	_, baseErr := w.BaseURL()
 	_, keyErr := w.Key()
+	_, publicErr := w.Public()
 	_, signerErr := w.Signer()
 	_, limitsErr := w.Admission()
 	_, _, listenErr := net.SplitHostPort(w.Listen)
 	alert, alertErr := url.Parse(w.AlertURL)
 	both := w.APIToken != "" && w.AdminToken != ""
 	return errors.Join(
-		rulesErr, baseErr, keyErr, signerErr, limitsErr, bad("SUMEQ_SAVE_URL", checkSaveURL(w.SaveURL)), bad("SUMEQ_LISTEN", listenErr),
+		rulesErr, baseErr, keyErr, publicErr, signerErr, limitsErr, bad("SUMEQ_SAVE_URL", checkSaveURL(w.SaveURL)), bad("SUMEQ_LISTEN", listenErr),
 		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
 			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
 		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
@@ -100,17 +102,6 @@ func (w Worker) Check() error {
 		require(w.MaxWritesPerMinute >= 0, "SUMEQ_MAX_WRITES_PER_MINUTE", "must not be negative"),
 		require(w.MaxJobs >= 0, "SUMEQ_MAX_JOBS", "must not be negative"),
 	)
-}
-
-// BaseURL returns Sume's address without /v1.
-func (w Sume) BaseURL() (string, error) {
-	u, err := url.Parse(w.SumeAPIBaseURL)
-	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return "", errors.New("SUME_API_BASE_URL: must be a URL such as https://api.sume.com")
-	}
-	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v1"),
-		require(u.Scheme == "https" || (u.Scheme == "http" && IsLoopback(u.Host)),
-			"SUME_API_BASE_URL", "must use https, or the key would travel in the clear; http is for loopback only")
 }
 
 // Admission returns the operator's limits.

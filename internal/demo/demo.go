@@ -2,15 +2,14 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/rs/zerolog"
@@ -21,8 +20,8 @@ import (
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
+	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/internal/worker"
-	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -43,10 +42,10 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 		return err
 	}
 	defer redis.Close()
-	sume := sumetest.Start(sumetest.Config{JobTime: 2 * time.Second, PollHint: time.Second})
+	sume := startSume()
 	defer sume.Close()
-	sume.Script(sampleFaults())
 
+	cfg.SaveURL, cfg.PublicURL, cfg.MaxUSDPerDay = "", "", cmp.Or(cfg.MaxUSDPerDay, "100")
 	cfg.RedisURL = "redis://" + redis.Addr()
 	cfg.Secrets, cfg.SumeAPIKeyFile, cfg.SumeAPIBaseURL = config.Secrets{SumeAPIKey: sumetest.DefaultKey}, "", sume.URL
 	cfg.CallbackSecret = "whsec_" + base64.StdEncoding.EncodeToString([]byte(rand.Text()))
@@ -61,9 +60,12 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	records := store.New(rdb, validate.Rules{})
 	defer records.Close()
 
-	fmt.Fprintf(out, welcome, "http://"+listener.Addr().String(), dashboard.Path, cfg.RedisURL)
+	fmt.Fprintf(out, welcome, "http://"+listener.Addr().String(), link.Console, cfg.RedisURL, dashboard.Path)
 	if cfg.CallbackAllow != "" {
 		fmt.Fprintf(out, "Callbacks are signed with %s\n\n", cfg.CallbackSecret)
+	}
+	if log.GetLevel() == zerolog.InfoLevel { // a line for each of the batches' requests would bury the rest
+		log = log.Level(zerolog.WarnLevel)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return worker.Run(ctx, cfg, rdb, listener, log) })
@@ -73,7 +75,8 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 
 const welcome = `sumeq demo: Redis and Sume are simulated, so nothing is bought or kept. Ctrl-C stops it.
 
-Dashboard: %[1]s%[2]s
+Console: %[1]s%[2]s
+Queues:  %[1]s%[4]s
 
 Enqueue a request, then wait for its result:
 
@@ -83,46 +86,3 @@ Enqueue a request, then wait for its result:
 For enqueue and sumeqctl: export REDIS_URL=%[3]s
 
 `
-
-const throttledPrompt, refusedPrompt = "a lighthouse in fog", "a bowl of lemons"
-
-func runSamples(ctx context.Context, records *store.Store, out io.Writer) error {
-	sample := func(id, kind, model, prompt string) request.Request {
-		input := fmt.Sprintf(`{"model":%q,"prompt":%q}`, model, prompt)
-		return request.Request{ID: id, Kind: kind, Input: json.RawMessage(input), Batch: "demo"}
-	}
-	outcomes := records.Enqueue(ctx,
-		sample("demo-image", "image", "gpt-image-2", "a red kite over dunes"),
-		sample("demo-video", "video", "seedance-2", "waves at sunrise, slow pan"),
-		sample("demo-archived", "image", "retired-model", refusedPrompt),
-		sample("demo-throttled", "image", "gpt-image-2", throttledPrompt),
-	)
-	for _, o := range outcomes {
-		e, err := records.Wait(ctx, o.Record.ID)
-		if errors.Is(err, context.Canceled) {
-			break
-		} else if err = errors.Join(o.Err, err); err != nil {
-			return err
-		}
-		detail := e.Problem()
-		if e.State == request.Completed {
-			detail = e.Summary()
-		}
-		fmt.Fprintf(out, "%-15s %-10s sends: %d  %s\n", e.ID, e.State, e.Attempts, detail)
-	}
-	return nil
-}
-
-func sampleFaults() func(sumetest.Call) *sumetest.Fault {
-	throttled := false
-	return func(c sumetest.Call) *sumetest.Fault {
-		switch {
-		case c.Prompt == refusedPrompt:
-			return &sumetest.Fault{Status: 404, Code: "model_not_found", Message: "No model is named retired-model."}
-		case c.Prompt == throttledPrompt && !throttled:
-			throttled = true
-			return &sumetest.Fault{Status: 429, Code: "rate_limited", Message: "Too many requests.", RetryAfter: "2"}
-		}
-		return nil
-	}
-}

@@ -143,7 +143,7 @@ func (t *term) load(ctx context.Context) error {
 		return err
 	}
 	t.admission = admission.New(overview.State, t.Settings)
-	slots, err := t.lead.Slots(ctx)
+	slots, err := t.Store.Slots(ctx)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,10 @@ func (r *Request) Replace(c validate.Checked) error {
 	if c.Labels != nil {
 		record.Labels = c.Labels
 	}
-	*r = Request{Record: record, Now: r.Now, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL), Announcement: r.Announcement, NotBefore: r.NotBefore}
+	*r = Request{
+		Record: record, Now: r.Now, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
+		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement,
+	}
 	r.reopen()
 	return nil
 }

@@ -65,7 +65,7 @@ func (r *Request) Notice() *admission.Notice {
 	case action != retrypolicy.Alert && action != retrypolicy.Retry: // a retry is archived when it is out of tries
 		return nil
 	case r.State == request.Archived:
-		return &admission.Notice{Cause: cause, Line: r.Line()}
+		return &admission.Notice{Cause: cause, ID: r.ID, Line: r.Line()}
 	}
-	return &admission.Notice{Cause: cause, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
+	return &admission.Notice{Cause: cause, ID: r.ID, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
 }

@@ -59,6 +59,9 @@ type Request struct {
 	// PriceCents is what its job is expected to cost: Sume's estimate, and later Sume's hold. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
 
+	// History has what the other fields no longer show; see Timeline.
+	History []Happening `json:"history"`
+
 	Sends
 	Key
 	Doubt

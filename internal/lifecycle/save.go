@@ -100,6 +100,7 @@ func (r *Request) copyNotice(c Copy, again bool) *admission.Notice {
 	switch {
 	case !again:
 		return &admission.Notice{
+			ID:      r.ID,
 			Summary: fmt.Sprintf("an artifact of request %q cannot be copied: %s", r.ID, c.Error),
 			Cause:   admission.Cause{Code: "copy_failed", Remedy: "Its record keeps the link. Try `sumeqctl download`, or ask Sume about the job."},
 		}

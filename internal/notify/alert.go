@@ -18,6 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/web/link"
 )
 
 const (
@@ -32,10 +33,12 @@ const (
 
 // Alerts logs the fleet's alerts, and posts them to a URL if there is one.
 type Alerts struct {
-	URL   string
-	Redis redis.Cmdable
-	HTTP  *http.Client
-	Log   zerolog.Logger
+	URL string
+	// PublicURL is where people reach the workers. With it, each alert links to the console.
+	PublicURL string
+	Redis     redis.Cmdable
+	HTTP      *http.Client
+	Log       zerolog.Logger
 }
 
 // alertBody is what SUMEQ_ALERT_URL receives. Slack and its like show the text.
@@ -43,12 +46,17 @@ type alertBody struct {
 	Text  string    `json:"text"`
 	Event string    `json:"event"`
 	At    time.Time `json:"at"`
+	URL   string    `json:"url,omitzero"`
 	admission.HoldStatus
 }
 
 // Raise logs an alert, and adds to w the writes that keep it for Deliver.
 func (a Alerts) Raise(w *store.Writes, alert admission.Alert) {
 	body := alertBody{Text: alertText(alert), Event: alert.Event, At: alert.At.UTC(), HoldStatus: alert.Hold.Status()}
+	if a.PublicURL != "" {
+		body.URL = a.PublicURL + pageFor(alert)
+		body.Text += " " + body.URL
+	}
 	level := zerolog.ErrorLevel
 	if alert.Event == admission.Ended {
 		level = zerolog.InfoLevel
@@ -98,6 +106,17 @@ func (a Alerts) Deliver(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// pageFor is the console's page that explains an alert.
+func pageFor(alert admission.Alert) string {
+	switch {
+	case alert.ID != "":
+		return link.Request(alert.ID)
+	case alert.Hold.Scope.Batch != "":
+		return link.Batch(alert.Hold.Scope.Batch)
+	}
+	return link.Console
 }
 
 // chatMarkup keeps text from Sume or a producer from becoming a mention or a link.

@@ -8,17 +8,26 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// ForQueueInfo returns the client to use for asynq's GetQueueInfo. That is rdb itself, unless
-// Redis forbids MEMORY USAGE, as some managed services do. asynq could then not describe a
-// queue at all, not even whether it is paused. The client for that case reads a script which
-// fails on a forbidden command as 0, so queues show as using no memory.
+// asynq's GetQueueInfo estimates a queue's memory with a script, and describes nothing if that fails,
+// not even whether the queue is paused. It fails where Redis forbids MEMORY USAGE, as some managed
+// services do, and when a task's data is missing. The clients below read that failure as 0 bytes.
+
+// ForQueueInfo returns the client to use for GetQueueInfo. That is rdb itself, unless Redis forbids MEMORY USAGE.
 func ForQueueInfo(ctx context.Context, rdb redis.UniversalClient) redis.UniversalClient {
+	if forbidden(rdb.MemoryUsage(ctx, "sumeq:none").Err()) {
+		return ForDashboard(rdb)
+	}
+	return rdb
+}
+
+// ForDashboard returns the client for asynqmon, all of whose pages break when one queue cannot be described.
+func ForDashboard(rdb redis.UniversalClient) redis.UniversalClient {
 	client, ok := rdb.(*redis.Client)
-	if err := rdb.MemoryUsage(ctx, "sumeq:none").Err(); !ok || !forbidden(err) {
+	if !ok {
 		return rdb
 	}
 	clone := client.WithTimeout(client.Options().ReadTimeout) // a clone has hooks of its own
-	clone.AddHook(forbiddenIsZero{})
+	clone.AddHook(unmeasuredIsZero{})
 	return clone
 }
 
@@ -30,19 +39,19 @@ func forbidden(err error) bool {
 	return strings.Contains(text, "command") && (strings.Contains(text, "unknown") || strings.Contains(text, "user"))
 }
 
-type forbiddenIsZero struct{}
+type unmeasuredIsZero struct{}
 
-func (forbiddenIsZero) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (unmeasuredIsZero) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (forbiddenIsZero) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (unmeasuredIsZero) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
 }
 
-func (forbiddenIsZero) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (unmeasuredIsZero) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		err := next(ctx, cmd)
 		script, ok := cmd.(*redis.Cmd)
-		if !ok || !forbidden(err) {
+		if !ok || err == nil || (!forbidden(err) && !strings.Contains(err.Error(), "arithmetic")) {
 			return err
 		}
 		script.SetErr(nil)

@@ -23,6 +23,8 @@ type Fleet struct {
 	// Waiting says, for each priority that has a backlog, why that is not being sent.
 	Waiting   map[request.Priority]string `json:"waiting"`
 	Callbacks Callbacks                   `json:"callbacks"`
+	// Stalled means that requests wait and nothing has moved for five minutes, with no hold or pause to explain it.
+	Stalled bool `json:"stalled"`
 	// Paused lists the queues that an operator has paused.
 	Paused []string `json:"paused"`
 	// Pauses lists the batches and callers that are paused.
@@ -69,7 +71,7 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	for _, h := range overview.Heartbeats { // the newest replica has the settings that a deploy is bringing in
 		f.Replicas, settings = append(f.Replicas, Replica{h.Host, h.PID, h.Started}), h.Settings
 	}
-	f.Status = overview.State.Status(settings, overview.Held, r.Store.Now())
+	f.Status, f.Stalled = overview.State.Status(settings, overview.Held, r.Store.Now()), overview.State.StallAlerted
 	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetCap(settings)); err != nil {
 		return f, err
 	}

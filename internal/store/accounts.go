@@ -198,6 +198,22 @@ func (s *Store) Prices(ctx context.Context) (map[string]admission.KnownPrice, er
 	return prices, Unavailable(err)
 }
 
+// PricesOf returns what each request is expected to cost, or nil where that is not known.
+func (s *Store) PricesOf(ctx context.Context, entries []*Entry) ([]*int64, error) {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = e.PriceKey()
+	}
+	stored, err := s.readSpread(ctx, keys, func(key string) (string, string) { return pricesKey, key })
+	prices := make([]*int64, len(entries))
+	for i, text := range stored {
+		var known admission.KnownPrice
+		_ = json.Unmarshal([]byte(text), &known) // there may be none
+		prices[i] = cmp.Or(known.Cents, entries[i].PriceCents)
+	}
+	return prices, err
+}
+
 // KeepPrices adds the writes that store changed prices, and delete forgotten ones.
 func (w *Writes) KeepPrices(changes map[string]admission.KnownPrice) {
 	for key, price := range changes {

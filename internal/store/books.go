@@ -4,7 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
@@ -64,6 +68,37 @@ func (w *Writes) book(e *Entry, change Booking) {
 	w.increase(bookKey(day), "jobs\t"+line, change.Jobs)
 	w.increase(bookKey(day), "cents\t"+line, change.Cents)
 	w.increase(bookKey(day), "pending\t"+line, change.Pending)
+	hour := strconv.Itoa(e.EndedAt.UTC().Hour())
+	w.increase(hoursKey(day), "jobs\t"+hour, change.Jobs)
+	w.increase(hoursKey(day), "cents\t"+hour, change.Cents)
+}
+
+// hoursKey has a day's totals for the whole fleet. Its fields are a measure, a tab and the hour.
+func hoursKey(day string) string { return "sumeq:book-hours:" + day }
+
+// An Hour is the bills of the jobs that ended in one hour.
+type Hour struct {
+	Start time.Time
+	Booking
+}
+
+// LastDay reads the last 24 hours, of which the last is the present one.
+func (s *Store) LastDay(ctx context.Context) ([]Hour, error) {
+	pipe, present := s.rdb.Pipeline(), s.Now().Truncate(time.Hour)
+	hours, reads := make([]Hour, 24), make([]*redis.SliceCmd, 24)
+	for i := range hours {
+		hours[i].Start = present.Add(time.Duration(i-23) * time.Hour)
+		hour := strconv.Itoa(hours[i].Start.Hour())
+		reads[i] = pipe.HMGet(ctx, hoursKey(admission.Day(hours[i].Start)), "jobs\t"+hour, "cents\t"+hour)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	for i, read := range reads {
+		totals := texts(read.Val())
+		hours[i].Jobs, hours[i].Cents = integer(totals[0]), integer(totals[1])
+	}
+	return hours, nil
 }
 
 // BookDays lists the days that have a book, oldest first.

@@ -16,6 +16,8 @@ type Counts struct {
 	Backlog map[request.Priority]Backlog `json:"backlog"`
 	// Archived counts the archived requests by error code.
 	Archived map[string]int64 `json:"archived"`
+	// Failed does the same for those whose job failed.
+	Failed map[string]int64 `json:"failed"`
 	// SpendUSDCents is all that was ever captured, expired records included.
 	SpendUSDCents int64 `json:"spend_usd_cents"`
 }
@@ -36,26 +38,31 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 			sizes[index] = pipe.ZCard(ctx, index)
 		}
 	}
-	archived, spent := pipe.HGetAll(ctx, archivedKey), pipe.Get(ctx, spentKey)
+	archived, failed, spent := pipe.HGetAll(ctx, archivedKey), pipe.HGetAll(ctx, failedKey), pipe.Get(ctx, spentKey)
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 		return Counts{}, Unavailable(err)
 	}
 
-	c := Counts{States: map[request.State]int64{}, Archived: map[string]int64{}}
+	c := Counts{States: map[request.State]int64{}, Archived: countsByCode(archived.Val()), Failed: countsByCode(failed.Val())}
 	for _, state := range request.States() {
 		for _, index := range stateIndexes(state) {
 			c.States[state] += sizes[index].Val()
-		}
-	}
-	for code, n := range archived.Val() {
-		if n != "0" {
-			c.Archived[code] = integer(n)
 		}
 	}
 	c.SpendUSDCents = integer(spent.Val())
 	var err error
 	c.Backlog, err = s.Backlogs(ctx)
 	return c, err
+}
+
+func countsByCode(stored map[string]string) map[string]int64 {
+	counts := map[string]int64{}
+	for code, n := range stored {
+		if n != "0" {
+			counts[code] = integer(n)
+		}
+	}
+	return counts
 }
 
 // Backlogs reads the queued requests of each priority.

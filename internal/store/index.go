@@ -16,6 +16,7 @@ import (
 // Redis keys and channels.
 const (
 	archivedKey  = "sumeq:archived" // error code -> archived requests
+	failedKey    = "sumeq:failed"   // error code -> failed requests
 	spentKey     = "sumeq:spent"    // cents ever captured
 	rulesKey     = "sumeq:rules"
 	endedChannel = "sumeq:ended"

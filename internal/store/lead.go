@@ -72,8 +72,8 @@ func (l *Lead) Resign(ctx context.Context) error {
 }
 
 // Slots reads every slot, by request id.
-func (l *Lead) Slots(ctx context.Context) ([]admission.SlotChange, error) {
-	texts, err := l.store.rdb.HGetAll(ctx, slotsKey).Result()
+func (s *Store) Slots(ctx context.Context) ([]admission.SlotChange, error) {
+	texts, err := s.rdb.HGetAll(ctx, slotsKey).Result()
 	var slots []admission.SlotChange
 	for id, text := range texts {
 		change := admission.SlotChange{ID: id}

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -126,4 +128,42 @@ func (s *Store) Recheck(ctx context.Context, e *Entry) error {
 	w.Add("SADD", changedLinesKey, lineName(e.Line()))
 	_, err := s.WriteIf(ctx, recordKey(e.ID), "rev", e.rev, w)
 	return err
+}
+
+// A WaitingLine is a line with its size, and why its first request is not being sent.
+type WaitingLine struct {
+	admission.Line
+	Size int64
+	Why  string
+}
+
+// LongestLines describes up to n lines, longest first. If there are over a few hundred, it picks among some of them.
+func (s *Store) LongestLines(ctx context.Context, n int) (lines []WaitingLine, err error) {
+	pipe := s.rdb.Pipeline()
+	known, changed := pipe.SScan(ctx, linesKey, 0, "", pageSize), pipe.SScan(ctx, changedLinesKey, 0, "", pageSize)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	some, _ := known.Val()
+	more, _ := changed.Val()
+	names := slices.Compact(slices.Sorted(slices.Values(append(some, more...))))
+	sizes := make([]*redis.IntCmd, len(names))
+	for i, name := range names {
+		sizes[i] = pipe.ZCard(ctx, linePrefix+name)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, Unavailable(err)
+	}
+	for i, name := range names {
+		if size := sizes[i].Val(); size > 0 {
+			lines = append(lines, WaitingLine{Line: parseLine(name), Size: size})
+		}
+	}
+	slices.SortStableFunc(lines, func(a, b WaitingLine) int { return cmp.Compare(b.Size, a.Size) })
+	lines = lines[:min(n, len(lines))]
+	overview := s.recentOverview(ctx)
+	for i := range lines {
+		lines[i].Why = overview.whyWaiting(lines[i].Line, s.Now())
+	}
+	return lines, nil
 }

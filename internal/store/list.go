@@ -37,6 +37,29 @@ func (s *Store) Select(ctx context.Context, ids []string, f Filter) iter.Seq2[*E
 	}
 }
 
+// Each visits what Select yields, until visit returns an error. A record that cannot
+// be opened does not hide the rest: the first few such are reported at the end.
+func (s *Store) Each(ctx context.Context, ids []string, f Filter, visit func(*Entry) error) error {
+	var unread []error
+	for e, err := range s.Select(ctx, ids, f) {
+		if err == nil {
+			err = visit(e)
+		} else if !errors.Is(err, request.ErrUnavailable) {
+			unread = append(unread[:min(len(unread), 9)], err)
+			continue
+		}
+		if errors.Is(err, ErrEnough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.Join(unread...)
+}
+
+// ErrEnough is how a visit ends Each early. It is no failure.
+var ErrEnough = errors.New("enough")
+
 // list is List over these indexes, from a time on.
 func (s *Store) list(ctx context.Context, indexes []string, from time.Time, f Filter) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -25,6 +29,11 @@ var cancelable = []request.State{request.Queued, request.Submitted, request.Arch
 var Canceling = Action{cancelable, cancelable, func(e *Entry) error { e.RequestCancel(); return nil }}
 
 var ended = slices.DeleteFunc(request.States(), func(state request.State) bool { return !state.Ended() })
+
+// LiftHolds lifts the holds that wait for a person.
+func (s *Store) LiftHolds(ctx context.Context) error {
+	return s.Report(ctx, Report{Event: admission.Event{Resume: true}})
+}
 
 // Resending gives failed callbacks fresh tries.
 var Resending = Action{ended, ended, (*Entry).Resend}
@@ -86,29 +95,82 @@ func (s *Store) ChangeEach(ctx context.Context, ids []string, change Change, see
 	return nil
 }
 
-// ChangeAll changes each request that matches a filter both when it is listed and when it is written.
-func (s *Store) ChangeAll(ctx context.Context, f Filter, change Change, seen func(Effect)) error {
-	var ids []string
+// IDs lists the requests that match a filter.
+func (s *Store) IDs(ctx context.Context, f Filter) (ids []string, _ error) {
 	for e, err := range s.List(ctx, f) {
 		if errors.Is(err, request.ErrUnavailable) {
-			return err
+			return nil, err
 		} else if err == nil {
 			ids = append(ids, e.ID)
 		}
+	}
+	return ids, nil
+}
+
+// changeAll changes each request that matches a filter both when it is listed and when it is written.
+func (s *Store) changeAll(ctx context.Context, f Filter, change Change) error {
+	ids, err := s.IDs(ctx, f)
+	if err != nil {
+		return err
 	}
 	return s.ChangeEach(ctx, ids, func(e *Entry) error {
 		if !f.Match(e) {
 			return request.ErrState
 		}
 		return change(e)
-	}, seen)
+	}, func(Effect) {})
+}
+
+// CancelCounts says how far some cancels have come.
+type CancelCounts struct {
+	// Canceled ones cost nothing, Requested ones wait for Sume's answer, and TooLate ones have a job that had started.
+	Canceled  int `json:"canceled"`
+	Requested int `json:"requested"`
+	TooLate   int `json:"too_late"`
+}
+
+// AwaitCancels gives the workers a moment to bring Sume's answers to these requests' cancels, and counts them.
+func (s *Store) AwaitCancels(ctx context.Context, ids []string) (counts CancelCounts) {
+	const patience, looks = 2 * time.Second, 10
+	for look := 0; len(ids) > 0 && look <= looks && (look == 0 || repeat.Sleep(ctx, patience/looks)); look++ {
+		var open []string
+		for page := range slices.Chunk(ids, pageSize) {
+			for i, read := range s.LoadMany(ctx, page) {
+				switch {
+				case read.Err == nil && read.Entry.Cancel == request.CancelDone:
+					counts.Canceled++
+				case read.Err == nil && read.Entry.Cancel == request.CancelTooLate:
+					counts.TooLate++
+				default:
+					open = append(open, page[i])
+				}
+			}
+		}
+		ids = open
+	}
+	counts.Requested = len(ids)
+	return counts
+}
+
+func (c CancelCounts) String() string {
+	return fmt.Sprintf("%d canceled, %d requested, %d too late", c.Canceled, c.Requested, c.TooLate)
+}
+
+// FailedCallbackIDs lists the requests whose callback was given up and not dismissed.
+func (s *Store) FailedCallbackIDs(ctx context.Context) (all []string, err error) {
+	for ids, err := range s.pages(ctx, failedCallbackIndex, time.Time{}, time.Time{}) {
+		if all = append(all, ids...); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 func (s *Store) changeBatch(ctx context.Context, f Filter, change Change) error {
 	if _, err := s.Batch(ctx, f.Batch, f.Caller); err != nil {
 		return err
 	}
-	return s.ChangeAll(ctx, f, change, func(Effect) {})
+	return s.changeAll(ctx, f, change)
 }
 
 // CancelBatch cancels a batch, or with a caller that caller's part of it.

@@ -129,22 +129,24 @@ func (s *Store) recentOverview(ctx context.Context) Overview {
 	return o
 }
 
+// whyWaiting says why a line's requests are not being sent.
+func (o *Overview) whyWaiting(l admission.Line, now time.Time) string {
+	accounts := l.Accounts()
+	if i := slices.IndexFunc(accounts, o.Paused.Has); i >= 0 {
+		return fmt.Sprintf("paused: %s is paused", accounts[i])
+	}
+	return o.State.WhyWaiting(l, o.Replicas(), now)
+}
+
 // Explain sets Waiting on those entries that are queued. It skips nil ones.
 func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
-	var o Overview
-	var replicas []admission.Replica
-	read := sync.OnceFunc(func() { o = s.recentOverview(ctx); replicas = o.Replicas() })
+	overview := sync.OnceValue(func() *Overview { return new(s.recentOverview(ctx)) })
 	for _, e := range entries {
 		if e == nil || e.State != request.Queued || e.Granted() {
 			continue
 		}
-		read()
-		e.Waiting = o.State.WhyWaiting(e.Line(), replicas, e.Now)
-		accounts := e.Line().Accounts()
-		paused := slices.IndexFunc(accounts, o.Paused.Has)
+		e.Waiting = overview().whyWaiting(e.Line(), e.Now)
 		switch fleetMoves := strings.HasPrefix(e.Waiting, "turn:"); {
-		case paused >= 0:
-			e.Waiting = fmt.Sprintf("paused: %s is paused", accounts[paused])
 		case e.RunAt.After(e.Now):
 			e.Waiting = "run_at: it may not be sent before " + e.RunAt.Format(time.RFC3339)
 		case fleetMoves && e.Step != lifecycle.Send:

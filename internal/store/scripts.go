@@ -70,7 +70,9 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	}
 	if c.after = after; after.ID != "" {
 		after.Settle()
-		after.freeInput(before)
+		if after.freeInput(before); before.ID != "" {
+			after.NoteChanges(&before.Request)
+		}
 		c.chores = append(after.placeTask(before, s.overview.crowded(after)), after.announce()...)
 	} else if before.TaskID != "" {
 		c.chores = []chore{before.dropTask()}

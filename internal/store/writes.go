@@ -100,6 +100,7 @@ func (w *Writes) indexes(before, after *Entry) {
 		}
 	}
 	w.likeness(before, after)
+	w.aliases(before, after)
 	if !before.format1 {
 		w.move(spellingPosition(before.ID), spellingPosition(after.ID))
 	} else {
@@ -143,7 +144,12 @@ func (w *Writes) increase(key, field string, by int64) {
 }
 
 func (w *Writes) counters(before, after *Entry) {
-	w.recount(archivedKey, before.archivedCode(), after.archivedCode())
+	w.recount(archivedKey, before.codeIf(request.Archived), after.codeIf(request.Archived))
+	if before.format1 { // that format did not count them
+		w.recount(failedKey, "", after.codeIf(request.Failed))
+	} else {
+		w.recount(failedKey, before.codeIf(request.Failed), after.codeIf(request.Failed))
+	}
 	spent := max(0, after.cost()-before.cost())
 	if spent > 0 {
 		w.Add("INCRBY", spentKey, strconv.FormatInt(spent, 10))
@@ -182,8 +188,9 @@ func (e *Entry) cost() int64 {
 	return *e.CostUSDCents
 }
 
-func (e *Entry) archivedCode() string {
-	if e.State != request.Archived {
+// codeIf returns the error's code if the request is in that state.
+func (e *Entry) codeIf(state request.State) string {
+	if e.State != state || e.Error == nil {
 		return ""
 	}
 	return e.Error.Code

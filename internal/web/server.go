@@ -1,5 +1,5 @@
-// Package web is a replica's HTTP face: the producers' API, health, metrics and
-// the dashboard. It reads and writes Redis, and never calls Sume.
+// Package web is a replica's HTTP face: the producers' API, health, metrics, the
+// console and the dashboard. It reads and writes Redis, and never calls Sume.
 package web
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
+	"github.com/sumeq/sumeq/internal/web/link"
 )
 
 //go:embed openapi.yaml
@@ -28,7 +29,9 @@ type Server struct {
 	Fleet                status.Reader
 	Metrics              prometheus.Gatherer
 	APIToken, AdminToken string
-	Log                  zerolog.Logger
+	// SumeURL is the base URL, whose host may serve artifacts.
+	SumeURL string
+	Log     zerolog.Logger
 	// Working reports whether the replica has started to take work.
 	Working func() bool
 
@@ -93,7 +96,8 @@ func (s *Server) handler() http.Handler {
 		mux.Handle(rt.pattern, s.guard(rt.need, rt.handle))
 	}
 	mux.Handle(dashboard.Path, s.guard(operate, s.dashboard()))
-	mux.Handle("GET /{$}", withoutBody(infallible(http.RedirectHandler(dashboard.Path, http.StatusFound))))
+	mux.Handle(link.Console, s.guard(operate, s.console()))
+	mux.Handle("GET /{$}", withoutBody(infallible(http.RedirectHandler(link.Console, http.StatusFound))))
 	noRoute := withoutBody(func(w http.ResponseWriter, r *http.Request) error { mux.ServeHTTP(unrouted{w}, r); return nil })
 	return logFailures(s.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -39,7 +39,8 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	key, err4 := cfg.Key()
 	signer, err5 := cfg.Signer()
 	settings, err6 := cfg.Admission()
-	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+	public, err7 := cfg.Public()
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
 		return err
 	}
 	records := store.NewForWorker(rdb, rules)
@@ -70,10 +71,13 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	}
 	dispatcher := &dispatch.Dispatcher{
 		Store: records, Sume: sume, Replica: handlers, Metrics: counters, Log: log,
-		Alerts: notify.Alerts{URL: cfg.AlertURL, Redis: rdb, HTTP: receivers, Log: log},
+		Alerts: notify.Alerts{URL: cfg.AlertURL, PublicURL: public, Redis: rdb, HTTP: receivers, Log: log},
 		Name:   identity.Name, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
 	}
-	api := &web.Server{Redis: rdb, Fleet: fleet, Metrics: registry, APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, Log: log, Working: guard.Passed}
+	api := &web.Server{
+		Redis: rdb, Fleet: fleet, Metrics: registry, Log: log, Working: guard.Passed,
+		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, SumeURL: base,
+	}
 
 	if err := guard.Check(ctx); errors.Is(err, binding.ErrForeign) {
 		return err

@@ -23,6 +23,7 @@ import (
 	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/web/link"
 )
 
 // Path is where the dashboard is served.
@@ -45,7 +46,7 @@ func (s shared) MakeRedisClient() any { return s.UniversalClient }
 func New(rdb redis.UniversalClient, records *store.Store) http.Handler {
 	d := &dashboard{store: records}
 	d.stock = asynqmon.New(asynqmon.Options{
-		RootPath: Path, RedisConnOpt: shared{redisconn.ForQueueInfo(context.Background(), rdb)}, PayloadFormatter: asynqmon.PayloadFormatterFunc(d.describe),
+		RootPath: Path, RedisConnOpt: shared{redisconn.ForDashboard(rdb)}, PayloadFormatter: asynqmon.PayloadFormatterFunc(d.describe),
 	})
 	return d
 }
@@ -53,11 +54,19 @@ func New(rdb redis.UniversalClient, records *store.Store) http.Handler {
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Path, Path)
 	switch c, isClick := parseClick(r.Method, name); {
+	case strings.HasPrefix(name, askPrefix):
+		d.serveQuestion(w, r, strings.TrimPrefix(name, askPrefix))
 	case isClick:
 		d.serveClick(w, r, c)
 	case r.Method == http.MethodDelete && slices.Contains(append(queue.Submits(), queue.Poll, queue.Save), strings.TrimPrefix(name, "api/queues/")):
 		// asynq would take a queue whose tasks all wait in groups to be empty.
 		http.Error(w, "sumeq needs this queue; delete its tasks instead", http.StatusConflict)
+	case name == "sumeq/banner":
+		d.serveBanner(w, r)
+	case name == "sumeq/find":
+		d.find(w, r)
+	case name == "q/metrics": // that page needs a Prometheus, and the console has the chart
+		http.Redirect(w, r, link.Console, http.StatusFound)
 	case name == "sumeq.js" || name == "sumeq.css":
 		http.ServeFileFS(w, r, assets, name)
 	case strings.HasPrefix(name, "api/") || strings.HasPrefix(name, "static/") || path.Ext(name) == ".png" || path.Ext(name) == ".ico":
@@ -88,16 +97,16 @@ func (d *dashboard) describe(taskType string, payload []byte) string {
 	if json.Unmarshal(payload, &p) != nil || p.ID == "" {
 		return redact.Message(string(payload))
 	}
-	id := redact.Message(p.ID)
+	id := p.ID // sumeq.js makes the first line a link
 	if taskType == queue.TypeCallback {
 		origin, _ := validate.Origin(p.URL)
 		return id + "\nto " + origin
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	e, err := d.store.Get(ctx, p.ID)
+	e, err := d.store.Load(ctx, p.ID)
 	if err != nil {
-		return redact.Message(err.Error())
+		return id + "\n" + redact.Message(err.Error())
 	}
-	return id + "\n" + e.Model + ", " + string(e.State) + "\n" + strings.TrimSpace(e.Prompt+"\n"+e.Waiting)
+	return id + "\n" + e.Model + ", " + string(e.State) + "\n" + e.Prompt
 }

@@ -1,0 +1,151 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
+)
+
+// This file has the actions that change requests.
+
+// A tally is what came of a change.
+type tally struct {
+	changed []string
+	refused []error
+}
+
+func (t tally) refusals() string {
+	if len(t.refused) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" %s refused. %s", number(int64(len(t.refused))), sentence(t.refused[0].Error()))
+}
+
+// change applies a change to those of a target's requests that are in these states.
+func (c *console) change(ctx context.Context, t target, states []request.State, change store.Change) (_ tally, err error) {
+	ids, f := []string{t.id}, t.filter(states...)
+	if t.id == "" && t.Batch == "" && t.code == "" {
+		return tally{}, errNoTarget
+	} else if t.id == "" {
+		if ids, err = c.store.IDs(ctx, f); err != nil {
+			return tally{}, err
+		}
+	}
+	return c.changeEach(ctx, ids, func(e *store.Entry) error {
+		if !f.Match(e) {
+			return fmt.Errorf("it is %s", e.State)
+		} else if e.CreatedAt.After(t.askedAt) || e.EndedAt.After(t.askedAt) {
+			return errors.New("it has come or changed since the question")
+		}
+		return change(e)
+	})
+}
+
+func (c *console) changeEach(ctx context.Context, ids []string, change store.Change) (t tally, err error) {
+	err = c.store.ChangeEach(ctx, ids, change, func(effect store.Effect) {
+		for _, e := range effect.Changed {
+			t.changed = append(t.changed, e.ID)
+		}
+		t.refused = append(t.refused, effect.Refused...)
+	})
+	return t, err
+}
+
+// cancelable is the states that a cancel takes. By cause it takes only the requests that have stopped.
+func (t target) cancelable() []request.State {
+	if t.code != "" {
+		return []request.State{request.Archived}
+	}
+	return store.Canceling.Usual
+}
+
+func (c *console) askCancel(ctx context.Context, t target) (question, error) {
+	q := question{Button: "Cancel"}
+	for _, state := range t.cancelable() {
+		s, err := c.stakeOf(ctx, t, state)
+		switch {
+		case err != nil:
+			return q, err
+		case s.count == 0:
+		case state == request.Submitted:
+			q.Facts = append(q.Facts, fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.", count(s.count, "job"), s.price()))
+		case state == request.Archived:
+			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s.", count(s.count, "archived request")))
+		default:
+			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s, which would cost %s.", count(s.count, "waiting request"), s.price()))
+		}
+	}
+	q.Pointless = len(q.Facts) == 0
+	return q, nil
+}
+
+func (c *console) cancel(ctx context.Context, t target) (string, error) {
+	done, err := c.change(ctx, t, t.cancelable(), store.Canceling.Apply)
+	counts := c.store.AwaitCancels(ctx, done.changed)
+	outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(counts.Canceled), "request"))
+	if counts.Requested > 0 {
+		outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", counts.Requested)
+	}
+	if counts.TooLate > 0 {
+		outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", counts.TooLate)
+	}
+	return outcome + done.refusals(), err
+}
+
+// redrivable is the states that a redrive takes.
+func (t target) redrivable() []request.State {
+	switch {
+	case t.id != "":
+		return store.Redriving(true).Allowed
+	case t.failed:
+		return []request.State{request.Failed}
+	}
+	return []request.State{request.Archived}
+}
+
+func (c *console) askRedrive(ctx context.Context, t target) (question, error) {
+	q := question{Button: "Redrive"}
+	for _, state := range t.redrivable() {
+		s, err := c.stakeOf(ctx, t, state)
+		if err != nil {
+			return q, err
+		} else if s.count == 0 {
+			continue
+		}
+		q.Facts = []string{fmt.Sprintf("It sends %s again, for %s.", count(s.count, string(state)+" request"), s.price()), "Each buys a new job."}
+		if state == request.Archived {
+			q.Facts[1] = "None is paid for twice: a job that already exists is followed."
+		}
+	}
+	q.Pointless = len(q.Facts) == 0
+	return q, nil
+}
+
+func (c *console) redrive(ctx context.Context, t target) (string, error) {
+	done, err := c.change(ctx, t, t.redrivable(), store.Redriving(t.id != "").Apply)
+	return count(int64(len(done.changed)), "request") + " redriven." + done.refusals(), err
+}
+
+func (c *console) askResend(ctx context.Context, t target) (question, error) {
+	n, err := c.store.FailedCallbacks(ctx)
+	if t.id != "" {
+		n = 1
+	}
+	return question{Button: "Resend", Object: "the failed callbacks of " + t.String(), Pointless: n == 0, Facts: []string{
+		fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(n, "failed callback")),
+	}}, err
+}
+
+func (c *console) resend(ctx context.Context, t target) (_ string, err error) {
+	ids := []string{t.id}
+	if t.id == "" {
+		if ids, err = c.store.FailedCallbackIDs(ctx); err != nil {
+			return "", err
+		}
+	}
+	done, err := c.changeEach(ctx, ids, store.Resending.Apply)
+	return count(int64(len(done.changed)), "callback") + " will be tried again." + done.refusals(), err
+}

@@ -1,0 +1,167 @@
+// Package console is the operator's pages: the fleet, its requests and its batches. They are
+// rendered on the server from the templates beside this file. It has no authentication of its own.
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/artifact"
+	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/web/link"
+	"github.com/sumeq/sumeq/request"
+)
+
+//go:embed templates static
+var files embed.FS
+
+// readTimeout ends a page's reads soon enough for the reader to hear that Redis is away.
+const readTimeout = 3 * time.Second
+
+// Config is what the console needs.
+type Config struct {
+	Fleet status.Reader
+	// SumeURL is the base URL, whose host may serve artifacts.
+	SumeURL string
+	Log     zerolog.Logger
+	// StatusOf gives an error's HTTP status.
+	StatusOf func(error) int
+}
+
+type console struct {
+	Config
+	store     *store.Store
+	templates map[string]*template.Template
+}
+
+// A page is what a handler wants shown.
+type page struct {
+	// template names a file in templates, which is given the page.
+	template string
+	Title    string
+	// Section is the tab that the page belongs to.
+	Section string
+	// Live makes the page refresh itself.
+	Live bool
+	// Search is the text in the search box.
+	Search string
+	Data   any
+	// media lists the addresses of the artifacts that the page shows.
+	media []string
+	// status is 200 unless it is set.
+	status int
+	// redirect is a path to go to in place of showing anything.
+	redirect string
+}
+
+// New returns the console.
+func New(cfg Config) http.Handler {
+	c := &console{Config: cfg, store: cfg.Fleet.Store, templates: map[string]*template.Template{}}
+	for _, name := range []string{"overview", "requests", "request", "batches", "batch", "question", "message"} {
+		c.templates[name] = template.Must(template.New("layout.html").Funcs(functions).ParseFS(files,
+			"templates/layout.html", "templates/parts.html", "templates/"+name+".html"))
+	}
+	static, _ := fs.Sub(files, "static") // the name is valid
+	mux := http.NewServeMux()
+	mux.Handle("GET /console/{$}", c.reading(c.overview))
+	mux.Handle("GET /console/requests", c.reading(c.requests))
+	mux.Handle("GET /console/requests/{id}", c.reading(c.request))
+	mux.Handle("GET /console/batches", c.reading(c.batches))
+	mux.Handle("GET /console/batches/{name}", c.reading(c.batch))
+	mux.HandleFunc("GET /console/batches/{name}/export.csv", c.export)
+	mux.Handle("GET /console/actions/{verb}", c.reading(c.ask))
+	mux.Handle("POST /console/actions/{verb}", c.showing(c.act))
+	mux.Handle("GET /console/static/", http.StripPrefix("/console/static/", http.FileServerFS(static)))
+	mux.Handle("GET /console/", c.showing(func(*http.Request) (page, error) { return page{}, fmt.Errorf("this page: %w", request.ErrNotFound) }))
+	return mux
+}
+
+type pageHandler func(*http.Request) (page, error)
+
+// reading is showing for a handler that changes nothing.
+func (c *console) reading(handle pageHandler) http.HandlerFunc {
+	return c.showing(func(r *http.Request) (page, error) {
+		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+		defer cancel()
+		return handle(r.WithContext(ctx))
+	})
+}
+
+func (c *console) showing(handle pageHandler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		p, err := handle(r)
+		if err != nil {
+			p = c.errorPage(err)
+			p.Live = p.Live && r.Method == http.MethodGet
+		}
+		if p.redirect != "" {
+			w.Header().Set("Location", p.redirect) // http.Redirect would clean an id's dots out of the path
+			w.WriteHeader(http.StatusSeeOther)
+			return
+		}
+		c.render(w, p)
+	}
+}
+
+// A message is a page with one thing to say.
+type message struct {
+	Text string
+	// Back is the path to go on to.
+	Back string
+}
+
+func (c *console) errorPage(err error) page {
+	p := page{template: "message", status: c.StatusOf(err), Data: message{sentence(redact.Message(err.Error())), link.Console}}
+	switch p.Title = http.StatusText(p.status); {
+	case errors.Is(err, request.ErrUnavailable):
+		p.Title, p.Live = "Redis cannot be reached", true
+	case errors.Is(err, request.ErrInvalid), errors.Is(err, request.ErrState):
+		p.Title = "That cannot be done"
+	}
+	return p
+}
+
+func (c *console) render(w http.ResponseWriter, p page) {
+	var body bytes.Buffer
+	if err := c.templates[p.template].Execute(&body, p); err != nil {
+		http.Error(w, redact.Message(err.Error()), http.StatusInternalServerError)
+		return
+	}
+	h := w.Header()
+	h.Set("Content-Type", "text/html; charset=utf-8")
+	h.Set("Content-Security-Policy", c.policy(p.media))
+	h.Set("Referrer-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
+	_, _ = body.WriteTo(w) // the browser has gone
+}
+
+var plainOrigin = regexp.MustCompile(`^https?://[\w.-]+(:\d+)?$`)
+
+// policy lets a page load the console's own files, and pictures and videos from Sume's hosts and its artifacts'.
+func (c *console) policy(media []string) string {
+	origins := []string{artifact.MediaOrigin}
+	for _, address := range append(media, c.SumeURL) {
+		if origin, _ := validate.Origin(address); plainOrigin.MatchString(origin) && !slices.Contains(origins, origin) {
+			origins = append(origins, origin)
+		}
+	}
+	return fmt.Sprintf("default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' %s; media-src %[1]s; "+
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'", strings.Join(origins, " "))
+}

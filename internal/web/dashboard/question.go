@@ -1,0 +1,46 @@
+package dashboard
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/request"
+)
+
+// Before each click, sumeq.js posts it below askPrefix. That changes nothing, and gives the question to put first, if any.
+const askPrefix = "sumeq/ask/"
+
+func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	c, isClick := parseClick(r.URL.Query().Get("method"), path)
+	if !isClick {
+		return
+	}
+	ids, _ := d.targets(w, r, c) // the click itself will meet the same error, and show it
+	switch {
+	case len(ids) == 0 || c.tab == queue.Completed:
+	case c.verb == "run" && c.taskID != "" && d.hasFailedJob(r, c):
+		fmt.Fprint(w, "Run 1 request again? Its job failed, so this buys a new one.")
+	case c.taskID != "":
+	case c.verb == "run":
+		fmt.Fprintf(w, "Run %d task(s) now? Each request may buy a job.", len(ids))
+	case c.verb == "archive":
+		fmt.Fprintf(w, "Archive %d task(s)? Their requests then wait for a person.", len(ids))
+	default:
+		fmt.Fprintf(w, "This will %s %d task(s), including any on other pages. Requests that have no job yet are canceled. Go on?", c.verb, len(ids))
+	}
+}
+
+// hasFailedJob reports whether a clicked task's request has failed.
+func (d *dashboard) hasFailedJob(r *http.Request, c click) bool {
+	task, err := d.store.Tasks.GetTaskInfo(c.queue, c.taskID)
+	var p queue.Payload
+	if err != nil || task.Type == queue.TypeCallback || json.Unmarshal(task.Payload, &p) != nil {
+		return false
+	}
+	e, err := d.store.Load(r.Context(), p.ID)
+	return err == nil && e.State == request.Failed
+}
