@@ -14,7 +14,7 @@ services:
 
   worker:
     build: .
-    env_file: .env
+    env_file: ${WORKER_ENV_FILE:-.env}
     environment:
       REDIS_URL: redis://redis:6379
       SUMEQ_LISTEN: 0.0.0.0:8080
@@ -36,12 +36,23 @@ services:
     image: nginx:1.30-alpine
     volumes: [./deploy/nginx.conf:/etc/nginx/nginx.conf:ro]
     ports: ["127.0.0.1:${SUMEQ_PORT:-8080}:8080"]
+    networks: {default: {aliases: [sumeq.localhost]}}
     depends_on:
       worker: {condition: service_healthy}
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/healthz"]
       interval: 5s
     restart: unless-stopped
+
+  # Everything with no real key: docker compose --env-file deploy/sim.env up --build
+  sumesim:
+    profiles: [sim]
+    build: .
+    command: sumesim --listen 0.0.0.0:8090
+    ports: ["127.0.0.1:8090:8090"]
+    # A browser takes a name under .localhost to be its own machine, so the console can show the pictures too.
+    networks: {default: {aliases: [sumesim.localhost]}}
+    read_only: true
 
 volumes:
   redis-data:

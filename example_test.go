@@ -112,3 +112,53 @@ func ExampleClient_Wait() {
 	fmt.Println(rec.State, err)
 	// Output: queued context deadline exceeded
 }
+
+func ExampleClient_Replace() {
+	ctx := context.Background()
+	client, _ := sumeq.Open(redisURL)
+	defer client.Close()
+	_ = client.CapBatch(ctx, "autumn", 500) // a batch exists from its cap or its first request
+	_ = client.PauseBatch(ctx, "autumn")
+	coat := sumeq.Request{ID: "coat", Kind: "image", Batch: "autumn", Input: json.RawMessage(`{"model":"gpt-image-2","prompt":"a cot"}`)}
+	_, _ = client.Enqueue(ctx, coat)
+
+	coat.Input = json.RawMessage(`{"model":"gpt-image-2","prompt":"a coat"}`)
+	_, err := client.Replace(ctx, coat)
+	fmt.Println("replaced:", err == nil)
+	_ = client.ResumeBatch(ctx, "autumn")
+	_, _ = client.Wait(ctx, "coat")
+
+	coat.Input = json.RawMessage(`{"model":"gpt-image-2","prompt":"a red coat"}`)
+	_, err = client.Replace(ctx, coat)
+	input, _ := client.Input(ctx, "coat")
+	fmt.Println("too late:", errors.Is(err, sumeq.ErrState), string(input))
+	// Output:
+	// replaced: true
+	// too late: true {"model":"gpt-image-2","prompt":"a coat"}
+}
+
+func ExampleClient_List() {
+	ctx := context.Background()
+	client, _ := sumeq.Open(redisURL)
+	defer client.Close()
+	for _, id := range []string{"hat-1", "hat-2", "hat-3"} {
+		_, _ = client.Enqueue(ctx, sumeq.Request{ID: id, Kind: "image", Batch: "hats", Input: json.RawMessage(`{"model":"gpt-image-2","prompt":"a hat"}`)})
+	}
+
+	for paging := (sumeq.Paging{Limit: 2}); ; {
+		page, err := client.List(ctx, sumeq.Filter{Batch: "hats"}, paging)
+		if err != nil {
+			log.Panic(err)
+		}
+		for _, rec := range page.Requests {
+			fmt.Println(rec.ID)
+		}
+		if paging.Cursor = page.NextCursor; paging.Cursor == "" {
+			break
+		}
+	}
+	// Output:
+	// hat-1
+	// hat-2
+	// hat-3
+}

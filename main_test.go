@@ -1,36 +1,40 @@
 package sumeq_test
 
 import (
-	"context"
+	"bufio"
+	"cmp"
 	"log"
-	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
-
-	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
-	"github.com/rs/zerolog"
-
-	"github.com/sumeq/sumeq/internal/testkit"
-	"github.com/sumeq/sumeq/internal/worker"
-	"github.com/sumeq/sumeq/sumetest"
 )
 
 var redisAddr, redisURL string
 
-// TestMain gives the examples a Redis, a worker and a simulated Sume.
+// TestMain gives the examples a Redis, a worker and a simulated Sume. It runs the worker as a process,
+// because whatever these tests import, `go mod tidy` downloads for every user of this package.
 func TestMain(m *testing.M) {
-	server, err := miniredis.Run()
+	dir, err := os.MkdirTemp("", "sumeq-examples")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
-	redisAddr, redisURL = server.Addr(), "redis://"+server.Addr()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
+	defer os.RemoveAll(dir)
+	program := filepath.Join(dir, "worker")
+	if out, err := exec.Command("go", "build", "-o", program, "./cmd/worker").CombinedOutput(); err != nil {
+		log.Panicf("%v\n%s", err, out)
 	}
-	settings := testkit.Settings(redisURL, sumetest.Start(sumetest.Config{}).URL)
-	go func() {
-		log.Fatal(worker.Run(context.Background(), settings, redis.NewClient(&redis.Options{Addr: redisAddr}), listener, zerolog.Nop()))
-	}()
+	demo := exec.Command(program, "--demo", "--listen", "127.0.0.1:0")
+	demo.Env = []string{} // none of the caller's settings
+	out, err := demo.StdoutPipe()
+	if err = cmp.Or(err, demo.Start()); err != nil {
+		log.Panic(err)
+	}
+	defer demo.Process.Kill() //nolint:errcheck // it may have ended
+	for lines := bufio.NewScanner(out); redisURL == "" && lines.Scan(); {
+		_, redisURL, _ = strings.Cut(lines.Text(), "REDIS_URL=")
+	}
+	redisAddr = strings.TrimPrefix(redisURL, "redis://")
 	m.Run()
 }

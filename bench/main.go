@@ -49,7 +49,7 @@ func main() {
 	}
 	parts := []part{
 		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
-		{"caps", benchCaps}, {"release", benchRelease}, {"idle", benchIdle},
+		{"caps", benchCaps}, {"results", benchResults}, {"release", benchRelease}, {"idle", benchIdle},
 		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"files", benchFiles}, {"scale", benchScale},
 	}
 	var names []string

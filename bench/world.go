@@ -122,7 +122,7 @@ func get(url string) { drain(must(web.Get(url))) } //nolint:bodyclose // drain d
 
 func drain(resp *http.Response) {
 	defer resp.Body.Close()
-	if body := must(io.ReadAll(resp.Body)); resp.StatusCode/100 != 2 {
+	if body := must(io.ReadAll(resp.Body)); resp.StatusCode >= 400 {
 		panic(resp.Status + ": " + string(body))
 	}
 }

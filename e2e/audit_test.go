@@ -42,7 +42,7 @@ func TestTheAuditCatchesABrokenWorker(t *testing.T) {
 		t.Skip("it runs only with -audit.mutants")
 	}
 	for _, m := range []struct{ name, file, sound, broken, finding string }{
-		{"key", "tasks/submit.go", "e.IdempotencyKey, input)", "time.Now().String(), input)", "charged twice"},
+		{"key", "tasks/submit.go", "e.IdempotencyKey, body)", "time.Now().String(), body)", "charged twice"},
 		{"claim", "tasks/step.go", "case sameStep(e, read):", "case true:", "overwritten"},
 		{"sweep", "dispatch/repair.go", "case s.workerLost:", "case false:", "never ended"},
 		{"reservation", "dispatch/grant.go", "e.PriceCents = g.priceCents", "e.PriceCents = new(int64(0))", "cap passed"},

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -29,7 +30,8 @@ type browser struct {
 	ctx context.Context
 	// agree is the answer to the next question that the page asks.
 	agree atomic.Bool
-	asked atomic.Int32
+	// question is the last that the page has asked.
+	question atomic.Pointer[string]
 }
 
 func openBrowser(s *testkit.Stack) *browser {
@@ -47,10 +49,10 @@ func openBrowser(s *testkit.Stack) *browser {
 	b.do(chromedp.Navigate("about:blank"))
 	dialogs := chromedp.Events(ctx, page.JavascriptDialogOpening)
 	go func() {
-		for _, err := range dialogs {
+		for dialog, err := range dialogs {
 			if err == nil {
 				_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: b.agree.Load()})
-				b.asked.Add(1)
+				b.question.Store(&dialog.Message)
 			}
 		}
 	}()
@@ -66,12 +68,41 @@ func (b *browser) visit(queue, tab string) {
 	b.do(chromedp.Navigate(b.URL + "/dashboard/queues/" + queue + "?status=" + tab))
 }
 
+// until waits for a JavaScript condition, even across a navigation.
+func (b *browser) until(condition string) {
+	b.T.Helper()
+	b.Until(condition, func() bool {
+		met, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
+		return err == nil && met
+	})
+}
+
 func (b *browser) see(texts ...string) {
 	b.T.Helper()
 	for _, text := range texts {
-		_, err := chromedp.Run(b.ctx, chromedp.Poll[bool](fmt.Sprintf("document.body.innerText.includes(%q)", text), chromedp.WithPollingTimeout(testkit.Patience)))
-		require.NoError(b.T, err, "the page never showed %q", text)
+		b.until(fmt.Sprintf("document.body.innerText.includes(%q)", text))
 	}
+}
+
+func (b *browser) awaitQuestion(text string) {
+	b.T.Helper()
+	b.Until("the page asks "+text, func() bool { q := b.question.Load(); return q != nil && strings.Contains(*q, text) })
+}
+
+// eval returns the value of a JavaScript expression.
+func eval[T any](b *browser, expression string) T {
+	b.T.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
+	require.NoError(b.T, err)
+	return value
+}
+
+// centre is the middle of the first element that an XPath finds, or zero.
+func (b *browser) centre(xpath string) [2]float64 {
+	return eval[[2]float64](b, fmt.Sprintf(`(() => {
+		const box = document.evaluate(%q, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue?.getBoundingClientRect();
+		return box ? [box.x + box.width / 2, box.y + box.height / 2] : [0, 0];
+	})()`, xpath))
 }
 
 // clickInRow hovers over a request's row until that shows its buttons, and clicks one.
@@ -79,18 +110,10 @@ func (b *browser) clickInRow(id, title string) {
 	b.T.Helper()
 	row := fmt.Sprintf(`//tr[contains(., %q)]`, id)
 	button := fmt.Sprintf(`%s//button[@title=%q]`, row, title)
-	centre := func(xpath string) [2]float64 {
-		at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(() => {
-			const box = document.evaluate(%q, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue?.getBoundingClientRect();
-			return box ? [box.x + box.width / 2, box.y + box.height / 2] : [0, 0];
-		})()`, xpath)))
-		require.NoError(b.T, err)
-		return at
-	}
 	b.Until("the row shows its buttons", func() bool {
-		cell := centre(row + "/td[last()]")
+		cell := b.centre(row + "/td[last()]")
 		b.do(chromedp.MouseEvent("mouseMoved", 0, 0), chromedp.MouseEvent("mouseMoved", cell[0], cell[1]), chromedp.Sleep(200*time.Millisecond))
-		return centre(button)[0] > 0
+		return b.centre(button)[0] > 0
 	})
 	b.do(chromedp.Click(chromedp.Search(button)))
 }
@@ -104,7 +127,7 @@ func (b *browser) screenshot(name string) {
 	}
 }
 
-func TestBrowser(t *testing.T) {
+func TestBrowserOnTheDashboard(t *testing.T) {
 	s := testkit.New(t, sume{})
 	s.Start()
 	enqueue := func(id, model, prompt string) {
@@ -148,10 +171,52 @@ func TestBrowser(t *testing.T) {
 	b.screenshot("refused")
 
 	choose("Delete All")
-	s.Until("the page has asked", func() bool { return b.asked.Load() == 1 })
+	b.awaitQuestion("delete 1 task(s)")
 	require.Equal(t, sumeq.Queued, s.Entry("waiting").State)
 	b.agree.Store(true)
 	choose("Delete All")
 	s.Await("waiting", sumeq.Canceled)
 	s.RequireCharges(1)
+}
+
+func TestBrowserMeetsNoTrapOnTheDashboard(t *testing.T) {
+	s := testkit.New(t, sume{Plan: failingJobs})
+	stop := s.Start()
+	const oddID = "sku/ü 7?50% off"
+	s.Enqueue("failed")
+	failedQueue := s.AwaitTask("failed", "archived").Queue
+	s.Sume.Inject(sumetest.Submit, refusal(400, "invalid_request"))
+	s.Enqueue(oddID, func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	b := openBrowser(s)
+
+	b.visit(defaultQueue, "scheduled")
+	b.see(oddID)
+	dots := b.centre(`//tbody/tr/td[last()]/button`)
+	b.do(chromedp.MouseEvent("mouseMoved", dots[0], dots[1]))
+	b.until(`document.querySelector('button[title="Archive"]')`)
+	require.Equal(t, "TD", eval[string](b, fmt.Sprintf("document.elementFromPoint(%f, %f).nodeName", dots[0], dots[1])), "no button appears under the pointer")
+	b.screenshot("scheduled")
+	b.do(chromedp.Click(chromedp.CSS(".sumeq-link")))
+	b.see("Timeline", oddID)
+	b.visit(defaultQueue, "scheduled")
+	b.do(chromedp.SendKeys(chromedp.CSS(`input[placeholder="Search by ID"]`), oddID+"\r"))
+	b.see("Timeline", oddID)
+
+	b.visit(failedQueue, "archived")
+	b.clickInRow("failed", "Run")
+	b.awaitQuestion("this buys a new one")
+	require.Len(t, s.Sends(), 1)
+
+	s.Sume.Update(func(c *sume) { c.Key = "another" })
+	s.Enqueue("held")
+	b.see("sumeq is holding all sends")
+	b.screenshot("held")
+	b.do(chromedp.Navigate(s.URL + "/dashboard/q/metrics"))
+	b.see("A person is needed")
+
+	b.visit(failedQueue, "archived")
+	b.see("failed")
+	stop()
+	b.clickInRow("failed", "Delete")
+	b.see("nothing was done")
 }

@@ -28,11 +28,12 @@ import (
 // chaos is the audit's schedule, and what its producer and operator have seen.
 type chaos struct {
 	*testkit.Stack
-	program string
-	link    *rig.Link
-	workers [3]*rig.Worker
-	random  *rand.Rand
-	harms   map[string]int
+	program   string
+	link      *rig.Link
+	workers   [3]*rig.Worker
+	addresses [3]string
+	random    *rand.Rand
+	harms     map[string]int
 	// kills paces the producer, so that there is work in flight at every harm.
 	kills atomic.Int64
 	// sick means that one model answers every send with 503.
@@ -70,7 +71,7 @@ func newChaos(t *testing.T, program string) *chaos {
 	s := testkit.NewReal(t, sume{
 		Running: 400, Writes: 1_000_000, PollHint: 200 * time.Millisecond, CostDelay: 30 * time.Millisecond,
 		ChecksBeforeKey: *auditSeed%2 == 1, RefusalsLeaveJob: *auditSeed%3 == 0, Replay200: *auditSeed%2 == 0,
-		OverlapsBuyTwice: true, ListLag: 10 * time.Second, Forgets402: *auditSeed%4 >= 2,
+		WebhookSecret: webhookSecret, OverlapsBuyTwice: true, ListLag: 10 * time.Second, Forgets402: *auditSeed%4 >= 2,
 		Plan: func(_, id string) sumetest.Plan {
 			plan := sumetest.Plan{Time: time.Duration(faults.IntN(400)) * time.Millisecond, Cents: priceOf(id), Fail: fateOf(id) == sumeq.Failed}
 			if hasNoResult(id) {
@@ -92,6 +93,7 @@ func newChaos(t *testing.T, program string) *chaos {
 	}
 	c.setCaps()
 	for i := range c.workers {
+		c.addresses[i] = rig.FreeAddr()
 		c.spawn(i)
 	}
 	return c
@@ -126,6 +128,9 @@ func randomFault(random *rand.Rand, c sumetest.Call) *fault {
 func (c *chaos) spawn(i int) {
 	var w *rig.Worker
 	env := c.Env("REDIS_URL=redis://"+c.link.Addr, "SUMEQ_LOG_LEVEL=warn")
+	if i > 0 { // so that a resend often comes from a worker with other settings
+		env = append(env, "SUMEQ_LISTEN="+c.addresses[i], "SUMEQ_PUBLIC_URL=http://"+c.addresses[i], "SUME_WEBHOOK_SECRET="+webhookSecret)
+	}
 	if cents, capped := c.caps[auditFleet]; capped {
 		env = append(env, "SUMEQ_MAX_USD_PER_DAY="+usd.Format(cents))
 	}

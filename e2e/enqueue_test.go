@@ -136,7 +136,7 @@ func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 		require.NotContains(t, exit.Err, "TOPSECRET")
 		require.Contains(t, s.Run("worker", "--help").OK(t), name)
 	}
-	for _, program := range []string{"worker", "enqueue", "sumeqctl"} {
+	for _, program := range []string{"worker", "enqueue", "sumeqctl", "sumesim"} {
 		require.Contains(t, s.Run(program, "--version").OK(t), program+" ")
 	}
 }
@@ -183,7 +183,11 @@ func TestTheGoPackageWorksFromAnotherModule(t *testing.T) {
 	run("mod", "edit", "-module=example.com/shop", "-require=github.com/sumeq/sumeq@v0.0.0", "-replace=github.com/sumeq/sumeq="+root)
 	require.Contains(t, run("test", "-count=1", "-v", "."), "--- PASS: TestHeroImage")
 	require.Zero(t, s.Redis.DBSize(t.Context()).Val(), "it leaves the environment's Redis alone")
-	require.NotRegexp(t, `asynqmon|sumetest|miniredis|prometheus`, run("list", "-deps", "github.com/sumeq/sumeq"))
+	imported := run("list", "-deps", "github.com/sumeq/sumeq")
+	require.NotRegexp(t, `asynqmon|sumetest|miniredis|prometheus|excelize|gocloud`, imported)
+	// go mod tidy also downloads whatever the tests of those packages import.
+	ours := regexp.MustCompile(`github.com/sumeq/\S+`).FindAllString(imported, -1)
+	require.NotRegexp(t, `asynqmon|miniredis|prometheus|excelize|gocloud|kong|zerolog`, run(append([]string{"list", "-deps", "-test", "github.com/sumeq/sumeq/sumetest"}, ours...)...))
 }
 
 func TestTheDemoSendsCallbacksToAnOriginThatItIsGiven(t *testing.T) {

@@ -80,7 +80,7 @@ func (s *Server) delay(r *http.Request, fault Fault) {
 		select {
 		case <-time.After(fault.Delay):
 		case <-r.Context().Done():
-		case <-s.closing:
+		case <-s.open.Done():
 		}
 	}
 }

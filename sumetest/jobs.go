@@ -20,7 +20,8 @@ type job struct {
 	plan  Plan
 	index int
 	// origin is the simulator's address as the job's submit named it.
-	origin string
+	origin     string
+	webhookURL string
 	// large is the job's file if its plan gives a size.
 	large file
 }
@@ -56,18 +57,23 @@ func (s *Server) newJob(at time.Time, key, kind, prompt string, plan Plan) *job 
 	return j
 }
 
+// nextChange is when a job next ends, or starts. It is zero if none will.
+func (s *Server) nextChange() (at time.Time, ending bool) {
+	if len(s.running) > 0 {
+		at, ending = s.running[0].end(), true
+	}
+	if len(s.waiting) > 0 && len(s.running) < s.cfg.Running {
+		if ready := s.readyAt(s.waiting[0]); at.IsZero() || ready.Before(at) {
+			return ready, false
+		}
+	}
+	return at, ending
+}
+
 func (s *Server) advance(now time.Time) {
 	for {
-		at, ending := now.Add(1), false
-		if len(s.running) > 0 {
-			at, ending = s.running[0].end(), true
-		}
-		if len(s.waiting) > 0 && len(s.running) < s.cfg.Running {
-			if ready := s.readyAt(s.waiting[0]); ready.Before(at) {
-				at, ending = ready, false
-			}
-		}
-		if at.After(now) {
+		at, ending := s.nextChange()
+		if at.IsZero() || at.After(now) {
 			return
 		}
 		if ending {
@@ -97,6 +103,7 @@ func (s *Server) fill(at time.Time) {
 		i, _ := slices.BinarySearchFunc(s.running, j, func(a, b *job) int { return a.end().Compare(b.end()) })
 		s.running = slices.Insert(s.running, i, j)
 	}
+	s.setAlarm()
 }
 
 func (s *Server) readyAt(j *job) time.Time { return j.Created.Add(s.cfg.StartDelay + j.plan.Sit) }
@@ -114,6 +121,7 @@ func (s *Server) full() bool { return len(s.running)+len(s.waiting) >= s.cfg.Run
 
 func (s *Server) finish(j *job, status string, at time.Time) {
 	j.Status, j.Ended = status, at
+	s.sendWebhook(j)
 	switch {
 	case j.Other:
 		s.others--

@@ -21,7 +21,8 @@ type binding struct {
 
 func (s *Server) submit(c Call, r *http.Request) answer {
 	var input struct {
-		Model string `json:"model"`
+		Model      string `json:"model"`
+		WebhookURL string `json:"webhook_url"`
 	}
 	if err := json.Unmarshal([]byte(c.Body), &input); err != nil {
 		return refuse(400, "bad_request", "The body is not valid JSON.")
@@ -60,6 +61,7 @@ func (s *Server) submit(c Call, r *http.Request) answer {
 	}
 	j := s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, plan)
 	j.origin = "http://" + r.Host
+	s.wantWebhook(j, input.WebhookURL)
 	s.bind(c, &binding{job: j})
 	s.queue(j)
 	s.fill(c.At)

@@ -6,6 +6,8 @@ package sumetest
 
 import (
 	"cmp"
+	"context"
+	"net/http"
 	"net/http/httptest"
 	"sync"
 	"time"
@@ -46,6 +48,8 @@ type Config struct {
 	OtherJobs int
 	// Posters adds an image with the stage "poster" to each video's artifacts.
 	Posters bool
+	// WebhookSecret signs the webhooks that submits ask for. While it is empty none is sent.
+	WebhookSecret string
 
 	// The rest chooses among behaviours that are not published.
 
@@ -94,13 +98,16 @@ type Plan struct {
 	State string
 }
 
-// A Server is a running simulator.
+// A Server is a simulator.
 type Server struct {
-	// URL is the value for SUME_API_BASE_URL.
+	// URL is the value for SUME_API_BASE_URL, once Start has run the server.
 	URL  string
 	http *httptest.Server
-	// closing ends the delays of calls in flight.
-	closing chan struct{}
+	mux  http.Handler
+	// open ends at Close, and with it the delays of calls and the webhooks in flight.
+	open     context.Context
+	close    context.CancelFunc
+	webhooks webhooks
 
 	mu                     sync.Mutex
 	cfg                    Config
@@ -112,25 +119,39 @@ type Server struct {
 	calls  []Call
 }
 
-// Start runs a simulator on a free loopback port until Close.
-func Start(cfg Config) *Server {
+// New returns a simulator for you to serve on a listener of your own. Close it afterwards.
+func New(cfg Config) *Server {
 	now := time.Now()
 	s := &Server{
-		closing: make(chan struct{}), keys: map[string]*binding{}, faults: map[Op][]Fault{},
+		keys: map[string]*binding{}, faults: map[Op][]Fault{},
 		writes: budget{began: now}, reads: budget{began: now}, keyless: budget{began: now},
 		workspace: workspace{id: "ws_" + uuid.NewString(), byID: map[string]*job{}},
 	}
+	s.open, s.close = context.WithCancel(context.Background())
+	s.mux, s.webhooks.client = s.routes(), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: 10 * time.Second}
 	s.Update(func(c *Config) { *c = cfg })
-	s.http = httptest.NewServer(s.routes())
+	return s
+}
+
+// ServeHTTP answers a call as Sume would.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+// Start runs a simulator on a free loopback port until Close.
+func Start(cfg Config) *Server {
+	s := New(cfg)
+	s.http = httptest.NewServer(s)
 	s.URL = s.http.URL
 	return s
 }
 
 // Close stops the server.
 func (s *Server) Close() {
-	close(s.closing)
-	s.http.CloseClientConnections()
-	s.http.Close()
+	s.close()
+	s.webhooks.client.CloseIdleConnections()
+	if s.http != nil {
+		s.http.CloseClientConnections()
+		s.http.Close()
+	}
 }
 
 // Update changes the workspace while it runs: to revoke the key, top up or change the plan.

@@ -76,6 +76,9 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	}
 	t.row("writes", budget(f.Writes))
 	t.row("reads", budget(f.Reads))
+	if f.WebhooksArrive {
+		t.row("", "Sume's webhooks arrive, so polls are rare")
+	}
 	t.row("requests", counts(f.States))
 	for _, code := range slices.Sorted(maps.Keys(f.Archived)) {
 		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))

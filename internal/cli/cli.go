@@ -1,4 +1,4 @@
-// Package cli is what the three programs share: flag parsing, signals and exit codes.
+// Package cli is what the programs share: flag parsing, signals and exit codes.
 package cli
 
 import (

@@ -15,7 +15,7 @@ const nearMiss = 3
 // names lists every setting's variable.
 func names() []string {
 	// The last two are read by Compose and by the tests.
-	all := strings.Fields("SUME_API_KEY SUMEQ_API_TOKEN SUMEQ_ADMIN_TOKEN SUMEQ_ALERT_URL SUMEQ_CALLBACK_SECRET SUMEQ_PORT SUMEQ_LIVE_KEY")
+	all := strings.Fields("SUME_API_KEY SUME_WEBHOOK_SECRET SUMEQ_API_TOKEN SUMEQ_ADMIN_TOKEN SUMEQ_ALERT_URL SUMEQ_CALLBACK_SECRET SUMEQ_PORT SUMEQ_LIVE_KEY")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Worker]()) {
 		if name := field.Tag.Get("env"); name != "" {
 			all = append(all, name)

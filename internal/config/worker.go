@@ -19,6 +19,7 @@ import (
 const SecretsHelp = `Secrets come only from the environment:
 
     SUME_API_KEY           Sume's API key, unless SUME_API_KEY_FILE is set
+    SUME_WEBHOOK_SECRET    Sume's signing secret. With SUMEQ_PUBLIC_URL it turns on Sume's webhooks
     SUMEQ_API_TOKEN        Producers' Bearer token
     SUMEQ_ADMIN_TOKEN      Operators' token: Bearer, or the Basic password in a browser
     SUMEQ_ALERT_URL        Gets one JSON POST per incident, with a text field
@@ -66,14 +67,14 @@ func (r Replica) RedisAssurances() redisconn.Assurances {
 
 // Secrets are the settings in SecretsHelp.
 type Secrets struct {
-	SumeAPIKey, APIToken, AdminToken, AlertURL, CallbackSecret string
+	SumeAPIKey, WebhookSecret, APIToken, AdminToken, AlertURL, CallbackSecret string
 }
 
 // SecretsFromEnv reads the secrets.
 func SecretsFromEnv() Secrets {
 	return Secrets{
 		SumeAPIKey: secret("SUME_API_KEY"), APIToken: secret("SUMEQ_API_TOKEN"), AdminToken: secret("SUMEQ_ADMIN_TOKEN"),
-		AlertURL: secret("SUMEQ_ALERT_URL"), CallbackSecret: secret("SUMEQ_CALLBACK_SECRET"),
+		AlertURL: secret("SUMEQ_ALERT_URL"), CallbackSecret: secret("SUMEQ_CALLBACK_SECRET"), WebhookSecret: secret("SUME_WEBHOOK_SECRET"),
 	}
 }
 

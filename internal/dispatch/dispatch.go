@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/metrics"
 	"github.com/sumeq/sumeq/internal/notify"
 	"github.com/sumeq/sumeq/internal/repeat"
@@ -127,7 +128,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 	t.loops.Go(func() { t.sweep(during) })
 	t.loops.Go(func() { t.searchGaps(during) })
 	for _, c := range t.chores() {
-		t.loops.Go(func() { repeat.Every(during, c.pause, d.Log, c.name, c.run) })
+		t.loops.Go(func() { repeat.Every(during, c.pause, logging.Cannot(d.Log, c.name), c.run) })
 	}
 	return t.release(during)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/reconcile"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
@@ -41,7 +42,7 @@ func (t *term) noteSilence(ctx context.Context) (err error) {
 // searchGaps searches Sume's job list whenever admission asks for that, until ctx ends.
 func (t *term) searchGaps(ctx context.Context) {
 	var searched admission.Gap
-	repeat.Every(ctx, gapPause, t.Log, "compare Sume's job list with the records", func(ctx context.Context) error {
+	repeat.Every(ctx, gapPause, logging.Cannot(t.Log, "compare Sume's job list with the records"), func(ctx context.Context) error {
 		gap := *t.gap.Load()
 		if !gap.NeedsSearch() || gap == searched {
 			return nil

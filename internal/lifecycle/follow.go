@@ -25,6 +25,7 @@ const (
 
 // Polled applies a poll that failed, or that found the job unfinished. No read error uses up a try or fails a job.
 func (r *Request) Polled(reply sumeclient.Reply) {
+	r.WebhookNew = false
 	if reply.Refusal != nil {
 		r.readFailed(reply.Refusal)
 		return

@@ -83,6 +83,8 @@ type Sends struct {
 	FreeAttempts int       `json:"free_attempts"`
 	FirstSentAt  time.Time `json:"first_sent_at"`
 	LastSentAt   time.Time `json:"last_sent_at"`
+	// WebhookURL is added to the body of each send, unless it is empty.
+	WebhookURL string `json:"webhook_url"`
 }
 
 // Progress is the notes on following a job.
@@ -99,7 +101,10 @@ type Progress struct {
 	NotFound   int `json:"not_found"`
 	// PollWholeJob means that polls read the job's own route, because its status route failed.
 	PollWholeJob bool `json:"poll_whole_job"`
-	BillReads    int  `json:"cost_polls"`
+	// HadWebhook means that a webhook has come for the job, and WebhookNew that no poll has followed yet.
+	HadWebhook bool `json:"had_webhook"`
+	WebhookNew bool `json:"webhook_new"`
+	BillReads  int  `json:"cost_polls"`
 }
 
 // New returns a queued request.

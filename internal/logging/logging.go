@@ -40,3 +40,8 @@ type redisLogger struct{ log zerolog.Logger }
 func (l redisLogger) Printf(_ context.Context, format string, args ...any) {
 	l.log.Warn().Str("from", "go-redis").Msg(redact.Message(fmt.Sprintf(format, args...)))
 }
+
+// Cannot returns a function that logs the failure of something which is tried again.
+func Cannot(log zerolog.Logger, what string) func(error) {
+	return func(err error) { log.Warn().Err(err).Msgf("cannot %s; trying again", what) }
+}

@@ -4,15 +4,13 @@ package repeat
 import (
 	"context"
 	"time"
-
-	"github.com/rs/zerolog"
 )
 
-// Every runs a chore now and then after each pause, until ctx ends. name completes the log line "cannot …".
-func Every(ctx context.Context, pause time.Duration, log zerolog.Logger, name string, chore func(context.Context) error) {
+// Every runs a chore now and then after each pause, until ctx ends. It passes the failures that are news to warn.
+func Every(ctx context.Context, pause time.Duration, warn func(error), chore func(context.Context) error) {
 	for failures := (FailureLog{}); ; {
 		if err := chore(ctx); failures.IsNews(err) && ctx.Err() == nil {
-			log.Warn().Err(err).Msgf("cannot %s; trying again", name)
+			warn(err)
 		}
 		if !Sleep(ctx, pause) {
 			return

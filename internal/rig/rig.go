@@ -42,7 +42,7 @@ func Until(limit time.Duration, done func() bool) bool {
 	return true
 }
 
-// Build compiles the three programs into dir.
+// Build compiles the programs into dir.
 func Build(dir string) error {
 	out, err := exec.Command("go", "build", "-o", dir+"/", "github.com/sumeq/sumeq/cmd/...").CombinedOutput()
 	if err != nil {
@@ -112,9 +112,14 @@ func Env(redisURL, sumeURL string) []string {
 	return []string{"REDIS_URL=" + redisURL, "SUME_API_BASE_URL=" + sumeURL, "SUME_API_KEY=" + sumetest.DefaultKey}
 }
 
-// StartWorker runs a program on a free SUMEQ_LISTEN, and waits until it answers /healthz.
+// StartWorker runs a program on env's SUMEQ_LISTEN or else a free one, and waits until it answers /healthz.
 func StartWorker(dir string, env []string, program string, args ...string) (*Worker, error) {
 	addr := FreeAddr()
+	for _, setting := range env {
+		if given, ok := strings.CutPrefix(setting, "SUMEQ_LISTEN="); ok {
+			addr = given
+		}
+	}
 	p, err := Start(dir, append([]string{"SUMEQ_LISTEN=" + addr}, env...), program, args...)
 	if err != nil {
 		return nil, err

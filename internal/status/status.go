@@ -23,6 +23,8 @@ type Fleet struct {
 	// Waiting says, for each priority that has a backlog, why that is not being sent.
 	Waiting   map[request.Priority]string `json:"waiting"`
 	Callbacks Callbacks                   `json:"callbacks"`
+	// WebhooksArrive means that Sume's webhooks are being relied on, so polls are rare.
+	WebhooksArrive bool `json:"webhooks_arrive"`
 	// Stalled means that requests wait and nothing has moved for five minutes, with no hold or pause to explain it.
 	Stalled bool `json:"stalled"`
 	// Paused lists the queues that an operator has paused.
@@ -72,6 +74,7 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 		f.Replicas, settings = append(f.Replicas, Replica{h.Host, h.PID, h.Started}), h.Settings
 	}
 	f.Status, f.Stalled = overview.State.Status(settings, overview.Held, r.Store.Now()), overview.State.StallAlerted
+	f.WebhooksArrive = overview.Webhooks.Arrive(r.Store.Now())
 	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetCap(settings)); err != nil {
 		return f, err
 	}

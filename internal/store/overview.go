@@ -29,6 +29,7 @@ type Overview struct {
 	// Heartbeats are those of the live replicas, oldest first.
 	Heartbeats []Heartbeat
 	Paused     admission.AccountSet
+	Webhooks   lifecycle.Webhooks
 	// Held counts the slots. Lines is at least the number of lines that have a request.
 	Held, Lines int64
 }
@@ -38,13 +39,14 @@ func (s *Store) Overview(ctx context.Context) (o Overview, err error) {
 	pipe := s.rdb.Pipeline()
 	state, beats, held := pipe.HGet(ctx, dispatcherKey, "state"), pipe.HVals(ctx, heartbeatsKey), pipe.HLen(ctx, slotsKey)
 	lines, changed := pipe.SCard(ctx, linesKey), pipe.SCard(ctx, changedLinesKey)
-	paused := pipe.SMembers(ctx, pausedKey)
+	paused, webhooks := pipe.SMembers(ctx, pausedKey), pipe.HGetAll(ctx, webhooksKey)
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 		return o, Unavailable(err)
 	}
 	_ = json.Unmarshal([]byte(state.Val()), &o.State) // a fleet that has never run has none
 	o.Heartbeats = slices.DeleteFunc(decodeHeartbeats(beats.Val()), func(h Heartbeat) bool { return s.Now().Sub(h.At) > listedFor })
 	o.Held, o.Lines, o.Paused = held.Val(), lines.Val()+changed.Val(), admission.AccountSet{}
+	o.Webhooks = decodeWebhooks(webhooks.Val())
 	for _, name := range paused.Val() {
 		o.Paused[parseAccount(name)] = true
 	}

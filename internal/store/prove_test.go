@@ -6,19 +6,13 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
-
-	"github.com/sumeq/sumeq/internal/validate"
 )
 
-func TestTheProbePassesOnTheEmbeddedRedisAndLeavesNothing(t *testing.T) {
-	server := miniredis.RunT(t)
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
-	defer rdb.Close()
-	require.NoError(t, New(rdb, validate.Rules{}).Prove(t.Context()))
-	require.Empty(t, server.Keys())
+func TestTheProbeLeavesNothing(t *testing.T) {
+	s, rdb := newStore(t)
+	require.NoError(t, s.Prove(t.Context()))
+	require.Zero(t, rdb.DBSize(t.Context()).Val())
 }
 
 func TestTheProbeHasEveryCommandOfOurScripts(t *testing.T) {

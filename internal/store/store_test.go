@@ -4,24 +4,30 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 func newStore(t *testing.T) (*Store, *redis.Client) {
-	rdb := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
-	t.Cleanup(func() { _ = rdb.Close() })
-	return New(rdb, validate.Rules{}), rdb
+	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("SUMEQ_TEST_NO_SKIP") == "" {
+		t.Skip("this test needs redis-server on PATH")
+	}
+	server, err := rig.StartRedis(t.TempDir())
+	require.NoError(t, err)
+	t.Cleanup(server.Close)
+	return New(server.Client, validate.Rules{}), server.Client
 }
 
 func enqueue(t *testing.T, s *Store, id, prompt string) *Entry {

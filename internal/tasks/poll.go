@@ -17,15 +17,35 @@ func (w *Worker) readJob(ctx context.Context, e *store.Entry) sumeclient.Reply {
 // poll asks whether the job has ended.
 func (w *Worker) poll(ctx context.Context, e *store.Entry) outcome {
 	var reply sumeclient.Reply
-	if e.PollWholeJob {
+	if e.PollWholeJob || e.WebhookNew { // after a webhook the job has probably ended, and this one read has its result too
 		reply = w.readJob(ctx, e)
 	} else {
 		reply = w.read(ctx, "status", e, func() sumeclient.Reply { return w.Sume.Status(ctx, e.JobID) })
 	}
-	if reply.Refusal != nil || !reply.Job.Ended() {
-		return outcome{change: func(e *store.Entry) { e.Polled(reply) }}
+	if reply.Refusal == nil && reply.Job.Ended() {
+		return w.jobEnded(ctx, e, reply)
 	}
-	return w.jobEnded(ctx, e, reply)
+	rarely := e.AwaitsWebhook(w.WebhookURL) && w.Store.WebhooksArrive(ctx)
+	return outcome{change: func(e *store.Entry) {
+		e.Polled(reply)
+		if rarely {
+			e.PollRarely()
+		}
+	}}
+}
+
+// webhookMissed runs beside the handler, whose own result must not wait for it.
+func (w *Worker) webhookMissed(ctx context.Context) {
+	if !w.missing.TryLock() {
+		return
+	}
+	go func() {
+		defer w.missing.Unlock()
+		if w.Store.WebhooksArrive(ctx) {
+			w.Log.Warn().Msg("a webhook from Sume is missing, so polls follow Sume's hint until they arrive again")
+		}
+		_ = w.Store.WebhookMissed(ctx) // the next poll that finds one missing tries again
+	}()
 }
 
 func (w *Worker) readResult(ctx context.Context, e *store.Entry) outcome {
@@ -46,6 +66,9 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 		// A passing fault or a dead key says nothing about the result.
 		d := retrypolicy.Decide(reply.Refusal)
 		read = d.Action != retrypolicy.Retry && d.Fleet != retrypolicy.HoldKey
+	}
+	if e.Step == lifecycle.Poll && read && e.AwaitsWebhook(w.WebhookURL) && lifecycle.WebhookOverdue(job, w.Store.Now()) {
+		w.webhookMissed(ctx)
 	}
 	if e.Step != lifecycle.ReadResult {
 		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})

@@ -32,7 +32,10 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, release fu
 		return claimed, nil, err
 	}
 	mark := w.Sume.KeyMark()
-	claimed, wrote, err := w.write(t, e, outcome{change: func(e *store.Entry) { e.Claim(mark, size > 0) }})
+	claimed, wrote, err := w.write(t, e, outcome{change: func(e *store.Entry) {
+		e.AskForWebhook(w.WebhookURL)
+		e.Claim(mark, size > 0)
+	}})
 	if err != nil || !wrote || !claimed.Sending() {
 		w.inputs.Release(size)
 		return claimed, nil, err
@@ -46,8 +49,9 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
 	if err != nil || w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
 		return outcome{change: (*store.Entry).ReturnGrant}
 	}
+	body, asksForWebhook := e.Body(input)
 	sentAt := w.Store.Now()
-	reply := w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, input)
+	reply := w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, body)
 	if reply.Refusal != nil && ctx.Err() != nil {
 		return outcome{change: (*store.Entry).Interrupted}
 	}
@@ -67,7 +71,12 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
 	w.observe("submit", e, reply.Refusal, d.Action)
 	w.reportAnswer(answer)
 
-	o := outcome{bought: lifecycle.JobOf(reply), change: func(e *store.Entry) { e.Answered(reply, wait, w.MaxAttempts) }}
+	o := outcome{bought: lifecycle.JobOf(reply), change: func(e *store.Entry) {
+		if !asksForWebhook {
+			e.WebhookURL = ""
+		}
+		e.Answered(reply, wait, w.MaxAttempts)
+	}}
 	if d.Action == retrypolicy.Retry {
 		w.Metrics.Waits.Observe(wait.Seconds())
 		o.notBefore = answer.Refusal.Until

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/artifact"
 	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/metrics"
 	"github.com/sumeq/sumeq/internal/notify"
 	"github.com/sumeq/sumeq/internal/repeat"
@@ -39,6 +40,8 @@ type Worker struct {
 	// Routes maps each kind to Sume's path.
 	Routes      map[string]string
 	MaxAttempts int
+	// WebhookURL is where Sume is asked to report each job's end. It is empty if webhooks are off.
+	WebhookURL string
 	// Drain is how long calls in flight may go on after Run's context ends.
 	Drain time.Duration
 
@@ -54,6 +57,8 @@ type Worker struct {
 	copyLog zerolog.Logger
 	// readReportedAt is when a read that went well was last reported, in Unix milliseconds.
 	readReportedAt atomic.Int64
+	// missing is held while a missing webhook is being dealt with.
+	missing sync.Mutex
 	// unqueued counts the steps that run without asynq.
 	unqueued sync.WaitGroup
 }
@@ -81,7 +86,7 @@ func (w *Worker) Run(ctx context.Context, dispatch func(context.Context)) {
 
 	var working, beating sync.WaitGroup
 	beating.Go(func() {
-		repeat.Every(writes, time.Second, w.Log, "send a heartbeat", func(writes context.Context) error { return w.beat(writes, ctx.Err() != nil) })
+		repeat.Every(writes, time.Second, logging.Cannot(w.Log, "send a heartbeat"), func(writes context.Context) error { return w.beat(writes, ctx.Err() != nil) })
 	})
 	working.Go(func() { w.watchHealth(ctx) })
 	working.Go(func() { w.serve(ctx) })

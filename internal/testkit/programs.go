@@ -59,7 +59,7 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Program returns the path of worker, enqueue or sumeqctl, built from this tree.
+// Program returns the path of one of the programs, built from this tree.
 func Program(t *testing.T, name string) string {
 	t.Helper()
 	require.NoError(t, build())

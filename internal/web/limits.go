@@ -13,7 +13,8 @@ const (
 	// bulkBodyBytes is more than one largest body, so that one slow upload cannot take it all.
 	bulkBodyBytes = maxBulkBytes + 16<<20
 	// singleBodyBytes is smaller, because such a body is copied about four times on its way to Redis.
-	singleBodyBytes = 12 << 20
+	singleBodyBytes  = 12 << 20
+	webhookBodyBytes = 8 << 20
 	// maxBulkCalls bounds what a body's size does not show: a small call can return 1,000 large records.
 	maxBulkCalls = 4
 	// maxReports bounds the replies that read the whole fleet: status, metrics and the dashboard.
@@ -28,14 +29,15 @@ const (
 
 // limits are what one replica's calls share. Each kind of call has its own, so that it cannot starve another.
 type limits struct {
-	bulkBodies, singleBodies             *semaphore.Weighted // bytes
-	bulkCalls, reports, scans, longPolls *semaphore.Weighted // calls
+	bulkBodies, singleBodies, webhookBodies *semaphore.Weighted // bytes
+	bulkCalls, reports, scans, longPolls    *semaphore.Weighted // calls
 }
 
 func newLimits(connections int) limits {
 	return limits{
 		bulkBodies: semaphore.NewWeighted(bulkBodyBytes), singleBodies: semaphore.NewWeighted(singleBodyBytes),
-		bulkCalls: semaphore.NewWeighted(maxBulkCalls), reports: semaphore.NewWeighted(maxReports), scans: semaphore.NewWeighted(maxScans),
+		webhookBodies: semaphore.NewWeighted(webhookBodyBytes),
+		bulkCalls:     semaphore.NewWeighted(maxBulkCalls), reports: semaphore.NewWeighted(maxReports), scans: semaphore.NewWeighted(maxScans),
 		longPolls: semaphore.NewWeighted(int64(connections * longPollPercent / 100)),
 	}
 }

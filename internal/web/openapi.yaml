@@ -267,6 +267,15 @@ paths:
         "200": {description: The metrics}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/sume/webhook:
+    post:
+      operationId: sumeWebhook
+      summary: Take one of Sume's signed webhooks, and poll its job now
+      description: Only Sume calls this. It needs no token, since the signature is checked with SUME_WEBHOOK_SECRET.
+      security: []
+      responses:
+        "204": {description: The delivery was taken.}
+        default: {$ref: "#/components/responses/Problem"}
   /healthz:
     get:
       operationId: health
@@ -455,6 +464,9 @@ components:
             additionalProperties: false
             properties: {count: {type: integer}, oldest_seconds: {type: number}}
         archived: {$ref: "#/components/schemas/Counts"}
+        failed: {$ref: "#/components/schemas/Counts"}
+        stalled: {type: boolean, description: "Requests wait, and nothing has moved for five minutes"}
+        webhooks_arrive: {type: boolean, description: "Sume's webhooks are relied on, so polls are rare"}
         spend_usd_cents: {type: integer}
         balance_usd: {type: number, nullable: true, description: "The money left at Sume, if the key can read it"}
         today: {$ref: "#/components/schemas/Day"}

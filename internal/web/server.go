@@ -29,6 +29,8 @@ type Server struct {
 	Fleet                status.Reader
 	Metrics              prometheus.Gatherer
 	APIToken, AdminToken string
+	// WebhookSecret is empty if Sume's webhooks are off.
+	WebhookSecret string
 	// SumeURL is the base URL, whose host may serve artifacts.
 	SumeURL string
 	Log     zerolog.Logger
@@ -82,6 +84,7 @@ func (s *Server) routes() []route {
 		{"GET /v1/batches/{name}", readRequests, withoutBody(s.batch)},
 		{"PUT /v1/batches/{name}/cap", changeRequests, withBody(s.limits.singleBodies, maxOtherBytes, s.capBatch)},
 		{"GET /v1/status", readFleet, withoutBody(s.asReport(s.status))},
+		{"POST " + WebhookPath, public, s.webhook()},
 		{"GET /healthz", public, withoutBody(fixed("text/plain", []byte("ok\n")))},
 		{"GET /readyz", public, withoutBody(s.ready)},
 		{"GET /openapi.yaml", public, withoutBody(fixed("application/yaml", openAPI))},

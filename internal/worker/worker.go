@@ -62,6 +62,9 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		Callbacks: notify.Callbacks{Store: records, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
 		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
 	}
+	if public != "" && cfg.WebhookSecret != "" {
+		handlers.WebhookURL = public + web.WebhookPath
+	}
 	if cfg.SaveURL != "" {
 		var err error
 		if handlers.Copier, err = artifact.Open(ctx, cfg.SaveURL, base); err != nil {
@@ -76,7 +79,7 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	}
 	api := &web.Server{
 		Redis: rdb, Fleet: fleet, Metrics: registry, Log: log, Working: guard.Passed,
-		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, SumeURL: base,
+		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, WebhookSecret: cfg.WebhookSecret, SumeURL: base,
 	}
 
 	if err := guard.Check(ctx); errors.Is(err, binding.ErrForeign) {

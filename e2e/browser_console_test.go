@@ -1,0 +1,116 @@
+//go:build browser
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/testkit"
+)
+
+func (b *browser) open(path string) { b.do(chromedp.Navigate(b.URL + "/console/" + path)) }
+
+func (b *browser) emulate(width, height int64, scheme string) {
+	b.T.Helper()
+	b.do(chromedp.EmulateViewport(width, height))
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	require.NoError(b.T, err)
+}
+
+// press moves the focus with the Tab key to the control that has a text, and presses Enter.
+func (b *browser) press(text string) {
+	b.T.Helper()
+	b.see(text)
+	b.Until("the focus reaches "+text, func() bool {
+		b.do(chromedp.KeyEvent("\t"))
+		return eval[string](b, "document.activeElement.innerText ?? ''") == text
+	})
+	b.do(chromedp.KeyEvent("\r"))
+}
+
+func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
+	s := testkit.New(t, sume{})
+	b := openBrowser(s)
+	demo, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Program(t, "worker"), "--demo")
+	require.NoError(t, err)
+	defer demo.Kill()
+	began := time.Now()
+	s.URL = demo.URL
+	b.emulate(1280, 1140, "light")
+	b.open("")
+	b.see("image/imagen-4", "A person is needed: 1 request stopped.", "spring-catalogue", "launch-banners")
+	b.screenshot("overview-held")
+	b.until(`!document.body.innerText.includes("Holds")`)
+	t.Logf("the sick model has recovered %s after the start", time.Since(began))
+	b.screenshot("overview")
+
+	b.open("batches/spring-catalogue")
+	b.until(`[...document.querySelectorAll(".sheet img")].filter((picture) => picture.naturalWidth > 0).length >= 24`)
+	b.open("requests/demo-video")
+	b.until(`document.querySelector("video").videoWidth > 0`)
+	for _, look := range []struct {
+		width, height int64
+		scheme        string
+	}{{1280, 860, "light"}, {390, 1500, "dark"}} {
+		b.emulate(look.width, look.height, look.scheme)
+		for _, path := range []string{
+			"", "requests", "requests/demo-throttled", "requests/demo-archived", "batches", "batches/spring-catalogue", "actions/cancel?batch=launch-banners",
+		} {
+			b.open(path)
+			require.LessOrEqual(t, eval[int64](b, "document.documentElement.scrollWidth"), look.width, path)
+			require.Equal(t, look.scheme == "dark", eval[string](b, "getComputedStyle(document.body).backgroundColor") == "rgb(15, 17, 23)")
+			b.screenshot(fmt.Sprint(look.width, "-", strings.NewReplacer("/", "-", "?", "-").Replace(path)))
+		}
+	}
+	b.do(chromedp.Navigate(s.URL + "/dashboard/redis"))
+	b.see("not reported")
+	require.NotContains(t, eval[string](b, "document.body.innerText"), "NaN")
+}
+
+func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testing.T) {
+	s := testkit.NewReal(t, sume{})
+	link := s.Link()
+	stop := s.Start(withBothTokens, through(link))
+	const markup = `<img src=x onerror="document.title='run'">`
+	s.Enqueue(markup, inBatch("b"))
+	enqueueN(s, "done", 40, inBatch("b"))
+	s.AwaitCount(sumeq.Completed, 41)
+	s.Enqueue("later", inBatch("b"), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	b := openBrowser(s)
+	b.emulate(390, 700, "light")
+	b.do(chromedp.Navigate(strings.Replace(s.URL, "://", "://operator:admin@", 1) + "/console/batches/b"))
+	b.see(markup, "41 of 42 done")
+
+	b.do(chromedp.SendKeys(chromedp.CSS(`input[name="usd"]`), "12"))
+	eval[bool](b, `scrollTo(0, 400), window.picture = document.querySelector(".sheet img"), true`)
+	s.Enqueue("one more", inBatch("b"))
+	b.see("42 of 43 done")
+	require.Equal(t, "usd 12 true true", eval[string](b, `[document.activeElement.name, document.activeElement.value, scrollY > 300, picture.isConnected].join(" ")`))
+
+	b.press("Cancel…")
+	b.see("It cancels 1 waiting request, which would cost $0.04.")
+	b.press("Cancel")
+	b.see("1 request canceled at no cost.")
+	b.do(chromedp.KeyEvent("/done7\r"))
+	b.see("Timeline", "done7")
+
+	link.Down.Store(true)
+	link.Cut()
+	b.see("Redis cannot be reached.", "Timeline")
+	link.Down.Store(false)
+	b.until(`document.getElementById("lost").hidden`)
+	stop()
+	b.see("The server cannot be reached.", "Timeline")
+	require.NotEqual(t, "run", eval[string](b, "document.title"))
+}
