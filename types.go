@@ -81,7 +81,7 @@ const (
 	BatchPaused      = request.BatchPaused
 	BatchCapped      = request.BatchCapped
 	BatchRunning     = request.BatchRunning
-	BatchNeedsPerson = request.BatchNeedsPerson // nothing runs, but some requests are archived or failed
+	BatchNeedsPerson = request.BatchNeedsPerson // Sume refuses all of it; or nothing runs, and some requests stopped
 	BatchDone        = request.BatchDone
 )
 

@@ -218,3 +218,35 @@ func TestAnInputOfUpTo64KiBOutlivesItsJobAndCanBeExported(t *testing.T) {
 	require.Equal(t, []string{s.Entry("kept").Artifacts[0].URL, "'=1+1", string(input)}, rows[1][14:])
 	require.Empty(t, rows[2][16])
 }
+
+func TestARequestThatSumeSaysHasAJobIsNeverReplaced(t *testing.T) {
+	s := newStack(t, sume{ListLag: forever})
+	s.Sume.Inject(sumetest.Submit, fault{Accept: true, Status: 409, Code: "job_not_completed"})
+	s.Start()
+	s.Enqueue("a")
+	s.AwaitThat("a", "searched for in vain", func(e *store.Entry) bool { return e.DoubtChecked })
+	_, err := s.Client.Replace(t.Context(), sumeq.Request{ID: "a", Input: raw(`{"model":"m","prompt":"new"}`)})
+	require.ErrorIs(t, err, sumeq.ErrState)
+}
+
+func TestABatchThatIsAlwaysRefusedOrMakesNoFileNeedsAPerson(t *testing.T) {
+	s := newStack(t, sume{Plan: func(_, prompt string) sumetest.Plan {
+		return sumetest.Plan{Cents: 4, Result: map[string]string{"empty": `{"artifacts":[]}`}[prompt]}
+	}})
+	mend := refuseSends(s, "wrong", refusal(400, "invalid_request"))
+	s.Enqueue("empty", inBatch("odd"))
+	enqueueN(s, "wrong", 400, inBatch("b"))
+	s.Start()
+	awaitHolds(s, 1)
+	s.Until("the batch needs a person", func() bool { return batchOf(s, "b").State == sumeq.BatchNeedsPerson })
+	require.Positive(t, batchOf(s, "b").Open())
+	require.NoError(t, s.Client.PauseBatch(t.Context(), "b"))
+	mend()
+	require.NoError(t, s.Client.CapBatch(t.Context(), "b", 0)) // so that no trial can lift the hold
+	require.NoError(t, s.Client.ResumeBatch(t.Context(), "b"))
+	s.Until("only the cap holds it", func() bool { holds := s.Status().Holds; return len(holds) == 1 && holds[0].Code == "cap_reached" })
+
+	s.Await("empty", sumeq.Completed)
+	require.Equal(t, sumeq.BatchNeedsPerson, batchOf(s, "odd").State)
+	require.Contains(t, s.Run("sumeqctl", "download", "empty", "--to", t.TempDir()).Err, "made no file")
+}

@@ -100,9 +100,10 @@ func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testi
 
 	b.press("Cancel…")
 	b.see("It cancels 1 waiting request, which would cost $0.04.")
-	b.press("Cancel")
+	b.press("Yes, cancel")
 	b.see("1 request canceled at no cost.")
-	b.do(chromedp.KeyEvent("/done7\r"))
+	b.until(`document.readyState === "complete"`)
+	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("\bdone7\r")) // unlike a keyboard, chromedp types the slash all the same
 	b.see("Timeline", "done7")
 
 	link.Down.Store(true)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -63,7 +64,7 @@ func TestTheOverviewSaysWhatNeedsAPersonAndAlertsLinkToIt(t *testing.T) {
 	text := shown(s, "")
 	for _, want := range []string{
 		"A person is needed: work waits behind 1 hold and 2 requests stopped.", "key all sends with the key of", hold.RequestID, hold.Remedy,
-		"archived 1 request provider_not_configured", "m · default All sends with one API key are held",
+		"archived 1 request provider_not_configured", "m · default priority All sends with one API key are held",
 	} {
 		require.Contains(t, text, want)
 	}
@@ -85,7 +86,7 @@ func TestARequestIsFoundByAnyOfItsNamesAndItsPageTellsItsStory(t *testing.T) {
 	})
 	e := awaitDelivery(s, id, "delivered")
 	for _, name := range []string{id, e.JobID, " " + s.Sends()[0].RequestID} {
-		require.Regexp(t, `Enqueued .*Sent, and not accepted rate_limited HTTP 429 .*Then a wait of 1 s.*accepted as `+e.JobID+
+		require.Regexp(t, `Enqueued .*Sent, and not accepted rate_limited HTTP 429 .*Not to be repeated for 1 s.*has it as the job `+e.JobID+
 			` .*Ended as completed .*Callback not taken.*HTTP 502.*Callback delivered .* the end .*\$0\.04`, shown(s, "requests?q="+url.QueryEscape(name)))
 	}
 	require.Contains(t, shown(s, "requests?q=nothing"), "No request has")
@@ -126,7 +127,9 @@ func TestAnActionSaysWhatItWillTouchAndThenWhatHappened(t *testing.T) {
 	_, confirm = ask(s, "pause?batch=b")
 	require.Contains(t, confirm(), `The batch "b" is paused`)
 	enqueueN(s, "waiting", 5, inBatch("b"))
+	s.Run("sumeqctl", "cap", "--batch", "b", "--caller", "shop", "3").OK(t)
 	question, confirm = ask(s, "cap?batch=b&usd=0.24")
+	require.Contains(t, question, `It ends the cap of $3.00 that the caller "shop" has`)
 	require.Contains(t, question, "a cap of $0.24. So far $0.16 is charged or in flight. It has 5 waiting requests, for $0.20.")
 	confirm()
 	question, confirm = ask(s, "resume?batch=b")
@@ -176,5 +179,31 @@ func TestOneTasksMissingDataBreaksNoPage(t *testing.T) {
 	require.NoError(t, s.Redis.Del(t.Context(), asynqKey(defaultQueue, "t:"+s.AwaitTask("a0", "archived").ID)).Err())
 	for _, path := range []string{"/dashboard/api/queues", queuesAPI + defaultQueue, queuesAPI + defaultQueue + "/archived_tasks", "/console/"} {
 		require.Equal(t, 200, s.HTTP("GET", path, "").Status, path)
+	}
+}
+
+func TestAQuestionGuessesNoPriceAndACancelLeavesWhatWasRedrivenSince(t *testing.T) {
+	s := newMoneyStack(t, sume{Plan: failingJobs})
+	s.Start()
+	s.Enqueue("failed", inBatch("b"))
+	s.Await("failed", sumeq.Failed)
+	require.NoError(t, s.Client.PauseBatch(t.Context(), "b"))
+	s.Enqueue("video", inBatch("b"), dearVideo)
+	s.Enqueue("image", inBatch("b"))
+	question, confirm := ask(s, "cancel?batch=b")
+	require.Contains(t, question, "2 waiting requests, which would cost more than $0.04, which is the price of only 1 of them.")
+	time.Sleep(2 * time.Millisecond) // records keep their times in milliseconds
+	s.Redrive("failed")
+	require.Contains(t, confirm(), "2 requests canceled at no cost. 1 refused.")
+}
+
+func TestTheDashboardAsksNoQuestionThatItCannotAnswer(t *testing.T) {
+	s := newStack(t, sume{})
+	link := s.Link()
+	s.Start(through(link))
+	link.Down.Store(true)
+	link.Cut()
+	for _, click := range []string{"archived_tasks:run_all", "archived_tasks/any:run"} {
+		require.Equal(t, 503, s.HTTP("POST", "/dashboard/sumeq/ask/api/queues/sume-poll/"+click+"?method=POST", "").Status)
 	}
 }

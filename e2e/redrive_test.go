@@ -111,7 +111,7 @@ func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
 	s.Sume.Update(func(c *sume) { c.JobTime = 200 * time.Millisecond })
 	s.EnqueueMany("a", 300, sumeq.Default)
 	for i := range 300 { // more than can be polled at once
-		s.Edit(fmt.Sprint("a", i), func(e *store.Entry) { e.KeyBound, e.Step = true, lifecycle.LookUp })
+		s.Edit(fmt.Sprint("a", i), func(e *store.Entry) { e.KeyReplays, e.Step = true, lifecycle.LookUp })
 	}
 	var stalled atomic.Bool
 	stalled.Store(true)

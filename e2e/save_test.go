@@ -147,3 +147,15 @@ func TestDownloadKeepsNoBadFileAndASecondRunFetchesOnlyWhatIsMissing(t *testing.
 	require.Contains(t, s.Run("sumeqctl", "download", "r0", "r3", "--to", dir).OK(t), "1 file(s) fetched, 1 already there")
 	require.Len(t, s.Sume.Calls(sumetest.Download), before+1)
 }
+
+func TestAFolderThatCannotBeMadeYetStopsNoJob(t *testing.T) {
+	s := newStack(t, sume{})
+	mount := filepath.Join(t.TempDir(), "mount")
+	require.NoError(t, os.WriteFile(mount, nil, 0o600))
+	s.Start(saveTo(mount + "/out"))
+	s.Enqueue("a")
+	s.AwaitThat("a", "not copied", func(e *store.Entry) bool { return e.Save != nil && e.Save.Error != "" })
+	require.NoError(t, os.Remove(mount))
+	awaitSaved(s, "a")
+	require.FileExists(t, mount+"/out/a.png")
+}

@@ -69,3 +69,26 @@ func TestAQuoteNamesWhatItCannotPriceAndStoresNothing(t *testing.T) {
 	require.NotContains(t, keyless, "balance")
 	require.EqualValues(t, 1, s.Status().States[sumeq.Queued])
 }
+
+func TestARewrittenIDIsNoticedBesideOtherRowsWithItsInput(t *testing.T) {
+	s := newStack(t, sume{})
+	enqueueSheet(s, "id,prompt\n2.10,boat\n2.11,boat\n", "--batch", "a").OK(t)
+	enqueueSheet(s, "id,prompt\nb-1,boat\n", "--batch", "b").OK(t)
+	const rewritten = "id,prompt\n2.1,boat\n2.11,boat\n"
+	require.Contains(t, enqueueSheet(s, rewritten, "--batch", "a").Err, `"2.1" is known as "2.10"`)
+	require.Contains(t, enqueueSheet(s, rewritten, "--batch", "a", "--replace").Err, `row 2, "2.1", is taken for the known "2.10"`)
+	require.Len(t, listed(s), 3)
+}
+
+func TestReplaceWaitsToLearnWhetherARowHasAJob(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "5"})
+	enqueueSheet(s, "id,prompt\na,wrong\n", "--batch", "b", "--priority", "low").OK(t)
+	s.Start()
+	s.AwaitThat("a", "refused", hasError)
+	require.NoError(t, s.Client.PauseBatch(t.Context(), "b"))
+	require.Contains(t, enqueueSheet(s, "id,prompt\na,right\n", "--batch", "b", "--replace").OK(t), "1 replaced, 0 left as bought")
+	require.NoError(t, s.Client.ResumeBatch(t.Context(), "b"))
+	require.Equal(t, sumeq.Low, s.Await("a", sumeq.Completed).Priority)
+	require.Equal(t, []string{"wrong", "right"}, prompts(s.Sends()))
+}

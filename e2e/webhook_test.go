@@ -109,3 +109,16 @@ func TestAResendHasTheFirstSendsBodyWhateverTheSettingsAreByThen(t *testing.T) {
 	}
 	require.Contains(t, s.Sends()[3].Body, "webhook_url")
 }
+
+func TestAJobFromBeforeWebhooksIsFoundAgainAfterALossOfRedis(t *testing.T) {
+	s := newStack(t, sume{})
+	stop := s.Start()
+	s.Enqueue("a")
+	job := s.Await("a", sumeq.Completed).JobID
+	stop()
+	require.NoError(t, s.Redis.FlushAll(t.Context()).Err())
+	s.Start(withWebhooks)
+	s.Enqueue("a")
+	require.Equal(t, job, s.Await("a", sumeq.Completed).JobID)
+	s.RequireCharges(1)
+}

@@ -7,6 +7,8 @@ type Batch struct {
 	// Total and Counts cover the records that are still kept.
 	Total  int64           `json:"total"`
 	Counts map[State]int64 `json:"counts"`
+	// Flawed counts the completed requests that ended oddly, or whose artifacts could not be copied.
+	Flawed int64 `json:"flawed"`
 	// SpendUSDCents is the sum of the final bills, those of expired records included.
 	SpendUSDCents int64 `json:"spend_usd_cents"`
 	// SpendNotes says in sentences what that sum leaves out or rounds.
@@ -32,7 +34,7 @@ const (
 	BatchPaused      BatchState = "paused"       // nothing is sent until a resume
 	BatchCapped      BatchState = "capped"       // requests wait at the batch's own cap
 	BatchRunning     BatchState = "running"      // requests wait, or their jobs run
-	BatchNeedsPerson BatchState = "needs_person" // nothing runs, but some requests are archived or failed
+	BatchNeedsPerson BatchState = "needs_person" // Sume refuses all of it; or nothing runs, and NeedPerson is not 0
 	BatchDone        BatchState = "done"
 )
 
@@ -44,8 +46,8 @@ func BatchStates() []BatchState {
 // Open counts the requests that have not ended.
 func (b Batch) Open() int64 { return b.Counts[Queued] + b.Counts[Submitted] }
 
-// NeedPerson counts the requests that are archived or failed.
-func (b Batch) NeedPerson() int64 { return b.Counts[Archived] + b.Counts[Failed] }
+// NeedPerson counts the requests that are archived, failed or flawed.
+func (b Batch) NeedPerson() int64 { return b.Counts[Archived] + b.Counts[Failed] + b.Flawed }
 
-// Done counts the requests that are completed, canceled or expired.
+// Done counts the requests that have ended, and need nobody.
 func (b Batch) Done() int64 { return b.Total - b.Open() - b.NeedPerson() }

@@ -97,7 +97,13 @@ type Failure struct {
 
 // A Delivery is the progress of a request's latest callback, or of the copy of its artifacts.
 type Delivery struct {
-	// State is "pending", "delivered" or "failed".
 	State string `json:"state"`
 	Error string `json:"error,omitempty"`
 }
+
+// The states of a Delivery.
+const (
+	DeliveryPending   = "pending"
+	DeliveryDelivered = "delivered"
+	DeliveryFailed    = "failed"
+)

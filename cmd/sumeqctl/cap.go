@@ -12,7 +12,7 @@ import (
 
 type capCmd struct {
 	Batch  string `required:"" help:"The batch, which need not have a request yet."`
-	Caller string `help:"Cap only this caller's part of the batch."`
+	Caller string `help:"Cap only this caller's part of the batch. Its own token can change that cap."`
 	USD    string `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
 }
 

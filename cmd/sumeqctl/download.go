@@ -104,6 +104,9 @@ func (c *downloadCmd) downloadOne(ctx context.Context, copier *artifact.Copier, 
 		result, more = copier.Copy(ctx, r, c.ByProducts)
 		fetched += more
 	}
+	if len(r.MainArtifacts()) == 0 {
+		result.Fault, result.Error = lifecycle.BadFile, "its job made no file"
+	}
 	report.mu.Lock()
 	defer report.mu.Unlock()
 	report.Fetched += fetched

@@ -60,6 +60,9 @@ func (c *getCmd) Run(ctx context.Context, s *session) error {
 		if e.Callback != nil {
 			show("callback", e.Callback.State+" "+e.Callback.Error)
 		}
+		if e.Save != nil {
+			show("copy", e.Save.State+" "+e.Save.Error)
+		}
 		showTime("created", e.CreatedAt)
 		showTime("run at", e.RunAt)
 		showTime("expires", e.ExpiresAt)

@@ -15,7 +15,7 @@ import (
 // pausable names what a pause covers. With both, it is one caller's part of the batch.
 type pausable struct {
 	Batch  string `help:"A batch."`
-	Caller string `help:"A caller."`
+	Caller string `help:"A caller. With --batch, only its part of that batch, which its own token can resume."`
 }
 
 func (p pausable) account() (admission.Account, error) {

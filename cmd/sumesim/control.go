@@ -30,7 +30,7 @@ type control struct {
 
 	mu     sync.Mutex
 	faults []*standingFault
-	// triggered has the idempotency keys that have met a trigger.
+	// triggered has the idempotency key and prompt of each submit that has met a trigger.
 	triggered map[string]bool
 }
 
@@ -150,10 +150,10 @@ func (c *control) faultFor(call sumetest.Call) *sumetest.Fault {
 		return fault
 	}
 	t := triggerIn(call.Prompt)
-	if call.Op != sumetest.Submit || t.send == nil || (t.once && c.triggered[call.IdempotencyKey]) {
+	if call.Op != sumetest.Submit || t.send == nil || (t.once && c.triggered[call.IdempotencyKey+call.Prompt]) {
 		return nil
 	}
-	c.triggered[call.IdempotencyKey] = true
+	c.triggered[call.IdempotencyKey+call.Prompt] = true
 	return t.send
 }
 

@@ -48,18 +48,18 @@ var triggers = []trigger{
 	{name: "never_ends", effect: "The job runs for ever", job: func(p *sumetest.Plan) { p.Time = 1000 * time.Hour }},
 }
 
-var triggerWord = regexp.MustCompile(`\bsim:(\w+)`)
+var triggerWord = regexp.MustCompile(`\bsim:\w+`)
 
 // triggerIn returns a prompt's trigger. A misspelt one is refused, since a test would otherwise pass without its fault.
 func triggerIn(prompt string) trigger {
-	m := triggerWord.FindStringSubmatch(prompt)
-	if m == nil {
+	words := triggerWord.FindAllString(prompt, 2)
+	if len(words) == 0 {
 		return trigger{}
 	}
-	if i := slices.IndexFunc(triggers, func(t trigger) bool { return t.name == m[1] }); i >= 0 {
+	if i := slices.IndexFunc(triggers, func(t trigger) bool { return "sim:"+t.name == words[0] }); i >= 0 && len(words) == 1 {
 		return triggers[i]
 	}
-	return trigger{send: &sumetest.Fault{Status: 400, Code: "unknown_trigger", Message: m[0] + " is no trigger; sumesim --help lists them."}}
+	return trigger{send: &sumetest.Fault{Status: 400, Code: "unknown_trigger", Message: "A prompt takes one of the sim: words that sumesim --help lists."}}
 }
 
 func promptsHelp() string {

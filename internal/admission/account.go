@@ -25,7 +25,7 @@ type AccountSet map[Account]bool
 // Has reports whether the account is in the set.
 func (s AccountSet) Has(a Account) bool { return s[a] }
 
-// Scope is the account as a stop names it.
+// Scope names the account when its pause voids the grants that are already made. To test a line, use Account.Covers.
 func (a Account) Scope() Scope { return Scope{Level: OneAccount, Caller: a.Caller, Batch: a.Batch} }
 
 // Daily reports whether the account starts afresh at midnight UTC.
@@ -55,7 +55,7 @@ func (l Line) Accounts() []Account {
 	if l.Batch != "" {
 		accounts = append(accounts, Account{Batch: l.Batch})
 	}
-	if l.Batch != "" && l.Caller != request.DefaultCaller { // that caller has no token with which to cap its own part
+	if l.Batch != "" && l.Caller != request.DefaultCaller { // the default caller stands for no team, so it has no part of its own
 		accounts = append(accounts, Account{Caller: l.Caller, Batch: l.Batch})
 	}
 	return accounts

@@ -5,6 +5,9 @@
 //
 // Its words:
 //
+//   - The fleet is all the workers, or replicas. The dispatcher is the one of them that runs this package.
+//   - A caller is a team or a service that enqueues requests. A batch is a named group of its requests.
+//   - A kind is one of Sume's routes, such as image. A verdict is the way in which a job has ended.
 //   - A line is the waiting requests of one priority, caller, batch, kind and model.
 //   - A grant lets the next request of a line be sent.
 //   - A request holds a slot from its grant until Sume's verdict on its job. Sume runs only
@@ -18,7 +21,7 @@
 //   - A gap is a time in which Redis may have lost writes; see gap.go.
 //   - An incident is one fault as a person hears of it: one alert and one all-clear.
 //
-// The caller repeats three steps: pass on what has changed (SetFleet, SetWaiting,
+// The dispatcher repeats three steps: pass on what has changed (SetFleet, SetWaiting,
 // Apply, Review), call Tick, and call Release, and then Reserve for each grant.
 package admission
 
@@ -36,7 +39,7 @@ type Settings struct {
 	MaxJobs            int `json:"max_jobs"`
 	// ReserveSlots is how many running slots long jobs must leave to high priority. Nil follows the traffic.
 	ReserveSlots *int `json:"reserve_slots"`
-	// MaxCentsPerDay is the fleet's cap, which the caller puts in the fleet's Standing. AlertCentsPerDay only alerts.
+	// MaxCentsPerDay is the fleet's cap, which the dispatcher puts in the fleet's Standing. AlertCentsPerDay only alerts.
 	MaxCentsPerDay   *int64 `json:"max_cents_per_day"`
 	AlertCentsPerDay int64  `json:"alert_cents_per_day"`
 }
@@ -69,16 +72,17 @@ type State struct {
 
 	SpendAlert SpendAlert `json:"spend_alert"`
 	Balance    Balance    `json:"balance"`
-	// SavedAt is set by the caller at each save.
+	// SavedAt is set by the dispatcher at each save.
 	SavedAt time.Time `json:"saved_at"`
 	Gap     Gap       `json:"gap"`
 
-	// The rest describes the last Release, for people.
-	Paused   []request.Priority `json:"paused"`
-	Capped   []CapHold          `json:"capped"`
-	Limit    Limit              `json:"limit"`
-	Target   int                `json:"target"`
-	Reserved int                `json:"reserved"`
+	// The rest is the dispatcher's latest view, for status reports.
+	Paused []request.Priority `json:"paused"`
+	Capped []CapHold          `json:"capped"`
+	Limit  Limit              `json:"limit"`
+	Target int                `json:"target"`
+	// SlotsForHigh is the reserve: the running slots that long jobs leave to high priority.
+	SlotsForHigh int `json:"reserved"`
 }
 
 // A Limit is what kept a Release from granting more. The zero Limit means that nothing did.
@@ -116,7 +120,7 @@ type Admission struct {
 	settings Settings
 	fleet    Fleet
 	lines    lines
-	slots    map[string]*heldSlot
+	slots    map[string]*usedSlot
 	evidence evidence
 	// freeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
 	freeSince time.Time
@@ -150,7 +154,7 @@ func New(state State, settings Settings) *Admission {
 	state.Writes.ceiling = settings.MaxWritesPerMinute
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}}, caps: newCaps(),
-		settings: settings, lines: newLines(), slots: map[string]*heldSlot{}, evidence: newEvidence(),
+		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 	}
 }
 
@@ -190,4 +194,13 @@ func (a *Admission) canServe(kind string) bool {
 	return slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool {
 		return slices.Contains(r.Kinds, kind) && a.KeyHold(r.KeyMark) == nil
 	})
+}
+
+func anyKnows(replicas []Replica, kind string) bool {
+	return slices.ContainsFunc(replicas, func(r Replica) bool { return slices.Contains(r.Kinds, kind) })
+}
+
+// anyKeyWorks reports whether one of the replicas has an API key that is not held.
+func (s *State) anyKeyWorks(replicas []Replica) bool {
+	return slices.ContainsFunc(replicas, func(r Replica) bool { return s.KeyHold(r.KeyMark) == nil })
 }

@@ -28,11 +28,11 @@ const (
 type Alert struct {
 	Event string
 	At    time.Time
-	// Hold is the widest of an incident's holds. For a notice only its Cause is set.
+	// Hold is the widest of an incident's holds. For a notice only its Cause is set, and for a cap's also Reason and Scope.
 	Hold Hold
 	// Summary is a notice's own text, and ID the request that it is about, if any.
 	Summary, ID string
-	// NameSpenders asks the caller, who has the books, to add who has spent most today.
+	// NameSpenders asks the dispatcher, who has the books, to add who has spent most today.
 	NameSpenders bool
 }
 
@@ -49,8 +49,8 @@ type Incident struct {
 	// QuietAt is when the holds that were lifted count as over. CameBack makes that take longer.
 	QuietAt  time.Time `json:"quiet_at,omitzero"`
 	CameBack bool      `json:"came_back,omitzero"`
-	// Gap is the first gap between trials of its latest hold.
-	Gap float64 `json:"gap"`
+	// TrialInterval is the one with which its latest hold began.
+	TrialInterval float64 `json:"gap"`
 }
 
 func (in *Incident) includes(h *Hold) bool {
@@ -168,7 +168,8 @@ func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
 		return false
 	}
 	wideIsOver := a.findHold(in.Widest.Reason, in.Widest.Scope) == nil
-	if wideIsOver { // no request has come to show that these are more than a part of it
+	if wideIsOver {
+		// The narrower holds inside it were probably the same fault. Drop those that have no request to try.
 		a.Holds = slices.DeleteFunc(a.Holds, func(h *Hold) bool {
 			return in.includes(h) && in.Widest.Scope.contains(h.Scope) && h.trialDue(now) && !a.waitsBehind(h)
 		})
@@ -178,6 +179,7 @@ func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
 	for _, h := range live {
 		in.Scopes = append(in.Scopes, h.Scope)
 	}
+	// Holds that lie outside the widest one are a part of the incident in their own right, and keep it open.
 	if !wideIsOver || (len(live) > 0 && !in.Widest.Scope.contains(live[0].Scope)) {
 		return false
 	}

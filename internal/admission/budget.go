@@ -38,10 +38,10 @@ type Rate struct {
 type Budget struct {
 	// Log counts the calls of each moment, as pairs of Unix milliseconds and a count, oldest first.
 	Log [][2]int64 `json:"log"`
-	// Told is the newest Rate, ToldAt the time of its call, and ResetAt the time of its reset.
-	Told    Rate      `json:"told"`
-	ToldAt  time.Time `json:"told_at"`
-	ResetAt time.Time `json:"reset_at"`
+	// LastRate is the newest Rate, LastRateAt the time of its call, and ResetAt the time of its reset.
+	LastRate   Rate      `json:"told"`
+	LastRateAt time.Time `json:"told_at"`
+	ResetAt    time.Time `json:"reset_at"`
 	// Window is the longest reset seen, in seconds.
 	Window float64 `json:"window"`
 	// Foreign is how much of the window others who share the key have used.
@@ -62,16 +62,18 @@ type Budget struct {
 	ceiling int
 }
 
-func (b *Budget) window() time.Duration { return seconds(cmp.Or(b.Window, sumesWindow) * windowSlack) }
+func (b *Budget) windowSeconds() float64 { return cmp.Or(b.Window, sumesWindow) }
+
+func (b *Budget) window() time.Duration { return seconds(b.windowSeconds() * windowSlack) }
 
 // limit is the calls that the fleet may make in a window, or 0 if no limit is known.
 func (b *Budget) limit(now time.Time) int {
-	limit := b.Told.Limit
+	limit := b.LastRate.Limit
 	if limit == 0 && now.Before(b.GuessUntil) {
 		limit = b.Guess
 	}
 	if b.ceiling > 0 {
-		ceiling := max(1, int(float64(b.ceiling)*cmp.Or(b.Window, sumesWindow)/60))
+		ceiling := max(1, int(float64(b.ceiling)*b.windowSeconds()/60))
 		return min(cmp.Or(limit, ceiling), ceiling)
 	}
 	return limit
@@ -89,7 +91,8 @@ func (b *Budget) used(end time.Time) (calls int, oldestLeaves time.Time) {
 	return calls, oldestLeaves
 }
 
-func kept(limit int, urgent bool) int {
+// keptForUrgent is how many of a window's calls this one must leave. An urgent call leaves none.
+func keptForUrgent(limit int, urgent bool) int {
 	if urgent || limit < 10 {
 		return 0
 	}
@@ -104,9 +107,9 @@ func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
 		return at
 	}
 	used, oldestLeaves := b.used(now)
-	keep := kept(limit, urgent)
-	// Remaining is a moment old, so it stops calls only when half of what is kept has gone too.
-	sumeSaysEmpty := b.Told.Limit > 0 && (used+b.Foreign >= b.Told.Limit-keep || b.Told.Remaining <= keep/2)
+	keep := keptForUrgent(limit, urgent)
+	// Remaining is slightly stale, so it stops ordinary calls only when it has fallen to half of what is kept for urgent ones.
+	sumeSaysEmpty := b.LastRate.Limit > 0 && (used+b.Foreign >= b.LastRate.Limit-keep || b.LastRate.Remaining <= keep/2)
 	if used >= limit-keep {
 		at = later(at, oldestLeaves)
 	} else if sumeSaysEmpty { // only a reply can tell when the others' share is free again
@@ -123,10 +126,11 @@ func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
 func (b *Budget) Spend(now time.Time) {
 	limit := b.limit(now)
 	if used, oldestLeaves := b.used(now); limit > 0 && used+b.Foreign >= limit/2 {
-		left := min(limit-used, cmp.Or(b.Told.Limit, limit)-used-b.Foreign) - kept(limit, false)
+		left := min(limit-used, cmp.Or(b.LastRate.Limit, limit)-used-b.Foreign) - keptForUrgent(limit, false)
 		even := b.window() / time.Duration(limit)
 		// Spread what is left until the oldest call leaves the window, but stay near the even pace.
-		step := min(even*5/2, max(even*9/10, oldestLeaves.Sub(now)/time.Duration(max(1, left))))
+		slowest, fastest := even*5/2, even*9/10
+		step := min(slowest, max(fastest, oldestLeaves.Sub(now)/time.Duration(max(1, left))))
 		const catchUp = 300 * time.Millisecond // a late caller may make up for this much
 		b.PacedUntil = later(b.PacedUntil, now.Add(-catchUp)).Add(step)
 	}
@@ -154,7 +158,7 @@ func (b *Budget) Refund(at time.Time) {
 
 // Learn takes in an answer. It reports whether that is a 429 which came although the wait for the last one was kept.
 func (b *Budget) Learn(a Answer, now time.Time) (throttledAgain bool) {
-	if a.Rate.Limit > 0 && !a.SentAt.Before(b.ToldAt) {
+	if a.Rate.Limit > 0 && !a.SentAt.Before(b.LastRateAt) {
 		b.learnRate(a, now)
 	}
 	afterPause := !a.SentAt.Before(b.PausedUntil) // calls that were in flight together count as one 429
@@ -180,17 +184,17 @@ func (b *Budget) Learn(a Answer, now time.Time) (throttledAgain bool) {
 func (b *Budget) learnRate(a Answer, now time.Time) {
 	// No reset is longer than the window, and the first of each window is as long.
 	b.Window = max(1, b.Window, min(a.Rate.Reset, sumesWindow))
-	b.Told, b.ToldAt, b.ResetAt = a.Rate, a.SentAt, now.Add(seconds(min(a.Rate.Reset, b.Window)))
+	b.LastRate, b.LastRateAt, b.ResetAt = a.Rate, a.SentAt, now.Add(seconds(min(a.Rate.Reset, b.Window)))
 	ours, _ := b.used(a.SentAt)
 	b.Foreign = max(0, a.Rate.Limit-a.Rate.Remaining-ours)
 }
 
 // gainTrust cuts the gap between calls to a quarter, or ends it once Sume has named its limit.
-func (b *Budget) gainTrust(counts, limitNamed bool) {
-	if counts {
+func (b *Budget) gainTrust(sentAfterPause, limitNamed bool) {
+	if sentAfterPause {
 		b.Trust = 1 - (1-b.Trust)/4
 	}
-	if counts && (limitNamed || b.Trust > 0.99) {
+	if sentAfterPause && (limitNamed || b.Trust > 0.99) {
 		b.Trust = 1
 	}
 }
@@ -198,7 +202,8 @@ func (b *Budget) gainTrust(counts, limitNamed bool) {
 // Distrust makes the next calls go one at a time, until answers show that more may.
 func (b *Budget) Distrust() { b.Trust, b.LastCallAt = 0, time.Time{} }
 
-// guessLimit serves a Sume that names no limit: a busy window that ends in a second 429 has shown it.
+// guessLimit infers a limit when Sume names none. It takes a 429 that comes within two minutes of the last
+// one's wait, after enough calls over a whole window to be no fluke. The limit is one less than their count.
 func (b *Budget) guessLimit(sentAt, now time.Time) {
 	used, oldestLeaves := b.used(sentAt)
 	wholeWindow := oldestLeaves.Sub(now) < 5*time.Second
@@ -221,7 +226,7 @@ func (b *Budget) status(now time.Time) BudgetStatus {
 	used, _ := b.used(now)
 	return BudgetStatus{
 		Used: float64(used + b.Foreign), Limit: known(b.limit(now)),
-		WindowSeconds: cmp.Or(b.Window, sumesWindow), PausedSeconds: secondsLeft(b.PausedUntil, now),
+		WindowSeconds: b.windowSeconds(), PausedSeconds: secondsLeft(b.PausedUntil, now),
 	}
 }
 

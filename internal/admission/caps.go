@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Release picks lines, and does not know which request stands first in each. So the caller then asks
+// Release picks lines, and does not know which request stands first in each. So the dispatcher then asks
 // Reserve about that request. If it is paused, does not fit under a cap or has no price yet, its line is set
 // aside and Release no longer sees it. The line comes back when that changes, or another request stands first.
 
@@ -20,8 +20,8 @@ type Order struct {
 	Line Line
 	// PriceKey is the same for requests that cost the same.
 	PriceKey string
-	// Reserved means that its price counts against the caps already, because an earlier send may have made a job.
-	Reserved bool
+	// AlreadyCounted means that its price counts against the caps already, because an earlier send may have made a job.
+	AlreadyCounted bool
 }
 
 // An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap or pause.
@@ -63,7 +63,7 @@ func (a *Admission) obstacleTo(o Order, standings Standings, now time.Time) (_ o
 	}
 	for _, account := range accounts {
 		switch s := standings[account]; {
-		case o.Reserved:
+		case o.AlreadyCounted:
 		case s.Cap != nil && a.Prices.NeedsEstimate(o.PriceKey, now):
 			return obstacle{priceKey: o.PriceKey}, true
 		case !s.affords(price):
@@ -80,14 +80,14 @@ func (a *Admission) Fits(o Order, standings Standings, now time.Time) bool {
 }
 
 // Reserve reports whether the first request of a line may be sent, and adds its price to standings if so.
-// The caller must store that price, Prices.Of(o.PriceKey), with the grant. Otherwise the line is set aside.
+// The dispatcher must store that price, Prices.Of(o.PriceKey), with the grant. Otherwise the line is set aside.
 func (a *Admission) Reserve(o Order, standings Standings, now time.Time) bool {
 	if blocked, found := a.obstacleTo(o, standings, now); found {
 		a.setAside(&asideLine{Order: o, obstacle: blocked, waiting: 1, since: now})
 		return false
 	}
 	for _, account := range o.Line.Accounts() {
-		if s := standings[account]; s.Cap != nil && !o.Reserved {
+		if s := standings[account]; s.Cap != nil && !o.AlreadyCounted {
 			standings[account], a.caps.spending[account] = s.with(a.Prices.Of(o.PriceKey)), true
 		}
 	}
@@ -157,7 +157,7 @@ func (a *Admission) AccountsToReview() []Account {
 }
 
 // Review brings back the lines that fit again, as after a refund, a raise or midnight, and raises the
-// alerts about spending. It returns the accounts whose Told has changed, for the caller to store.
+// alerts about spending. It returns the accounts whose Told has changed, for the dispatcher to store.
 func (a *Admission) Review(standings Standings, now time.Time) map[Account]Told {
 	told := map[Account]Told{}
 	for account, s := range standings {

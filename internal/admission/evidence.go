@@ -115,7 +115,7 @@ func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Tim
 		}
 		for _, h := range a.Holds {
 			if h.Reason != Rejected && h.Scope.Covers(answer.Line) && answer.SentAt.After(h.Since) {
-				h.TrialAt, h.Gap = now, max(firstOutageGap, h.Gap/gapGrowth) // a bad input made this trial useless
+				h.TrialAt, h.TrialInterval = now, max(firstOutageInterval, h.TrialInterval/intervalGrowth) // a bad input made this trial useless, so the next comes now, and the interval stops growing
 			}
 		}
 	}
@@ -150,24 +150,26 @@ func (a *Admission) weighFailedSend(answer Answer, now time.Time) {
 		return a.evidence.sends[l.Scope(level)]
 	}
 	// A failure under a hold is explained already, and says nothing about anything wider.
-	trial := func(level Level) bool {
+	sentUnderHold := func(level Level) bool {
 		h := a.findHold(Outage, l.Scope(level))
 		return h != nil && answer.SentAt.After(h.Since)
 	}
 
+	// Requests with no batch cannot be held on their own, so their failures hold the whole model. That needs a few
+	// failures in the model's run too. Any accepted send clears that run, so a healthy batch prevents the hold.
 	switch {
 	case l.Batch != "":
 		a.extend(runOf(OneBatch), answer.ID, l.Scope(OneBatch), answer, now)
-	case runOf(OneModel).total() >= repeatFailures: // work with no batch has no scope of its own, and speaks for its model
+	case runOf(OneModel).total() >= repeatFailures:
 		a.extend(runOf(OneBatch), answer.ID, l.Scope(OneModel), answer, now)
-	default: // unless a batch of that model is doing well
+	default:
 		runOf(OneBatch).add(answer.ID, now)
 	}
 	for _, wider := range []struct {
 		below, level Level
 		source       string
 	}{{OneBatch, OneModel, l.Caller + "/" + l.Batch}, {OneModel, OneKind, l.Model}, {OneKind, Everything, l.Kind}} {
-		if trial(wider.below) {
+		if sentUnderHold(wider.below) {
 			return
 		}
 		a.extend(runOf(wider.level), wider.source, l.Scope(wider.level), answer, now)
@@ -203,7 +205,7 @@ func outage(scope Scope, r Refusal, endsBy Proof) Hold {
 	return h
 }
 
-func (a *Admission) weighVerdict(slot *heldSlot, v Verdict, now time.Time) {
+func (a *Admission) weighVerdict(slot *usedSlot, v Verdict, now time.Time) {
 	if v.Failure != nil {
 		a.weighRejection(slot, *v.Failure, true, now)
 	} else if v.Completed {
@@ -214,9 +216,9 @@ func (a *Admission) weighVerdict(slot *heldSlot, v Verdict, now time.Time) {
 	}
 }
 
-// inARow adds a refusal or a failed job to a scope's run, and returns the most of them that were granted
+// addAndLongestRow adds a refusal or a failed job to a scope's run, and returns the most of them that were granted
 // in a row. Failures come back sooner than successes, so a request whose outcome is still open breaks a row.
-func (a *Admission) inARow(scope Scope, slot *heldSlot, code string, job bool) (most int) {
+func (a *Admission) addAndLongestRow(scope Scope, slot *usedSlot, code string, job bool) (most int) {
 	const remembered = 10 * rejectedRun
 	key := codeRunKey{scope, job}
 	r := a.evidence.codes[key]
@@ -247,19 +249,20 @@ func (a *Admission) inARow(scope Scope, slot *heldSlot, code string, job bool) (
 }
 
 // weighRejection counts a refused input or a failed job.
-func (a *Admission) weighRejection(slot *heldSlot, cause Cause, job bool, now time.Time) {
+func (a *Admission) weighRejection(slot *usedSlot, cause Cause, job bool, now time.Time) {
 	l, sentAt := slot.Line, slot.Since
-	count := func(scope Scope) int { return a.inARow(scope, slot, cause.Code, job) }
 	h := Hold{Reason: Rejected, Scope: l.Scope(OneBatch), Cause: cause}
 	if job {
 		h.EndsBy = CompletedJob
 	}
-	switch {
-	case !job && count(l.Scope(OneModel)) >= unknownModelRun && cause.Code == retrypolicy.CodeUnknownModel:
+	if !job && a.addAndLongestRow(l.Scope(OneModel), slot, cause.Code, job) >= unknownModelRun && cause.Code == retrypolicy.CodeUnknownModel {
 		h.Scope = l.Scope(OneModel)
-		h.Cause.Remedy = "Sume does not know this model. Cancel its requests, and enqueue them with another model under new ids."
+		h.Cause.Remedy = "Sume does not know this model. Give its requests another with `enqueue --replace`, or cancel them."
 		a.open(h, sentAt, now)
-	case count(l.Scope(OneBatch)) < rejectedRun:
+		return
+	}
+	switch row := a.addAndLongestRow(l.Scope(OneBatch), slot, cause.Code, job); {
+	case row < rejectedRun: // too few so far
 	case l.Batch == "": // these may be end users' own prompts, and the next may be fine
 		a.notice(Notice{
 			Summary: fmt.Sprintf("%d requests in a row for %s ended with %s (request_id %q); they have no batch, so nothing is held",
@@ -268,7 +271,7 @@ func (a *Admission) weighRejection(slot *heldSlot, cause Cause, job bool, now ti
 		}, now)
 	default:
 		h.Cause.Remedy = "The batch's inputs are probably all wrong in the same way. Look at one with `sumeqctl list --code " +
-			cause.Code + "`, then cancel the batch and enqueue it corrected."
+			cause.Code + "`, then correct them with `enqueue --replace`, and resume the batch."
 		a.open(h, sentAt, now)
 	}
 }

@@ -26,8 +26,8 @@ type Gap struct {
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
 	Stage GapStage  `json:"stage"`
-	// Stuck means that a person has been told that the search fails.
-	Stuck bool `json:"stuck"`
+	// FailureAlerted means that a person has been told that the search fails.
+	FailureAlerted bool `json:"stuck"`
 }
 
 // A GapStage says what is to be done about a Gap.
@@ -83,7 +83,7 @@ func (a *Admission) gapSearched(s GapSearch, now time.Time) {
 	case s.Unsent+s.Unrecorded == 0 || s.Stage == ResumedGap:
 		a.Gap = Gap{}
 	case s.Stage == LongGap:
-		a.Gap.Stage, a.Gap.Stuck = HeldGap, false
+		a.Gap.Stage, a.Gap.FailureAlerted = HeldGap, false
 		a.open(Hold{Reason: Restored, EndsBy: Resumed, Cause: Cause{
 			Code: "old_backup",
 			Remedy: fmt.Sprintf("Redis's data ends at %s, but %s, so cancels may be lost too. "+
@@ -110,8 +110,8 @@ func (a *Admission) gapSearchFailed(s GapSearch, now time.Time) {
 	case s.Hopeless:
 		a.Gap, cause.Remedy = Gap{}, "Sends go on. Use a key that may list jobs."
 		a.notice(Notice{Summary: problem, Cause: cause}, now)
-	case waited > searchPatience && !a.Gap.Stuck && !keyHeld:
-		a.Gap.Stuck, cause.Remedy = true, "Nothing is sent until it can be read. If Redis was not restored, `sumeqctl resume` skips the check."
+	case waited > searchPatience && !a.Gap.FailureAlerted && !keyHeld:
+		a.Gap.FailureAlerted, cause.Remedy = true, "Nothing is sent until it can be read. If Redis was not restored, `sumeqctl resume` skips the check."
 		a.notice(Notice{Summary: problem, Cause: cause}, now)
 	}
 }
@@ -119,7 +119,7 @@ func (a *Admission) gapSearchFailed(s GapSearch, now time.Time) {
 // resumed lifts the holds that wait for a person.
 func (a *Admission) resumed(now time.Time) {
 	switch {
-	case a.Gap.Stuck:
+	case a.Gap.FailureAlerted:
 		a.Gap = Gap{}
 	case a.Gap.Stage == LongGap || a.Gap.Stage == HeldGap:
 		a.Gap.Stage, a.Gap.Until = ResumedGap, now

@@ -28,11 +28,11 @@ func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejecte
 func (r Reason) WaitsForPerson() bool { return r == Restored || r == Rejected }
 
 const (
-	// A failed trial in an outage costs nothing, so the gaps between them stay short. These are seconds.
+	// A failed trial in an outage costs nothing, so the intervals between them stay short. These are seconds.
 	// The longest is odd, so that it does not fall in step with a fault that comes and goes.
-	firstOutageGap, outageGrowth, maxOutageGap = 2, 2, 13
+	firstOutageInterval, outageGrowth, maxOutageInterval = 2, 2, 13
 	// Any other failed trial archives its request, so these soon become rare.
-	firstGap, gapGrowth, maxGap = 4, 3, 600
+	firstInterval, intervalGrowth, maxInterval = 4, 3, 600
 	// idleHoldLife ends a hold that no request has come to try.
 	idleHoldLife = 15 * time.Minute
 	// maxHolds keeps the state small. Past it, further models and batches are not held for their refusals.
@@ -53,9 +53,9 @@ type Hold struct {
 	SeenAt time.Time `json:"seen_at"`
 	// Replica names the worker that met a dead key.
 	Replica string `json:"replica,omitzero"`
-	// TrialAt is when the next trial may go, and Gap the seconds that led up to it.
-	TrialAt time.Time `json:"trial_at"`
-	Gap     float64   `json:"gap"`
+	// TrialAt is when the next trial may go, and TrialInterval the seconds between the last one and that.
+	TrialAt       time.Time `json:"trial_at"`
+	TrialInterval float64   `json:"gap"`
 	// CheapTrials means that a failed trial is retried, not archived.
 	CheapTrials bool `json:"cheap_trials,omitzero"`
 	// EndsBy says what shows that the fault is over.
@@ -102,7 +102,7 @@ func (s *State) findHold(reason Reason, scope Scope) *Hold {
 	return nil
 }
 
-func (a *Admission) heldScopes() map[Scope]bool {
+func (a *Admission) scopesOnHold() map[Scope]bool {
 	held := map[Scope]bool{}
 	for _, h := range a.Holds {
 		held[h.Scope] = true
@@ -122,16 +122,16 @@ func (a *Admission) open(h Hold, sentAt, now time.Time) {
 	if len(a.Holds) >= maxHolds && h.Reason == Rejected {
 		return
 	}
-	h.Since, h.SeenAt, h.Gap = now, now, firstGap
+	h.Since, h.SeenAt, h.TrialInterval = now, now, firstInterval
 	if h.CheapTrials {
-		h.Gap = firstOutageGap
+		h.TrialInterval = firstOutageInterval
 	}
 	// A key's hold is lifted for each of its trials, so the incident remembers how many there were.
 	incident := a.joinIncident(&h, now)
-	if h.Reason == Key && incident.Gap > 0 {
-		h.Gap = min(incident.Gap*gapGrowth, maxGap)
+	if h.Reason == Key && incident.TrialInterval > 0 {
+		h.TrialInterval = min(incident.TrialInterval*intervalGrowth, maxInterval)
 	}
-	incident.Gap, h.TrialAt = h.Gap, now.Add(seconds(h.Gap))
+	incident.TrialInterval, h.TrialAt = h.TrialInterval, now.Add(seconds(h.TrialInterval))
 	a.Holds = append(a.Holds, &h)
 }
 
@@ -151,7 +151,7 @@ func (a *Admission) Adopt(h Hold, now time.Time) {
 
 // lift ends a hold. If the fault is surely over the all-clear follows at once, and otherwise after a quiet spell.
 func (a *Admission) lift(h *Hold, surely bool, now time.Time) {
-	wasAllStopped := h.Scope.Level == Everything || !slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return a.KeyHold(r.KeyMark) == nil })
+	wasAllStopped := h.Scope.Level == Everything || !a.anyKeyWorks(a.fleet.Replicas)
 	a.Holds = slices.DeleteFunc(a.Holds, func(other *Hold) bool { return other == h })
 	a.LiftedAt[h.Reason] = now
 	a.moved(now)
@@ -193,7 +193,8 @@ func (a *Admission) liftUnneededHolds(now time.Time) {
 // waitsBehind reports whether a request stands in a line that the hold covers.
 func (a *Admission) waitsBehind(h *Hold) bool {
 	for name := range a.lines.rotas {
-		if name.Batch = h.Scope.Batch; h.Scope.Covers(name) && (h.Scope.Level != OneBatch || a.lines.byName[name] != nil) {
+		// A rota has no batch, so a batch's hold must check that its own line exists.
+		if l := name.inBatch(h.Scope.Batch); h.Scope.Covers(l) && (h.Scope.Level != OneBatch || a.lines.byName[l] != nil) {
 			return true
 		}
 	}

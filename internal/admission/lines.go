@@ -33,10 +33,12 @@ func newLines() lines {
 	return lines{byName: map[Line]*waitingLine{}, rotas: map[Line]*list.List{}, tried: map[Line]time.Time{}}
 }
 
-func rotaOf(l Line) Line {
-	l.Batch = ""
+func (l Line) inBatch(batch string) Line {
+	l.Batch = batch
 	return l
 }
+
+func rotaOf(l Line) Line { return l.inBatch("") }
 
 func (ls *lines) set(l Line, waiting int) {
 	line, rota := ls.byName[l], ls.rotas[rotaOf(l)]

@@ -67,7 +67,7 @@ func (a *Admission) noticeOverdueJobs(now time.Time) {
 	}
 }
 
-func (s *heldSlot) overdue(p *Pace, now time.Time) bool {
+func (s *usedSlot) overdue(p *Pace, now time.Time) bool {
 	patience := unknownOverdue
 	if p.Jobs > 0 {
 		patience = max(leastOverdue, seconds(overdueFactor*(p.run()+p.Delay)))
@@ -83,8 +83,7 @@ func (s *heldSlot) overdue(p *Pace, now time.Time) bool {
 func (a *Admission) noticeUnknownKinds(now time.Time) {
 	unserved := map[string]time.Time{}
 	for l := range a.lines.rotas {
-		known := slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return slices.Contains(r.Kinds, l.Kind) })
-		if !known && !slices.Contains(a.fleet.Paused, l.Priority) {
+		if !anyKnows(a.fleet.Replicas, l.Kind) && !slices.Contains(a.fleet.Paused, l.Priority) {
 			unserved[l.Kind] = cmp.Or(a.unservedSince[l.Kind], now)
 		}
 	}
@@ -112,7 +111,7 @@ func (a *Admission) noticeStall(now time.Time) {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
-	if a.Gap.Stuck || (len(a.Holds)+len(a.Capped)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
+	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
 		return
 	}
 	a.StallAlerted = true

@@ -60,8 +60,8 @@ func (s *State) pace(l Line) *Pace {
 	if p == nil {
 		p = assumedPace(l)
 	}
-	const untilFirstPoll = 1.2
-	p.leastHeld = s.Plan.SubmitTime * untilFirstPoll
+	const margin = 1.2 // a slot is held for its submit, and then until its first poll
+	p.leastHeld = s.Plan.SubmitTime * margin
 	return p
 }
 
@@ -91,7 +91,7 @@ func (p *Pace) weight() float64 {
 
 func (p *Pace) long() bool { return p.run() >= longJob }
 
-func (a *Admission) learnPace(slot *heldSlot, v Verdict, now time.Time) {
+func (a *Admission) learnPace(slot *usedSlot, v Verdict, now time.Time) {
 	if !v.Completed {
 		return // a job that fails or is canceled may end at any moment
 	}
@@ -102,10 +102,12 @@ func (a *Admission) learnPace(slot *heldSlot, v Verdict, now time.Time) {
 		v.Ran = held - v.Waited - min(p.Overhead, held/4)
 	}
 	p.Jobs, p.SeenAt = p.Jobs+1, now
+	// Each average is over about that many of the latest jobs.
 	average := func(old *float64, sample float64, over int) { *old += (sample - *old) / float64(min(p.Jobs, over)) }
 	average(&p.Run, max(v.Ran, shortestRun), 50)
 	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
-	// Any other wait includes time behind running jobs, and can only show that the delay is shorter.
+	// Only a job that sat measures Delay. Any other also waited behind running jobs, so its wait can only
+	// lower Delay. Delay follows quickly, as it changes with Sume's load, so one sample is capped.
 	if slot.sitting || v.Waited < p.Delay {
 		average(&p.Delay, min(v.Waited, 2*p.Delay+15), 4)
 	}

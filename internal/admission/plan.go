@@ -10,7 +10,7 @@ import (
 const (
 	// smallestTotal is how many jobs Sume's smallest plan accepts.
 	smallestTotal = 12
-	// firstGuess of the running slots makes the fleet hold ten jobs, which every plan accepts.
+	// firstGuess is the running slots that are assumed at first. At an image's weight of 5/8 that is ten jobs, below smallestTotal.
 	firstGuess = 6.0
 	// limitsLife is how long limits that no answer has confirmed are believed.
 	limitsLife = time.Hour
@@ -72,6 +72,7 @@ func (a *Admission) learnPlan(answer Answer, now time.Time) {
 		p.SittingSeenAt = later(p.SittingSeenAt, answer.SentAt)
 	}
 	if r := answer.Refusal; r != nil && r.Effect == retrypolicy.Full {
+		// The present load was too much, so the guess falls a little below it.
 		p.FullUntil, p.Guess = r.Until, max(1, min(p.running(), a.load-2))
 	}
 }
@@ -92,6 +93,7 @@ func (a *Admission) learnOthers(answer Answer) {
 }
 
 // guessFromStart raises the guess when a job started with no wait, so that it grows even before any job has ended.
+// It stays within twice the load, since an idle fleet learns nothing about the plan.
 func (a *Admission) guessFromStart() {
 	if p := &a.Plan; p.Running == 0 {
 		p.Guess = max(p.running(), min(p.running()+1, 2*a.load))
@@ -100,7 +102,7 @@ func (a *Admission) guessFromStart() {
 
 // guessFromWait steers the guess by how long a job stood in Sume's queue. By Little's law,
 // the slots that the fleet held would have been just right had the job waited for queueTime.
-func (a *Admission) guessFromWait(slot *heldSlot, pace *Pace, waited float64) {
+func (a *Admission) guessFromWait(slot *usedSlot, pace *Pace, waited float64) {
 	p := &a.Plan
 	if p.LeastWait == nil || waited < *p.LeastWait {
 		p.LeastWait = &waited
@@ -109,7 +111,7 @@ func (a *Admission) guessFromWait(slot *heldSlot, pace *Pace, waited float64) {
 	right := slot.loadAtGrant * (pace.Run + pace.Overhead + pace.queueTime()) / (pace.Run + pace.Overhead + queued)
 	// A fleet that was not using its slots has learned nothing from a short wait.
 	if p.Running == 0 && slot.loadAtGrant > 0 && (right > p.running() || queued > pace.queueTime()) {
-		p.Guess = max(1, p.running()+(right-p.running())/5)
+		p.Guess = max(1, p.running()+(right-p.running())/5) // a fifth of the way, since one job is a noisy sample
 	}
 }
 

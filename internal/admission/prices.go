@@ -13,12 +13,12 @@ const (
 	maxPrices = 10_000
 )
 
-// A Price is what Sume has said that the requests with one price key cost: in an estimate, a hold or a bill.
+// A Price is what Sume has said that the requests with one price key cost: in an estimate, in the amount that it sets aside for a job, or in a bill.
 type Price struct {
 	Key string `json:"key"`
 	// Cents is nil when Sume would not say.
 	Cents *int64 `json:"cents"`
-	// Estimate means that it may lower the known price. One job's hold or bill can only raise that.
+	// Estimate means that it may lower the known price. One job's own figures can only raise that.
 	Estimate bool `json:"estimate,omitzero"`
 }
 
@@ -63,7 +63,7 @@ func (p *Prices) learn(news Price, now time.Time) {
 		known.AskAgainAt = now.Add(noPriceLife)
 	case news.Cents != nil && (known.Cents == nil || *news.Cents >= *known.Cents || news.Estimate):
 		known = KnownPrice{Cents: news.Cents, LearnedAt: now, AskAgainAt: now.Add(priceLife)}
-	case news.Estimate: // an old price is better than none, and holds will correct it
+	case news.Estimate: // an old price is better than none, and the jobs' own figures will correct it
 		known.AskAgainAt = now.Add(priceLife)
 	}
 	if p.known[news.Key], p.changed[news.Key] = known, true; len(p.known) <= maxPrices {

@@ -11,15 +11,17 @@ import (
 const (
 	// maxSending bounds the grants that each replica may have unanswered.
 	maxSending = 256
-	// While both wait, default priority gets defaultPerLow grants for each of low, and at least as many times its slots.
+	// While both wait, low goes first only after defaultPerLow grants to default, and only while
+	// default's share of the slots is at least defaultPerLow times low's.
 	defaultPerLow = 4
 	// highModelShare, times the running slots, bounds one model's high jobs, in case they turn out to sit.
 	highModelShare = 2
-	// spareLoad lets the load pass the running slots by a little, which matters on a small plan.
+	// spareLoad lets the load pass the running slots by a part of one job. On a plan of two slots, rounding down would leave one idle.
 	spareLoad = 0.4
 	// highsShare of the jobs that Sume accepts is left to high priority.
 	highsShare = 0.1
-	// healthyRoom, times the running slots, is what a model with stuck jobs must leave of Sume's queue.
+	// A model with a stuck job leaves healthyRoom times the running slots to other models.
+	// That is what they need to keep all running slots busy with short jobs; see Pace.
 	healthyRoom = 1.75
 )
 
@@ -39,15 +41,16 @@ type Grant struct {
 // Release grants all that may be sent now. Each grant must come back as an event:
 // a SlotChange, or an UnusedGrant. Call it again only once those have been applied.
 func (a *Admission) Release(now time.Time) (grants []Grant) {
-	u, held := a.measure(now), a.heldScopes()
-	a.Reserved, a.Limit = a.reserve(now), ""
-	for trials := true; !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now); {
+	u, onHold := a.measure(now), a.scopesOnHold()
+	a.SlotsForHigh, a.Limit = a.slotsForHigh(now), ""
+	trialsLeft := true // they go first, and once none is found, none is looked for again
+	for !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
 		var line *waitingLine
-		if trials {
+		if trialsLeft {
 			line = a.takeTrial(now)
 		}
-		if trials = line != nil; !trials {
-			line = a.nextInTurn(u, held, now)
+		if line == nil {
+			trialsLeft, line = false, a.nextInTurn(u, onHold, now)
 		}
 		if line == nil {
 			break
@@ -98,11 +101,11 @@ func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 }
 
 // nextInTurn picks the next line by priority, and within a priority by fair shares.
-func (a *Admission) nextInTurn(u *usage, held map[Scope]bool, now time.Time) *waitingLine {
+func (a *Admission) nextInTurn(u *usage, onHold map[Scope]bool, now time.Time) *waitingLine {
 	fairest := func(p request.Priority) *waitingLine {
 		return a.lines.fairest(p, u, func(l Line) bool {
-			return a.sendable(l) && !held[Scope{}] && !held[l.Scope(OneKind)] && !held[l.Scope(OneModel)] && a.modelFits(l, u)
-		}, func(l Line) bool { return !held[l.Scope(OneBatch)] })
+			return a.sendable(l) && !onHold[Scope{}] && !onHold[l.Scope(OneKind)] && !onHold[l.Scope(OneModel)] && a.modelFits(l, u)
+		}, func(l Line) bool { return !onHold[l.Scope(OneBatch)] })
 	}
 	if line := fairest(request.High); line != nil {
 		return line
@@ -141,7 +144,7 @@ func (a *Admission) room(p request.Priority) float64 {
 	switch {
 	case p != request.High:
 		return max(1, total-others-max(1, total*highsShare))
-	case others > 0: // their number is never exact
+	case others > 0: // their number is never exact, so leave 2%
 		return max(1, total-others-total/50)
 	}
 	return total
@@ -172,8 +175,8 @@ func (a *Admission) keepsQueueShort(u *usage, p *Pace) bool {
 // modelFits keeps long jobs out of the reserve, and a model with stuck jobs from filling Sume's queue.
 func (a *Admission) modelFits(l Line, u *usage) bool {
 	running := a.Plan.running()
-	inReserve := a.Reserved > 0 && l.Priority != request.High && a.pace(l).long() &&
-		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.Reserved))
+	inReserve := a.SlotsForHigh > 0 && l.Priority != request.High && a.pace(l).long() &&
+		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.SlotsForHigh))
 	crowdsOut := (u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running) ||
 		(l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running)
 	if inReserve || crowdsOut {

@@ -38,8 +38,8 @@ func (a *Admission) noteUrgent(id string, slot Slot, ran float64) {
 	a.Urgent = a.Urgent[max(0, len(a.Urgent)-urgentJobs):]
 }
 
-// reserve is the fewest running slots on which the recent high traffic would have started promptly.
-func (a *Admission) reserve(now time.Time) int {
+// slotsForHigh is the reserve: the fewest running slots on which the recent high traffic would have started promptly.
+func (a *Admission) slotsForHigh(now time.Time) int {
 	running := a.Plan.running()
 	if fixed := a.settings.ReserveSlots; fixed != nil {
 		return min(*fixed, int(running)-1)

@@ -24,8 +24,8 @@ type Slot struct {
 	Unreadable bool `json:"unreadable,omitzero"`
 }
 
-// A heldSlot is a Slot with what this dispatcher has noticed about it.
-type heldSlot struct {
+// A usedSlot is a Slot with what this dispatcher has noticed about it.
+type usedSlot struct {
 	Slot
 	// order is its place among the grants.
 	order int64
@@ -48,7 +48,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	slot := a.slots[c.ID]
 	if slot == nil {
 		a.grants++
-		slot = &heldSlot{order: a.grants, heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
+		slot = &usedSlot{order: a.grants, heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
 		a.slots[c.ID] = slot
 		a.noteUrgent(c.ID, *c.Slot, a.pace(c.Slot.Line).Run)
 	}
@@ -75,7 +75,7 @@ func (a *Admission) unreadableSlots() (n int) {
 }
 
 // stuck reports whether the job has sat for longer than its model usually does, and so should not be expected to run.
-func (s *heldSlot) stuck(p *Pace) bool {
+func (s *usedSlot) stuck(p *Pace) bool {
 	return s.sitting && !s.Started && s.QueuedAt.Sub(s.Since) > seconds(p.Delay)+sitPatience
 }
 

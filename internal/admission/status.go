@@ -77,15 +77,15 @@ func (h *Hold) Status() HoldStatus {
 func (s *State) Status(settings Settings, held int64, now time.Time) Status {
 	writes := s.Writes
 	writes.ceiling = settings.MaxWritesPerMinute
-	const firstTarget = 10
+	const firstTarget = 10 // what firstGuess comes to, before any Release
 	status := Status{
 		Slots: SlotStatus{
-			Held: held, Target: float64(min(cmp.Or(s.Target, firstTarget), settings.ceiling(request.Default))), Reserved: s.Reserved,
+			Held: held, Target: float64(min(cmp.Or(s.Target, firstTarget), settings.ceiling(request.Default))), Reserved: s.SlotsForHigh,
 			RunningLimit: known(s.Plan.Running), TotalLimit: known(s.Plan.Total), FullSeconds: secondsLeft(s.Plan.FullUntil, now),
 		},
 		Holds:  s.HoldStatuses(),
 		Writes: writes.status(now),
-		Reads:  BudgetStatus{Limit: known(s.Reads.Limit), WindowSeconds: cmp.Or(s.Writes.Window, sumesWindow)},
+		Reads:  BudgetStatus{Limit: known(s.Reads.Limit), WindowSeconds: s.Writes.windowSeconds()},
 	}
 	if held > 0 { // otherwise nothing is being read, and the last count is out of date
 		status.Reads.Used = float64(s.Reads.Limit - s.Reads.Remaining)
@@ -112,7 +112,7 @@ func (s *State) holdOn(l Line, replicas []Replica) *Hold {
 	if i := slices.IndexFunc(s.Holds, func(h *Hold) bool { return h.Scope.Covers(l) }); i >= 0 {
 		return s.Holds[i]
 	}
-	if len(replicas) > 0 && !slices.ContainsFunc(replicas, func(r Replica) bool { return s.KeyHold(r.KeyMark) == nil }) {
+	if len(replicas) > 0 && !s.anyKeyWorks(replicas) {
 		return s.KeyHold(replicas[0].KeyMark)
 	}
 	return nil
@@ -121,12 +121,11 @@ func (s *State) holdOn(l Line, replicas []Replica) *Hold {
 // WhyWaiting says why the requests of a line are not being sent. For the zero Line it speaks of the fleet as a whole.
 // The word before the colon is one of no_worker, paused, hold, cap, lookup, sume_wait and turn.
 func (s *State) WhyWaiting(l Line, replicas []Replica, now time.Time) string {
-	knowsKind := func(r Replica) bool { return l.Kind == "" || slices.Contains(r.Kinds, l.Kind) }
 	capped := slices.IndexFunc(s.Capped, func(h CapHold) bool { return h.Account.Covers(l) })
 	switch h := s.holdOn(l, replicas); {
 	case len(replicas) == 0:
 		return "no_worker: no worker is running"
-	case !slices.ContainsFunc(replicas, knowsKind):
+	case l.Kind != "" && !anyKnows(replicas, l.Kind):
 		return fmt.Sprintf("no_worker: no running worker has the kind %q in SUMEQ_ROUTES", l.Kind)
 	case slices.Contains(s.Paused, l.Priority):
 		return fmt.Sprintf("paused: an operator has paused the queue of %s priority", l.Priority)

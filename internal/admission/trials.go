@@ -30,8 +30,8 @@ func (a *Admission) takeTrial(now time.Time) (best *waitingLine) {
 			seen++
 		}
 		for _, h := range a.Holds { // a held batch may stand anywhere in its rota
-			if name.Batch = h.Scope.Batch; h.Scope.Level == OneBatch && h.trialDue(now) {
-				consider(a.lines.byName[name])
+			if h.Scope.Level == OneBatch && h.trialDue(now) {
+				consider(a.lines.byName[name.inBatch(h.Scope.Batch)])
 			}
 		}
 	}
@@ -64,10 +64,10 @@ func (a *Admission) countTrial(line *waitingLine, now time.Time) {
 			continue
 		}
 		if h.CheapTrials {
-			h.Gap = min(h.Gap*outageGrowth, maxOutageGap)
+			h.TrialInterval = min(h.TrialInterval*outageGrowth, maxOutageInterval)
 		} else {
-			h.Gap = min(h.Gap*gapGrowth, maxGap)
+			h.TrialInterval = min(h.TrialInterval*intervalGrowth, maxInterval)
 		}
-		h.TrialAt = now.Add(seconds(h.Gap))
+		h.TrialAt = now.Add(seconds(h.TrialInterval))
 	}
 }

@@ -9,13 +9,12 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
 	_ "gocloud.dev/blob/s3blob" // it registers s3://
 	"gocloud.dev/gcerrors"
 
@@ -29,9 +28,16 @@ const partBytes, partsAtOnce = 5 << 20, 2
 
 // A Copier copies artifacts into one store. It is safe for concurrent use.
 type Copier struct {
-	bucket      *blob.Bucket
-	ignoresCase bool
-	fetcher     *fetcher
+	fetcher *fetcher
+	// dir is set for a folder, which is opened at its first use. So one that is away for a while stops no worker.
+	dir string
+	// alone means that no other process writes to the folder.
+	alone bool
+
+	mu     sync.Mutex
+	bucket *blob.Bucket
+	// taken has the folder's names by their lower case. It is nil unless the folder ignores case.
+	taken map[string]string
 }
 
 // Open returns a copier for file:///DIR or s3://BUCKET/PREFIX. It fetches from Sume's media host, and from baseURL's own.
@@ -40,7 +46,7 @@ func Open(ctx context.Context, storeURL, baseURL string) (*Copier, error) {
 	if err != nil {
 		return nil, errors.New("it is no URL")
 	} else if u.Scheme == "file" {
-		return OpenFolder(filepath.FromSlash(u.Path), baseURL)
+		return &Copier{dir: filepath.FromSlash(u.Path), fetcher: newFetcher(baseURL)}, nil
 	}
 	prefix := strings.Trim(u.Path, "/")
 	u.Path = ""
@@ -54,38 +60,29 @@ func Open(ctx context.Context, storeURL, baseURL string) (*Copier, error) {
 	return &Copier{bucket: bucket, fetcher: newFetcher(baseURL)}, nil
 }
 
-// OpenFolder is Open for a folder, which it makes if need be.
+// OpenFolder is Open for a folder that only this process writes to. It makes the folder now.
 func OpenFolder(dir, baseURL string) (*Copier, error) {
-	// A file is written under a temporary name in the same folder, and then renamed.
-	bucket, err := fileblob.OpenBucket(dir, &fileblob.Options{CreateDir: true, NoTempDir: true, Metadata: fileblob.MetadataDontWrite})
-	if err != nil {
-		return nil, err
-	}
-	return &Copier{bucket: bucket, ignoresCase: ignoresCase(dir), fetcher: newFetcher(baseURL)}, nil
-}
-
-// ignoresCase reports whether A.png and a.png are one file in a folder, as on macOS and Windows.
-func ignoresCase(dir string) bool {
-	probe, err := os.CreateTemp(dir, ".probe")
-	if err != nil {
-		return false
-	}
-	defer os.Remove(probe.Name())
-	_ = probe.Close()
-	_, err = os.Stat(filepath.Join(dir, strings.ToUpper(filepath.Base(probe.Name()))))
-	return err == nil
+	c := &Copier{dir: dir, alone: true, fetcher: newFetcher(baseURL)}
+	return c, c.open()
 }
 
 // Close releases the store and the connections.
 func (c *Copier) Close() {
-	_ = c.bucket.Close()
-	c.fetcher.http.CloseIdleConnections()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fetcher.http.CloseIdleConnections(); c.bucket != nil {
+		_ = c.bucket.Close()
+	}
 }
 
 // Check proves that the store takes a file.
 func (c *Copier) Check(ctx context.Context) error {
 	const key = ".sumeq-check"
-	if err := cmp.Or(c.bucket.WriteAll(ctx, key, []byte("ok\n"), nil), c.bucket.Delete(ctx, key)); err != nil {
+	err := c.open()
+	if err == nil {
+		err = cmp.Or(c.bucket.WriteAll(ctx, key, []byte("ok\n"), nil), c.bucket.Delete(ctx, key))
+	}
+	if err != nil {
 		return errors.New(redact.Message(err.Error()))
 	}
 	return nil
@@ -93,7 +90,10 @@ func (c *Copier) Check(ctx context.Context) error {
 
 // Copy copies those of a record's artifacts that the store does not have whole, and counts them. A bad file does not stop the others.
 func (c *Copier) Copy(ctx context.Context, r request.Record, withByProducts bool) (result lifecycle.Copy, fetched int) {
-	result.Keys = names(r, c.ignoresCase)
+	if err := c.open(); err != nil {
+		return lifecycle.Copy{Fault: lifecycle.StoreFailed, Error: redact.Message("the store fails: " + err.Error())}, 0
+	}
+	result.Keys = c.namesFor(r)
 	for i, key := range result.Keys {
 		if key == "" || (!withByProducts && strings.Contains(key, extraMark)) {
 			result.Keys[i] = ""

@@ -20,13 +20,17 @@ func TestNoIDEscapesTheFolderOrCollidesWithAnother(t *testing.T) {
 	artifacts := []request.Artifact{{Type: "image", URL: "1"}, {Type: "image", URL: "2"}, {Type: "image", URL: "3", Stage: "poster"}}
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, ignoresCase := range []bool{false, true} {
-		owners := map[string]string{}
+		owners, c := map[string]string{}, &Copier{alone: true}
+		if ignoresCase {
+			c.taken = map[string]string{}
+			require.Equal(t, "SKU-1.png", c.namesFor(request.Record{ID: "SKU-1", Artifacts: artifacts})[0])
+		}
 		for range 20_000 {
 			id := ""
 			for range 1 + random.IntN(4) {
 				id += pieces[random.IntN(len(pieces))]
 			}
-			for _, name := range names(request.Record{ID: id, Artifacts: artifacts}, ignoresCase) {
+			for _, name := range c.namesFor(request.Record{ID: id, Artifacts: artifacts}) {
 				if ignoresCase {
 					name = strings.ToLower(name)
 				}

@@ -21,8 +21,8 @@ const maxStemBytes = 150
 var deviceName = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
 
 // stem turns an id into the start of a file's name, such that no two ids give the same one. Letters, digits, dashes and
-// inner dots stay, and all else is percent-encoded. A hash tells apart what is cut short, or differs only in case where that is ignored.
-func stem(id string, ignoresCase bool) string {
+// inner dots stay, and all else is percent-encoded. A hash tells apart what is cut short, and follows any name if that is asked for.
+func stem(id string, withHash bool) string {
 	var out strings.Builder
 	for i, char := range id {
 		plain := unicode.IsLetter(char) || unicode.IsDigit(char) || char == '_' || (i > 0 && (char == '-' || char == '.'))
@@ -35,7 +35,7 @@ func stem(id string, ignoresCase bool) string {
 		}
 	}
 	name := out.String()
-	if len(name) <= maxStemBytes && (!ignoresCase || !strings.ContainsFunc(id, func(c rune) bool { return c > unicode.MaxASCII || unicode.IsUpper(c) })) {
+	if len(name) <= maxStemBytes && !withHash {
 		return name
 	}
 	sum := sha256.Sum256([]byte(id))
@@ -44,7 +44,7 @@ func stem(id string, ignoresCase bool) string {
 
 // names returns a name for each of a record's artifacts, or the empty string for one that has no URL. The first
 // main one is ID.png, the second ID~2.png, and a by-product such as a poster ID~extra1.jpg.
-func names(r request.Record, ignoresCase bool) []string {
+func names(r request.Record, withHash bool) []string {
 	list, main, mains, extras := make([]string, len(r.Artifacts)), r.MainArtifacts(), 0, 0
 	for i, a := range r.Artifacts {
 		mark := ""
@@ -60,7 +60,7 @@ func names(r request.Record, ignoresCase bool) []string {
 		default:
 			mains++
 		}
-		list[i] = stem(r.ID, ignoresCase) + mark + "." + extension(a)
+		list[i] = stem(r.ID, withHash) + mark + "." + extension(a)
 	}
 	return list
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sumeq/sumeq/internal/notify"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
 )
 
 // watchCallbacks takes over the callbacks of silent replicas, and tells a person when callbacks pile up.
@@ -56,7 +57,7 @@ func (t *term) announceAgain(ctx context.Context, task *asynq.TaskInfo) error {
 	var p queue.Payload
 	_ = json.Unmarshal(task.Payload, &p) // its handler archives one that names no record
 	_, err := t.Store.Update(ctx, p.ID, func(e *store.Entry) error {
-		if e.CallbackTask != task.ID || e.Callback.State != "pending" {
+		if e.CallbackTask != task.ID || e.Callback.State != request.DeliveryPending {
 			return store.ErrUnchanged
 		}
 		e.AnnounceAgain()

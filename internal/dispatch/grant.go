@@ -122,7 +122,7 @@ func (t *term) settleDoubts(ctx context.Context, front []*store.Entry) (others [
 }
 
 func orderOf(e *store.Entry) admission.Order {
-	return admission.Order{ID: e.ID, Line: e.Line(), PriceKey: e.PriceKey(), Reserved: e.MayBeCharged()}
+	return admission.Order{ID: e.ID, Line: e.Line(), PriceKey: e.PriceKey(), AlreadyCounted: e.MayBeCharged()}
 }
 
 // readHeads reads the requests that compete for the grants.

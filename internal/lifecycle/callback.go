@@ -22,7 +22,7 @@ type Announcement struct {
 func (r *Request) noteEnding() {
 	r.Endings++
 	if r.CallbackURL != "" {
-		r.Callback, r.EventID, r.CallbackTask, r.CallbackDismissed = &request.Delivery{State: "pending"}, "", "", false
+		r.Callback, r.EventID, r.CallbackTask, r.CallbackDismissed = &request.Delivery{State: request.DeliveryPending}, "", "", false
 	}
 }
 
@@ -36,7 +36,7 @@ func (r *Request) NeedsAnnouncing() bool {
 
 // CallbackFailed reports whether the callback of the request's present ending was given up.
 func (r *Request) CallbackFailed() bool {
-	return r.State.Ended() && r.Callback != nil && r.Callback.State == "failed"
+	return r.State.Ended() && r.Callback != nil && r.Callback.State == request.DeliveryFailed
 }
 
 // CheckCallbackFailed is CallbackFailed as an error for a person.
@@ -47,12 +47,12 @@ func (r *Request) CheckCallbackFailed() error {
 	return nil
 }
 
-// Resend gives a failed callback fresh tries.
-func (r *Request) Resend() error {
+// RetryCallback gives a failed callback fresh tries.
+func (r *Request) RetryCallback() error {
 	if err := r.CheckCallbackFailed(); err != nil {
 		return err
 	}
-	r.Callback, r.CallbackDismissed = &request.Delivery{State: "pending"}, false
+	r.Callback, r.CallbackDismissed = &request.Delivery{State: request.DeliveryPending}, false
 	r.AnnounceAgain()
 	return nil
 }

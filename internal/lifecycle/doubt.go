@@ -56,6 +56,7 @@ func (r *Request) ListTrustedAt() time.Time {
 	if !r.InDoubt() {
 		return time.Time{}
 	}
+	// A record of format 1 has no SendEndsAt.
 	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit)).Add(listLag)
 }
 
@@ -78,9 +79,11 @@ type Lookup struct {
 // JobFound returns the job that a lookup shows to be the request's own, if any. A dead job
 // counts only as the outcome of a send in doubt; otherwise an earlier refusal left it behind.
 func (r *Request) JobFound(l Lookup) string {
-	isVerdict := l.Refusal == nil && (r.Unanswered || r.JobMentioned()) && !l.Began.Before(r.ListTrustedAt()) &&
-		l.Job.ID != r.DeadJobID && !r.KeyBound && r.Step == LookUp && !r.Unwanted()
-	if !l.Job.Dead() || isVerdict {
+	searchIsFinal := l.Refusal == nil && !l.Began.Before(r.ListTrustedAt()) && r.Step == LookUp
+	sendMayHaveMadeIt := r.Unanswered || r.JobMentioned()
+	isOldJob := l.Job.ID == r.DeadJobID || r.KeyReplays
+	// An unwanted request should end as canceled or expired, not as failed. With no job at all, the id is empty.
+	if !l.Job.Dead() || (searchIsFinal && sendMayHaveMadeIt && !isOldJob && !r.Unwanted()) {
 		return l.Job.ID
 	}
 	return ""
@@ -92,26 +95,26 @@ func (r *Request) LookedUp(l Lookup) {
 	case job != "":
 		r.Accept(job)
 	case r.Step == LookBeforeResend: // the key protects a resend even when the list cannot be read
-		if !r.lookAgainBefore(r.SendEndsAt, l) {
+		if !r.rescheduleIfTooEarly(r.SendEndsAt, l) {
 			r.Step = Send
 		}
 	case l.Refusal != nil:
 		r.lookupFailed(l.Refusal)
-	case r.lookAgainBefore(r.ListTrustedAt(), l):
+	case r.rescheduleIfTooEarly(r.ListTrustedAt(), l):
 	case r.JobMentioned() && !r.Unwanted(): // sending again is not safe
 		f := *r.Error
 		f.Message += "; the job list has no job with this key"
 		r.giveUp(f)
 	default:
 		r.clearDoubt()
-		if r.Step = Send; r.KeyBound {
+		if r.Step = Send; r.KeyReplays {
 			r.rekey()
 		}
 	}
 }
 
-// lookAgainBefore plans another lookup if this one began too early to count, and reports whether it did.
-func (r *Request) lookAgainBefore(trustedAt time.Time, l Lookup) bool {
+// rescheduleIfTooEarly plans another lookup if this one began too early to count, and reports whether it did.
+func (r *Request) rescheduleIfTooEarly(trustedAt time.Time, l Lookup) bool {
 	r.LookupAt = time.Time{}
 	if l.Began.Before(trustedAt) {
 		r.LookupAt = r.Now.Add(min(lookAgain, trustedAt.Sub(r.Now)))
@@ -145,7 +148,7 @@ func (r *Request) LookedUpWhileArchived(job sumeclient.Job) {
 		r.reopen()
 	default:
 		r.DoubtChecked, r.Unanswered = true, false
-		r.note(*r.Error)
+		r.refreshError()
 	}
 }
 
@@ -156,6 +159,11 @@ func (r *Request) JobMentioned() bool {
 
 func (r *Request) clearDoubt() {
 	r.Doubt, r.ReadErrors = Doubt{}, 0
+	r.refreshError()
+}
+
+// refreshError makes the error's OutcomeUnknown agree with the doubt.
+func (r *Request) refreshError() {
 	if r.Error != nil {
 		r.note(*r.Error)
 	}

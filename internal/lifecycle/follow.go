@@ -57,7 +57,7 @@ func (r *Request) readFailed(f *sumeclient.Refusal) {
 		r.note(failure(f, retrypolicy.Poll))
 	case r.Cancel == request.CancelRequested:
 		r.conclude(request.Canceled, None)
-		r.KeySpent = false // the job was never seen dead, so a redrive only looks again
+		r.KeyMayReplay = false // the job was never seen dead, so a redrive only looks again
 	default:
 		r.archive(failure(f, retrypolicy.Fix))
 	}

@@ -57,6 +57,16 @@ func (r *Request) Timeline() []Happening {
 	return all
 }
 
+// OpenedAt is when the request was enqueued, or last redriven or replaced.
+func (r *Request) OpenedAt() time.Time {
+	for _, h := range slices.Backward(r.History) {
+		if h.What == Redriven || h.What == Replaced {
+			return h.At
+		}
+	}
+	return r.CreatedAt
+}
+
 func (r *Request) acceptance() []Happening {
 	if r.JobID == "" {
 		return nil
@@ -90,7 +100,7 @@ func (r *Request) NoteChanges(before *Request) {
 		r.remember(Happening{At: r.Now, What: Redriven})
 	}
 	r.noteFailedCall(before)
-	if c := r.Callback; c != nil && c != before.Callback && (c.State != "pending" || c.Error != "") {
+	if c := r.Callback; c != nil && c != before.Callback && (c.State != request.DeliveryPending || c.Error != "") {
 		r.remember(Happening{At: r.Now, What: CalledBack, State: c.State, Failure: request.Failure{Message: c.Error}})
 	}
 }

@@ -22,16 +22,17 @@ type Key struct {
 	// FirstKey is set once the key has changed, and Rekeys counts the changes.
 	FirstKey string `json:"first_key"`
 	Rekeys   int    `json:"rekeys"`
-	// KeySpent means that the key met a lack of money or a dead job, which Sume may
-	// repeat to it. KeyBound means that Sume did repeat it.
-	KeySpent bool `json:"key_spent"`
-	KeyBound bool `json:"key_bound"`
+	// KeyMayReplay means that the key met a lack of money or a dead job, which Sume may
+	// repeat to it. KeyReplays means that Sume did repeat it.
+	KeyMayReplay bool `json:"key_spent"`
+	KeyReplays   bool `json:"key_bound"`
 	// DeadJobID is the last job under the key that failed or was canceled.
 	DeadJobID string `json:"dead_job_id"`
 	// FundsRekeys counts the latest changes of key that were for a lack of money.
-	// FundsWalked is the most that it came to before a redrive.
-	FundsRekeys int `json:"funds_rekeys"`
-	FundsWalked int `json:"funds_walked"`
+	// A redrive goes back to the key that was first refused for money, and passes through the same later keys
+	// again. FundsKeysTried is how many of those the earlier rounds reached. Each round may try maxFundsRekeys more.
+	FundsRekeys    int `json:"funds_rekeys"`
+	FundsKeysTried int `json:"funds_walked"`
 }
 
 // SameWork reports whether the request has c's kind and input, however c spells its id.
@@ -57,46 +58,48 @@ func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bo
 		return jobID != "" && jobID == r.DeadJobID
 	}
 	// With no reading of the funds, a person's redrive is the word that they are there.
-	metBefore := r.KeySpent || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsWalked)
+	// So a key that was refused for money before, in this round or an earlier one, counts as replayed.
+	metBefore := r.KeyMayReplay || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsKeysTried)
 	funds := retrypolicy.JudgeFunds(f, balance, r.Now)
-	return r.FundsRekeys < r.FundsWalked+maxFundsRekeys &&
+	return r.FundsRekeys < r.FundsKeysTried+maxFundsRekeys &&
 		(funds == retrypolicy.FundsEnough || (funds == retrypolicy.FundsUnknown && metBefore))
 }
 
-// Replayed applies such a reply. A first one may only have crossed a top-up, so the key
-// is sent once more. After a second, the key changes once a lookup has found no live job under it.
+// Replayed applies such a reply. If the key has not been refused before, the money may have arrived just
+// after the refusal, so the same key is sent again. If it has, Sume is taken to be replaying,
+// and the key changes once a lookup has found no live job under it.
 func (r *Request) Replayed() {
 	r.countSend()
 	r.FreeAttempts++
 	r.endGrant()
-	if r.KeySpent {
-		r.KeyBound, r.Step = true, LookUp
+	if r.KeyMayReplay {
+		r.KeyReplays, r.Step = true, LookUp
 	}
-	r.KeySpent = true
+	r.KeyMayReplay = true
 }
 
 func (r *Request) rekey() {
 	if r.DeadJobID == "" {
 		r.FundsRekeys++
 	} else {
-		r.FundsRekeys, r.FundsWalked = 0, 0
+		r.FundsRekeys, r.FundsKeysTried = 0, 0
 	}
 	r.useKey(r.Rekeys + 1)
 }
 
 // returnToRefusedKey undoes the changes of key that did not help. When a new key was
-// refused too, the money really was short, so nothing shows that Sume has bound the old one.
+// refused too, the money really was short, so nothing shows that Sume replays its answer to the old one.
 // A job under a later key could then not be found again after a loss of Redis.
 func (r *Request) returnToRefusedKey() {
-	if r.FundsRekeys > 0 && r.KeySpent && !r.InDoubt() {
+	if r.FundsRekeys > 0 && r.KeyMayReplay && !r.InDoubt() {
 		r.useKey(r.Rekeys - r.FundsRekeys)
-		r.KeySpent, r.FundsWalked, r.FundsRekeys = true, max(r.FundsWalked, r.FundsRekeys), 0
+		r.KeyMayReplay, r.FundsKeysTried, r.FundsRekeys = true, max(r.FundsKeysTried, r.FundsRekeys), 0
 	}
 }
 
 // useKey moves to the request's nth key, counted from 0.
 func (r *Request) useKey(n int) {
 	r.FirstKey, r.IdempotencyKey, r.Rekeys = r.NthKey(0), r.NthKey(n), n
-	r.KeySpent, r.KeyBound, r.DeadJobID = false, false, ""
+	r.KeyMayReplay, r.KeyReplays, r.DeadJobID = false, false, ""
 	r.FirstSentAt, r.LastSentAt = time.Time{}, time.Time{}
 }

@@ -3,22 +3,28 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
+// ErrUnsettled means that it is not known yet whether a request has a job.
+var ErrUnsettled = fmt.Errorf("%w yet", request.ErrState)
+
 // CheckUnbought returns nil if the request has bought nothing and cannot have, and otherwise says why not.
 func (r *Request) CheckUnbought() error {
-	jobIsDead := r.KeySpent && (r.State == request.Failed || r.State == request.Canceled)
+	jobIsDead := r.KeyMayReplay && (r.State == request.Failed || r.State == request.Canceled)
 	switch {
 	case r.JobID != "" && !jobIsDead:
 		return fmt.Errorf("%w: it is %s, with the job %.100q", request.ErrState, r.State, r.JobID)
+	case r.JobID == "" && r.Error != nil && r.Error.Status == http.StatusConflict:
+		return fmt.Errorf("%w: Sume has said that it has a job", request.ErrState)
 	case r.Sending():
-		return fmt.Errorf("%w: it is being sent right now, so it may have a job", request.ErrState)
+		return fmt.Errorf("%w: it is being sent right now, so it may have a job", ErrUnsettled)
 	case r.InDoubt() && !r.DoubtChecked, r.State == request.Queued && r.Step != Send:
-		return fmt.Errorf("%w: an earlier send may have made a job; pause its batch or cancel it, and try again in half a minute", request.ErrState)
+		return fmt.Errorf("%w: an earlier send may have made a job; pause its batch or cancel it, and try again in half a minute", ErrUnsettled)
 	}
 	return nil
 }
@@ -29,7 +35,7 @@ func (r *Request) Replace(c validate.Checked) error {
 	if err := r.CheckUnbought(); err != nil {
 		return err
 	}
-	if r.Overdue() {
+	if r.PastExpiry() {
 		r.ExpiresAt = time.Time{}
 	}
 	record := request.Record{

@@ -1,5 +1,5 @@
 // Package lifecycle is a request's state machine: its states, its next step, and what
-// each of Sume's answers does to them. It is pure. The caller sets Request.Now, makes
+// each of Sume's answers does to them. It is pure. A worker sets Request.Now, makes
 // the calls to Sume, and stores the result.
 //
 // The steps, in the usual order:
@@ -7,7 +7,8 @@
 //	Send → Poll → ReadBill → Save → None
 //
 // A send whose outcome is unknown leads to a lookup, which searches Sume's job list
-// for the request's idempotency key. A person's cancel leads to Cancel.
+// for the request's idempotency key. After a person's cancel, the dispatcher sets the step Cancel
+// as soon as Sume's rate limit allows the call.
 package lifecycle
 
 import (
@@ -56,7 +57,7 @@ type Request struct {
 	LookupAt  time.Time `json:"lookup_at"`
 	CancelAt  time.Time `json:"cancel_at"`
 
-	// PriceCents is what its job is expected to cost: Sume's estimate, and later Sume's hold. It is nil while that is unknown.
+	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for it. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
 
 	// History has what the other fields no longer show; see Timeline.
@@ -78,7 +79,7 @@ type Sends struct {
 	// SendingSince is when a worker claimed that grant, and SendingMark stands for its API key.
 	SendingSince time.Time `json:"sending_since"`
 	SendingMark  string    `json:"sending_mark"`
-	// FullAttempts is how many of Attempts met a full queue, and FreeAttempts how many had a free grant.
+	// FullAttempts is how many of Attempts met a full queue, and FreeAttempts how many had a free grant or met a replay.
 	FullAttempts int       `json:"full_attempts"`
 	FreeAttempts int       `json:"free_attempts"`
 	FirstSentAt  time.Time `json:"first_sent_at"`
@@ -96,7 +97,7 @@ type Progress struct {
 	JobQueuedAt time.Time `json:"job_queued_at"`
 	// JobEndedAt is when the details of an ended job were first found missing.
 	JobEndedAt time.Time `json:"job_ended_at"`
-	// ReadErrors and NotFound count the reads in a row that failed, and that gave 404.
+	// ReadErrors and NotFound count the polls or lookups in a row that failed, and that gave 404.
 	ReadErrors int `json:"read_errors"`
 	NotFound   int `json:"not_found"`
 	// PollWholeJob means that polls read the job's own route, because its status route failed.
@@ -124,11 +125,11 @@ func (r *Request) Sending() bool { return !r.SendingSince.IsZero() }
 // NeedsPerson reports whether the request's task belongs in asynq's archive.
 func (r *Request) NeedsPerson() bool { return r.State == request.Archived || r.State == request.Failed }
 
-// Overdue reports whether it is too late to buy.
-func (r *Request) Overdue() bool { return !r.ExpiresAt.IsZero() && !r.Now.Before(r.ExpiresAt) }
+// PastExpiry reports whether it is too late to buy.
+func (r *Request) PastExpiry() bool { return !r.ExpiresAt.IsZero() && !r.Now.Before(r.ExpiresAt) }
 
 // Unwanted reports whether nothing may be bought for the request any more.
-func (r *Request) Unwanted() bool { return r.Cancel == request.CancelRequested || r.Overdue() }
+func (r *Request) Unwanted() bool { return r.Cancel == request.CancelRequested || r.PastExpiry() }
 
 // DueAt is when the next step may begin. The zero time is at once.
 func (r *Request) DueAt() time.Time {

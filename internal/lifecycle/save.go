@@ -48,12 +48,12 @@ const (
 	BadFile     CopyFault = "bad_file" // it is missing, not as Sume described it, or on a host that is not Sume's
 )
 
-func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == "pending" }
+func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == request.DeliveryPending }
 
 // WantSaved asks for the artifacts of a request that has just completed to be copied. It does nothing for any other.
 func (r *Request) WantSaved() {
 	if r.State == request.Completed && slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" }) {
-		r.Save = &request.Delivery{State: "pending"}
+		r.Save = &request.Delivery{State: request.DeliveryPending}
 		r.nextWhenCompleted(r.Step == ReadBill)
 	}
 }
@@ -88,9 +88,9 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 		r.nextWhenCompleted(billOpen)
 		return nil
 	case again:
-		r.Save, r.NotBefore = &request.Delivery{State: "pending", Error: c.Error}, r.Now.Add(retrypolicy.Backoff(r.SaveTries))
+		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: c.Error}, r.Now.Add(retrypolicy.Backoff(r.SaveTries))
 	default:
-		r.Save, r.Saving = &request.Delivery{State: "failed", Error: c.Error}, Saving{}
+		r.Save, r.Saving = &request.Delivery{State: request.DeliveryFailed, Error: c.Error}, Saving{}
 		r.nextWhenCompleted(billOpen)
 	}
 	return r.copyNotice(c, again)

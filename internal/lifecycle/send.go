@@ -85,6 +85,10 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 		return
 	}
 
+	// After a loss of Redis, Sume may know the key from before webhooks were turned on. The plain body then leads to its job.
+	if f.Code == retrypolicy.CodeOtherBody && r.WebhookURL != "" {
+		r.WebhookURL, r.FreeGrant, d.Action = "", true, retrypolicy.Retry
+	}
 	// Sume promises only of a 4xx that it made no job.
 	if retrypolicy.MayStillRun(f) {
 		r.cutOff()
@@ -92,7 +96,7 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 		r.doubt(d.Unknown)
 	}
 	if d.SpendsKey {
-		r.KeySpent, r.DeadJobID = true, cmp.Or(f.JobID(), r.DeadJobID)
+		r.KeyMayReplay, r.DeadJobID = true, cmp.Or(f.JobID(), r.DeadJobID)
 	}
 	if d.Fleet == retrypolicy.Full {
 		r.FullAttempts++

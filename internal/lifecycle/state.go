@@ -22,7 +22,9 @@ func failure(f *sumeclient.Refusal, action retrypolicy.Action) request.Failure {
 
 // Accept binds the request to its job.
 func (r *Request) Accept(jobID string) {
-	if r.Step != Send && !r.JobMentioned() { // the wait was for a resend, and does not bind the polls
+	// If a lookup found the job, NotBefore was the wait before a resend, and the polls need not keep to it.
+	// After a send's own reply, or one that mentioned the job, it is Sume's wait, and stays.
+	if r.Step != Send && !r.JobMentioned() {
 		r.NotBefore = time.Time{}
 	}
 	if !r.Granted() {
@@ -31,7 +33,7 @@ func (r *Request) Accept(jobID string) {
 	r.endGrant()
 	r.clearDoubt()
 	r.JobID, r.Error, r.SubmittedAt = jobID, nil, r.Now
-	r.KeySpent, r.KeyBound, r.FundsRekeys, r.FundsWalked = false, false, 0, 0
+	r.KeyMayReplay, r.KeyReplays, r.FundsRekeys, r.FundsKeysTried = false, false, 0, 0
 	if r.Cancel == request.CancelDone {
 		r.Cancel = request.CancelRequested
 	}
@@ -55,7 +57,7 @@ func (r *Request) giveUp(f request.Failure) {
 
 // conclude records Sume's verdict on the job.
 func (r *Request) conclude(verdict request.State, next Step) {
-	r.KeySpent = verdict != request.Completed
+	r.KeyMayReplay = verdict != request.Completed
 	if verdict == request.Canceled && r.Cancel != "" {
 		r.Cancel = request.CancelDone
 	} else if r.Cancel != "" {
@@ -87,19 +89,19 @@ func (r *Request) Redrive() error {
 	switch {
 	case !r.NeedsPerson() && r.State != request.Canceled:
 		return fmt.Errorf("%w: a request that is %s cannot be redriven", request.ErrState, r.State)
-	case r.State != request.Archived && r.Overdue():
+	case r.State != request.Archived && r.PastExpiry():
 		return fmt.Errorf("%w: its expires_at has passed", request.ErrState)
 	case r.State != request.Archived && r.Cancel != "":
 		return fmt.Errorf("%w: it was asked to stop; to buy it all the same, name its id to sumeqctl redrive", request.ErrState)
 	}
 	r.returnToRefusedKey()
-	if r.KeySpent {
+	if r.KeyMayReplay {
 		r.DeadJobID = cmp.Or(r.JobID, r.DeadJobID)
 		r.JobID, r.SubmittedAt, r.CostUSDCents, r.Result = "", time.Time{}, nil, nil
 	}
 	r.Attempts, r.FullAttempts, r.FreeAttempts, r.Error = 0, 0, 0, nil
 	r.reopen()
-	if r.KeyBound && r.Step == Send {
+	if r.KeyReplays && r.Step == Send {
 		r.Step = LookUp
 	}
 	return nil

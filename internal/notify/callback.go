@@ -55,11 +55,11 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 	}
 	err := c.deliver(calls, p)
 	next := redeliver(err, tries)
-	delivery, result := request.Delivery{State: "delivered"}, "delivered"
+	delivery, result := request.Delivery{State: request.DeliveryDelivered}, "delivered"
 	if err != nil {
-		delivery, result = request.Delivery{State: "pending", Error: redact.Message(err.Error())}, "retried"
+		delivery, result = request.Delivery{State: request.DeliveryPending, Error: redact.Message(err.Error())}, "retried"
 		if errors.Is(next, asynq.SkipRetry) {
-			delivery.State, result = "failed", "failed"
+			delivery.State, result = request.DeliveryFailed, "failed"
 		}
 		c.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Str("error", delivery.Error).Msg("callback " + result)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,6 +31,7 @@ func (c *comparison) compareAbsent(ctx context.Context, rows []*sheet.Row) error
 		case twin == nil:
 			c.addFresh(row)
 		case c.Replace && !c.ids[validate.FoldID(twin.ID)]:
+			c.renamed = append(c.renamed, fmt.Sprintf("row %d, %q, is taken for the known %q", row.Number, row.ID, twin.ID))
 			row.ID, c.ids[validate.FoldID(twin.ID)] = twin.ID, true
 			if err := c.compareKnown(row, store.Result{Entry: twin}); err != nil {
 				return err
@@ -50,25 +53,43 @@ func likelyCause(row *sheet.Row) string {
 	return ""
 }
 
+// likenessOf says where to look for a row's twin. One that has an id of its own may repeat another batch's work on purpose.
+func likenessOf(row *sheet.Row) store.Likeness {
+	if row.Copy > 0 {
+		return store.Likeness{Likeness: row.Likeness}
+	}
+	return store.Likeness{Likeness: row.Likeness, Batch: row.Batch}
+}
+
+func (c *comparison) inFile(id string) bool {
+	_, found := c.ids[validate.FoldID(id)]
+	return found
+}
+
 // findAlike adds to twins the requests that rows look like, and that no row of the file names.
 func (c *comparison) findAlike(ctx context.Context, rows []*sheet.Row, twins map[*sheet.Row]*store.Entry) error {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row *sheet.Row) bool { return row.Likeness == "" })
-	likenesses := make([]string, len(rows))
-	for i, row := range rows {
-		likenesses[i] = row.Likeness
+	byLikeness := map[store.Likeness][]*sheet.Row{}
+	for _, row := range rows {
+		if row.Likeness != "" {
+			byLikeness[likenessOf(row)] = append(byLikeness[likenessOf(row)], row)
+		}
 	}
-	kept, err := c.store.Alike(ctx, likenesses)
+	stored, err := c.store.Alike(ctx, slices.Collect(maps.Keys(byLikeness)))
 	var ids []string
 	var owners []*sheet.Row
-	for i, row := range rows {
-		// A row that had no id was named after its content.
-		id := cmp.Or(kept[i], sheet.RowID(row.Content, 1))
-		if _, inFile := c.ids[validate.FoldID(id)]; !inFile {
-			ids, owners = append(ids, id), append(owners, row)
+	for likeness, group := range byLikeness {
+		unnamed := slices.DeleteFunc(stored[likeness], c.inFile)
+		for n, row := range group {
+			id := sheet.RowID(row.Content, 1) // a row that had no id was named after its content
+			if len(unnamed) > 0 {
+				id = unnamed[min(n, len(unnamed)-1)]
+			}
+			if !c.inFile(id) {
+				ids, owners = append(ids, id), append(owners, row)
+			}
 		}
 	}
 	return cmp.Or(err, c.findTwins(ctx, ids, owners, func(row *sheet.Row, e *store.Entry) {
-		// An id of its own in another batch is a new request on purpose.
 		if row.Copy > 0 || !belongsElsewhere(row, e) {
 			twins[row] = e
 		}

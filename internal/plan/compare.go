@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -114,12 +115,27 @@ func (c *comparison) compareKnown(row *sheet.Row, r store.Result) error {
 		c.conflict(row, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew", row.ID, request.ErrConflict)
 	case !expired && belongsElsewhere(row, e):
 		c.conflict(row, "%q belongs to %s, and --replace cannot move it", row.ID, whose(e))
-	case expired || e.CheckUnbought() != nil:
+	case expired || isBought(e.CheckUnbought()):
 		c.bought++
 	default:
-		c.corrected, c.replaced = append(c.corrected, row), c.replaced+1
+		c.addCorrected(row, e)
 	}
 	return nil
+}
+
+// isBought reports whether a request cannot be replaced, now or later.
+func isBought(err error) bool {
+	return errors.Is(err, request.ErrState) && !errors.Is(err, lifecycle.ErrUnsettled)
+}
+
+func (c *comparison) addCorrected(row *sheet.Row, e *store.Entry) {
+	c.corrected, c.replaced = append(c.corrected, row), c.replaced+1
+	if !row.NamesPriority {
+		row.Priority = e.Priority
+	}
+	if e.State == request.Canceled {
+		c.uncanceled++
+	}
 }
 
 func (c *comparison) noteKnown(row *sheet.Row, e *store.Entry) {

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/sheet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -16,6 +19,8 @@ import (
 
 const (
 	maxConflictsNamed = 50
+	// settleTime is how long to wait for the workers to find out whether a row that is to be replaced has a job.
+	settleTime = time.Minute
 	// One write has at most rowsPerWrite rows, and about bytesPerWrite of inputs.
 	rowsPerWrite, bytesPerWrite = 10_000, 16 << 20
 )
@@ -38,6 +43,10 @@ type Plan struct {
 	file  *sheet.File
 	// fresh rows are new, freed ones bring back an input that their record had freed, and corrected ones replace its input.
 	fresh, freed, corrected []*sheet.Row
+	// unsettled rows could not be replaced yet, since a send may have made their job.
+	unsettled []*sheet.Row
+	// renamed describes the rows that were taken for known requests with other ids.
+	renamed []string
 	counts
 }
 
@@ -46,6 +55,8 @@ type counts struct {
 	created, known, conflicting, replaced, bought int
 	// These are among the known ones: ended with no result, given another batch or priority, and expired.
 	stopped, differing, forgotten int
+	// uncanceled is how many of the replaced ones had been canceled.
+	uncanceled int
 }
 
 // Summary counts the rows in a line.
@@ -67,6 +78,10 @@ func (p *Plan) Notes() (notes []string) {
 	note(p.stopped, "ended with no result and are not sent again; see sumeqctl redrive")
 	note(p.forgotten, "ended so long ago that their records have expired; to buy them again, give them new ids")
 	note(p.differing, "keep the caller, batch and priority that they were first given")
+	note(p.uncanceled, "had been canceled, and wait again with their new input")
+	if note(len(p.renamed), "have another id in the file, and keep the one that they were first given"); len(p.renamed) > 0 {
+		notes = append(notes, p.renamed[:min(len(p.renamed), maxConflictsNamed)]...)
+	}
 	return notes
 }
 
@@ -85,13 +100,24 @@ func (p *Plan) IDs() []string {
 // Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
 func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
 	p.created, p.replaced, p.known = 0, 0, p.known-len(p.freed)
-	replace := func(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
-		return p.store.ReplaceRows(ctx, "", requests, likenesses)
+	err := p.write(ctx, p.corrected, p.replace, &p.replaced, progress)
+	if err == nil {
+		err = p.write(ctx, slices.Concat(p.fresh, p.freed), p.store.EnqueueRows, &p.created, progress)
 	}
-	if err := p.write(ctx, p.corrected, replace, &p.replaced, progress); err != nil {
-		return err
+	for deadline := time.Now().Add(settleTime); err == nil && len(p.unsettled) > 0; {
+		if time.Now().After(deadline) || !repeat.Sleep(ctx, 500*time.Millisecond) {
+			return cmp.Or(ctx.Err(), fmt.Errorf("%d row(s), such as %q, still have their old input, because an earlier send may have made a job; keep the batch paused",
+				len(p.unsettled), p.unsettled[0].ID))
+		}
+		rows := p.unsettled
+		p.unsettled = nil
+		err = p.write(ctx, rows, p.replace, &p.replaced, func(int) {})
 	}
-	return p.write(ctx, slices.Concat(p.fresh, p.freed), p.store.EnqueueRows, &p.created, progress)
+	return err
+}
+
+func (p *Plan) replace(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
+	return p.store.ReplaceRows(ctx, "", requests, likenesses)
 }
 
 type writer func(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome
@@ -110,8 +136,10 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, write writer, chang
 		}
 		for i, o := range write(ctx, requests, likenesses) {
 			switch {
-			case errors.Is(o.Err, request.ErrState): // it has been sent since the plan was made
+			case isBought(o.Err): // it has been sent since the plan was made
 				p.bought++
+			case errors.Is(o.Err, lifecycle.ErrUnsettled):
+				p.unsettled = append(p.unsettled, rows[i])
 			case o.Err != nil:
 				return fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))
 			case o.Created:

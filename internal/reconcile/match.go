@@ -93,7 +93,7 @@ func (m *matcher) jobUnderKey(e *store.Entry) (found *Job) {
 		case m.open[job.ID] == nil:
 		case !job.Dead:
 			return job
-		case job.matters() && !e.KeySpent && e.DeadJobID == "" && found == nil:
+		case job.matters() && !e.KeyMayReplay && e.DeadJobID == "" && found == nil:
 			found = job
 		}
 	}

@@ -20,6 +20,7 @@ const (
 const (
 	CodeUnreachable  = sumeclient.CodeUnreachable
 	CodeUnknownModel = "model_not_found"
+	CodeOtherBody    = "idempotency_conflict"
 )
 
 // Codes for jobs that ended oddly.
@@ -32,7 +33,7 @@ const (
 const (
 	newKey   = "Give the workers a valid SUME_API_KEY for this host, then redrive."
 	topUp    = "Top up the Sume balance, then redrive."
-	newInput = "Correct the input and enqueue it under a new id, then cancel this one."
+	newInput = "Correct the input, with `enqueue --replace` or a PUT, or cancel the request."
 	scope    = "Use a key that may call this route, then redrive."
 )
 
@@ -49,7 +50,7 @@ var remedies = map[string]string{
 	"project_not_found":            newInput,
 	"payload_too_large":            newInput,
 	"provider_refused":             newInput,
-	"idempotency_conflict":         "Sume holds this key with another body. Look at that job before you enqueue under a new id.",
+	CodeOtherBody:                  "Sume has a job under this key, sent with another body. `sumeqctl reconcile --adopt` binds it to the request; a new id would pay again.",
 	"job_not_found":                "Check that the key belongs to the job's workspace, then redrive to poll again.",
 	CodeParked:                     "Redrive it to send it, or cancel it.",
 	CodeUnfollowed:                 "Its job may still end and be charged. Redrive it to follow the job again.",

@@ -70,7 +70,7 @@ func TestHighStartsAtOnceBehindVideos(t *testing.T) {
 		s.Length += 10 * time.Minute
 		run(t, Virtual{}, s, func(t *testing.T, v *Virtual) {
 			require.LessOrEqual(t, v.UrgentTurnovers(), 3)
-			require.Zero(t, v.Admission.Reserved, "with no high traffic no slot is kept")
+			require.Zero(t, v.Admission.SlotsForHigh, "with no high traffic no slot is kept")
 		})
 	}
 }

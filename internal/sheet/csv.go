@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/validate"
@@ -23,10 +24,15 @@ func (r *reader) readText(text io.Reader, start []byte, mayBeList bool) error {
 		r.findHeader(&best, csvRows(bytes.NewReader(start), separator), separator)
 	}
 	// A spreadsheet saves a table as .txt with tabs.
-	if mayBeList && best.score == 0 && len(r.templates) == 0 && !bytes.ContainsRune(start, '\t') {
+	mayBeList = mayBeList && !bytes.ContainsRune(start, '\t') && !slices.ContainsFunc(r.templates, template.needsColumns)
+	if mayBeList && best.score == 0 {
 		return r.readList(text)
 	}
-	return r.readTable(best, csvRows(text, best.separator))
+	err := r.readTable(best, csvRows(text, best.separator))
+	if mayBeList && len(r.errs) > 0 {
+		r.errs = slices.Insert(r.errs, 0, fmt.Errorf("row %d was taken for a header; if the file has a prompt on each line, add --list", best.number))
+	}
+	return err
 }
 
 // readList reads a prompt from each line. To a template that is the column "prompt".

@@ -44,7 +44,7 @@ func (r *reader) addRow(number int, l layout, cells []cell) error {
 	for _, t := range r.templates {
 		c, err := t.fill(func(column string) (cell, error) {
 			if i := l.sources[column]; i < len(cells) && cells[i].text != "" {
-				return cells[i], checkFormula(cells[i])
+				return cells[i].unguarded(), checkFormula(cells[i])
 			}
 			return cell{}, errors.New("is empty")
 		})
@@ -95,7 +95,7 @@ func (r *reader) finish(d draft) (Row, error) {
 	if err == nil && (req.Kind == "image" || req.Kind == "video") {
 		err = d.input.checkForRouter()
 	}
-	row := Row{Request: checked.Request}
+	row := Row{Request: checked.Request, NamesPriority: req.Priority != ""}
 	row.Content, row.Likeness = contentNames(req.Kind, d.input)
 	return row, err
 }
@@ -160,6 +160,16 @@ func checkFormula(c cell) error {
 		return fmt.Errorf("holds the spreadsheet error %s", c.text)
 	}
 	return nil
+}
+
+var formulaGuard = regexp.MustCompile(`^'\s*[=+@-]`)
+
+// unguarded takes off the apostrophe with which an export keeps a spreadsheet from running a cell.
+func (c cell) unguarded() cell {
+	if c.typed == nil && formulaGuard.MatchString(c.text) {
+		c.text = c.text[1:]
+	}
+	return c
 }
 
 // keptAsText is how exporters protect an id such as 007 from a spreadsheet.

@@ -34,6 +34,8 @@ type Row struct {
 	Copy    int
 	// Likeness is like Content, but the same again after the signatures on its URLs have been renewed.
 	Likeness string
+	// NamesPriority is false if its Priority is only the default.
+	NamesPriority bool
 	// InputBytes is the size of its input, which lies at offset in the temporary file unless Input has it.
 	InputBytes int
 	offset     int64

@@ -71,7 +71,10 @@ func (r *reader) checkSame(first, row *Row) error {
 }
 
 // signature matches a parameter that a store adds to a URL to sign it, with the ? or & before it.
-var signature = regexp.MustCompile(`(?i)(\?|&|\\u0026)(x-(amz|goog|oss)-[\w-]+|sig|signature|expires|exp|token|hmac|policy|key-pair-id|awsaccesskeyid|googleaccessid|s[etpvr]|spr|sk\w{1,3})=[^&"\\]*`)
+var signature = regexp.MustCompile(`(?i)(\?|&|\\u0026)(x-(amz|goog|oss)-[\w-]+|sig|signature|expires|exp|token|hmac|policy|key-pair-id|awsaccesskeyid|googleaccessid)=[^&"\\]*`)
+
+// azureSignature matches the rest of Azure's, whose names are too short to mean anything in a URL that has no sig.
+var azureSignature = regexp.MustCompile(`(\?|&|\\u0026)(s[etpvr]|spr|sk(oid|tid|[tesv]))=[^&"\\]*`)
 
 // contentNames returns a request's Content and Likeness, and changes input. Content ignores nulls, and how numbers
 // and text are spelled. A JSON file that is written again with 4.0 for 4 then conflicts with itself, and buys nothing.
@@ -87,6 +90,9 @@ func contentNames(kind string, input fields) (content, likeness string) {
 	text, _ := json.Marshal(input, json.Deterministic(true), jsontext.CanonicalizeRawFloats(true))
 	if content = shortHash(kind, text); !bytes.Contains(text, []byte("?")) {
 		return content, content
+	}
+	if bytes.Contains(text, []byte("sig=")) {
+		text = azureSignature.ReplaceAll(text, nil)
 	}
 	return content, shortHash(kind, signature.ReplaceAll(text, nil))
 }

@@ -28,9 +28,16 @@ func (r *reader) ignored(name string) bool {
 
 // uses reports whether a template names the column.
 func (r *reader) uses(header string) bool {
-	return header != "" && slices.ContainsFunc(r.templates, func(t template) bool {
-		return slices.ContainsFunc(t.parts, func(p part) bool { return strings.EqualFold(p.column, header) })
-	})
+	return slices.ContainsFunc(r.templates, func(t template) bool { return t.uses(header) })
+}
+
+func (r *reader) promptUses(header string) bool {
+	return slices.ContainsFunc(r.templates, func(t template) bool { return t.field == "input.prompt" && t.uses(header) })
+}
+
+// isEssential reports whether a column is read even when "*" skips the other fields. Without its ids a file could not be corrected.
+func (r *reader) isEssential(field string) bool {
+	return field == "id" || (field == "input.prompt" && r.defaultInput["prompt"] == nil)
 }
 
 // onlyTemplates reports whether "*" skips even the columns that are named after a field. It does once the templates
@@ -58,7 +65,7 @@ func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 		name, known := columnName(header)
 		switch hasTemplate := slices.ContainsFunc(r.templates, func(t template) bool { return t.field == name }); {
 		case header == "" || r.ignored(name) || (known && hasTemplate) || len(faults) >= maxErrors:
-		case known && onlyTemplates:
+		case known && onlyTemplates && !r.isEssential(name):
 			if !r.uses(header) && !slices.Contains(r.file.Skipped, header) && len(r.file.Skipped) < maxErrors {
 				r.file.Skipped = append(r.file.Skipped, header)
 			}
@@ -66,6 +73,9 @@ func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 		case !known:
 			refuse(header, "is unknown: use it in a template such as --set 'prompt=A photo of {%.60s}', keep it on the record with "+
 				"--set 'label.%.60s={%.60[1]s}', or skip it with --ignore %.60[1]q. Sume's other fields are named input.NAME", header, name)
+		case strings.HasPrefix(name, "input.") && r.promptUses(header):
+			refuse(header, "is both a part of the prompt and a field of Sume's: add --ignore %.60q to keep it to the prompt, or --set '%s={%.60[1]s}' to send it too",
+				header, strings.TrimPrefix(name, "input."))
 		case isNested(name):
 			refuse(header, "is nested: name the column after its first part, and put a JSON object in each cell")
 		case seen[name]:

@@ -71,6 +71,15 @@ func parseTemplate(field, text string) template {
 	return t
 }
 
+func (t template) uses(header string) bool {
+	return header != "" && slices.ContainsFunc(t.parts, func(p part) bool { return strings.EqualFold(p.column, header) })
+}
+
+// needsColumns reports whether the template names a column that a plain list lacks.
+func (t template) needsColumns() bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool { return p.column != "" && !strings.EqualFold(p.column, "prompt") })
+}
+
 // unclosed matches a brace and a word that no brace follows, as in "a photo of {Name".
 var unclosed = regexp.MustCompile(`\{[^{}"]+$`)
 

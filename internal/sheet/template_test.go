@@ -101,6 +101,53 @@ func TestAWorkbookIsReadAsItsCellsAreDisplayed(t *testing.T) {
 	require.ErrorContains(t, err, "row 4: is hidden")
 }
 
+func TestACellThatShowsAValueIsNeverReadAsEmpty(t *testing.T) {
+	book := excelize.NewFile()
+	defer book.Close()
+	for i, row := range [][]string{{"prompt", "model", "seed"}, {"a", "other"}, {"b"}, {"c"}} {
+		require.NoError(t, book.SetSheetRow("Sheet1", fmt.Sprint("A", i+1), &row))
+	}
+	require.NoError(t, book.MergeCell("Sheet1", "B2", "B3"))
+	require.NoError(t, book.SetCellFormula("Sheet1", "C2", `IF(A2="a","",1)`))
+	file, err := book.WriteToBuffer()
+	require.NoError(t, err)
+	require.Equal(t, requests(t, "prompt,model\na,other\nb,other\nc,\n"), requests(t, file.String()))
+
+	require.NoError(t, book.SetCellFormula("Sheet1", "C4", "1+1"))
+	file, err = book.WriteToBuffer()
+	require.NoError(t, err)
+	_, err = read(file.String())
+	require.ErrorContains(t, err, "row 4: the formula in C4 has never been calculated")
+}
+
+func TestAColumnThatIsNamedAfterAFieldDoesWhatThePersonMeant(t *testing.T) {
+	_, err := read(products, func(o *Options) {
+		o.Set, o.Ignore = []string{"id={SKU}", "prompt={Model} {Product name}"}, []string{"Count"}
+	})
+	require.ErrorContains(t, err, `column "Model": is both a part of the prompt and a field of Sume's`)
+
+	got := requests(t, "id,prompt,model,Photo,Name\na,turn,old,https://a.example/1,'-20% mug\n", set("image_url={Photo}", "label.name={Name}"))[0]
+	require.Equal(t, "a", got.ID)
+	require.JSONEq(t, `{"model":"m","prompt":"turn","image_url":"https://a.example/1"}`, string(got.Input))
+	require.Equal(t, "-20% mug", got.Labels["name"], "an export's guard against formulas is taken off")
+
+	list := requests(t, "a robot, waving\n", set("prompt=Photo of {prompt}"), func(o *Options) { o.Name = "list.txt" })
+	require.Contains(t, string(list[0].Input), "Photo of a robot, waving")
+	_, err = read("a woman, model, soft light\n", func(o *Options) { o.Name = "list.txt" })
+	require.ErrorContains(t, err, "--list")
+}
+
+func TestOnlyASignatureIsLeftOutOfALikeness(t *testing.T) {
+	likeness := func(query string) string {
+		rows, err := read("image_url\nhttps://a.example/img?" + query)
+		require.NoError(t, err)
+		return rows[0].Likeness
+	}
+	require.Equal(t, likeness("sv=1&se=2&sig=a"), likeness("sv=1&se=3&sig=b"))
+	require.NotEqual(t, likeness("sku=A1&sig=a"), likeness("sku=B2&sig=a"))
+	require.NotEqual(t, likeness("sp=1"), likeness("sp=2"))
+}
+
 func TestAWorkbookThatUnpacksTooLargeIsRefused(t *testing.T) {
 	var file bytes.Buffer
 	archive := zip.NewWriter(&file)

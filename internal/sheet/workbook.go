@@ -30,7 +30,11 @@ func (r *reader) readWorkbook(file io.Reader) error {
 	var best header
 	r.findHeader(&best, sheetRows(book, name), ',')
 	best.cells = append(best.cells, make([]string, unheadedColumns)...)
-	return r.readTable(best, sheetRows(book, name))
+	rows, err := asDisplayed(book, name, len(best.cells)-unheadedColumns)
+	if err != nil {
+		return err
+	}
+	return r.readTable(best, rows)
 }
 
 // unheadedColumns to the right of the header can be skipped. In a workbook a cell there is no stray separator.

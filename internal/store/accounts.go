@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -183,6 +184,31 @@ func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64)
 		w.Add("SREM", cappedPartsKey(name), part)
 	}
 	return s.writeConfirmed(ctx, w)
+}
+
+// A PartCap is a cap on one caller's part of a batch.
+type PartCap struct {
+	Caller string
+	Cents  int64
+}
+
+// PartCaps lists the caps on the parts of a batch.
+func (s *Store) PartCaps(ctx context.Context, batch string) (caps []PartCap, _ error) {
+	callers, err := s.rdb.SMembers(ctx, cappedPartsKey(batch)).Result()
+	if len(callers) == 0 {
+		return nil, Unavailable(err)
+	}
+	var parts []admission.Account
+	for _, caller := range slices.Sorted(slices.Values(callers)) {
+		parts = append(parts, admission.Account{Caller: caller, Batch: batch})
+	}
+	states, err := s.Accounts(ctx, parts...)
+	for i, state := range states {
+		if state.Cap != nil {
+			caps = append(caps, PartCap{parts[i].Caller, *state.Cap})
+		}
+	}
+	return caps, err
 }
 
 // Prices reads the prices that dispatchers have learned.

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -60,4 +62,25 @@ func (s *Store) Find(ctx context.Context, text string) (*Entry, error) {
 		return s.ByAlias(ctx, text)
 	}
 	return e, err
+}
+
+// readSpread reads one field for each name, from hashes over which place spreads them. A missing one is empty.
+func (s *Store) readSpread(ctx context.Context, names []string, place func(string) (key, field string)) ([]string, error) {
+	fields, indexes := map[string][]string{}, map[string][]int{}
+	for i, name := range names {
+		key, field := place(name)
+		fields[key], indexes[key] = append(fields[key], field), append(indexes[key], i)
+	}
+	pipe, reads := s.rdb.Pipeline(), map[string]*redis.SliceCmd{}
+	for key := range fields {
+		reads[key] = pipe.HMGet(ctx, key, fields[key]...)
+	}
+	_, err := pipe.Exec(ctx)
+	values := make([]string, len(names))
+	for key, read := range reads {
+		for n, value := range texts(read.Val()) {
+			values[indexes[key][n]] = value
+		}
+	}
+	return values, Unavailable(err)
 }

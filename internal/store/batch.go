@@ -18,6 +18,7 @@ import (
 const (
 	centsField     = "cents"
 	pendingField   = "pending"
+	flawedField    = "flawed"
 	startedField   = "started"
 	forgottenField = "forgotten"
 )
@@ -47,6 +48,7 @@ func (w *Writes) batch(l admission.Line, before, after *Entry, billed Booking) {
 			return prefix + string(e.State)
 		}
 		w.recount(key, state(before), state(after))
+		w.increase(key, prefix+flawedField, after.flawed()-before.flawed())
 		w.increase(key, prefix+centsField, billed.Cents)
 		w.increase(key, prefix+pendingField, billed.Pending)
 		if before.JobID == "" && after.JobID != "" {
@@ -62,6 +64,14 @@ func (w *Writes) batch(l admission.Line, before, after *Entry, billed Booking) {
 	if after.ID == "" {
 		w.Add("UNLESS", batchIndex(l.Batch), "DEL", key)
 	}
+}
+
+// flawed is what the request adds to its batch's count of that name, which format 1 did not keep.
+func (e *Entry) flawed() int64 {
+	if e.State == request.Completed && !e.format1 && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
+		return 1
+	}
+	return 0
 }
 
 // Batch reads a batch's progress. With a caller it reads only that caller's part.
@@ -89,17 +99,17 @@ func (s *Store) batches(ctx context.Context, caller string, names ...string) ([]
 		return nil, Unavailable(err)
 	}
 	standings, err := s.Standings(ctx, accounts...)
-	capped, batches := s.recentOverview(ctx).State.Capped, make([]request.Batch, len(names))
+	fleet, batches := s.recentOverview(ctx), make([]request.Batch, len(names))
 	for i, name := range names {
-		batches[i] = describeBatch(admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, capped)
+		batches[i] = describeBatch(admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, &fleet)
 	}
 	return batches, err
 }
 
-func describeBatch(part admission.Account, fields map[string]string, standings admission.Standings, capped []admission.CapHold) request.Batch {
+func describeBatch(part admission.Account, fields map[string]string, standings admission.Standings, fleet *Overview) request.Batch {
 	field := func(name string) int64 { return integer(fields[partPrefix(part.Caller)+name]) }
 	whole := standings[admission.Account{Batch: part.Batch}]
-	b := request.Batch{Name: part.Batch, Counts: map[request.State]int64{}, SpendUSDCents: field(centsField), Cap: standings[part].Usage()}
+	b := request.Batch{Name: part.Batch, Counts: map[request.State]int64{}, Flawed: field(flawedField), SpendUSDCents: field(centsField), Cap: standings[part].Usage()}
 	var everyones int64
 	for _, state := range request.States() {
 		b.Counts[state] = field(string(state))
@@ -113,14 +123,25 @@ func describeBatch(part admission.Account, fields map[string]string, standings a
 	if n := field(forgottenField); n > 0 {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
 	}
-	atCap := slices.ContainsFunc(capped, func(h admission.CapHold) bool {
-		return h.Account.Batch == part.Batch && (h.Account.Caller == "" || h.Account.Caller == cmp.Or(part.Caller, h.Account.Caller))
+	covers := func(caller, batch string) bool {
+		return batch == part.Batch && (caller == "" || caller == cmp.Or(part.Caller, caller))
+	}
+	atCap := slices.ContainsFunc(fleet.State.Capped, func(h admission.CapHold) bool { return covers(h.Account.Caller, h.Account.Batch) })
+	rejected := slices.ContainsFunc(fleet.State.Holds, func(h *admission.Hold) bool {
+		return h.Reason == admission.Rejected && covers(h.Scope.Caller, h.Scope.Batch)
 	})
-	switch {
-	case whole.Paused || standings[part].Paused || standings[admission.Account{Caller: part.Caller}].Paused:
+	paused := whole.Paused || standings[part].Paused || standings[admission.Account{Caller: part.Caller}].Paused
+	for a := range fleet.Paused { // to the operator it is paused too if all that waits is in one paused part
+		waiting := integer(fields[partPrefix(a.Caller)+string(request.Queued)])
+		paused = paused || (part.Caller == "" && a.Caller != "" && a.Batch == part.Batch && waiting > 0 && waiting == b.Counts[request.Queued])
+	}
+	switch waits := b.Counts[request.Queued] > 0; {
+	case paused:
 		b.State = request.BatchPaused
-	case atCap && b.Counts[request.Queued] > 0:
+	case atCap && waits:
 		b.State = request.BatchCapped
+	case rejected && waits:
+		b.State = request.BatchNeedsPerson
 	case b.Open() > 0:
 		b.State, b.ETASeconds = request.BatchRunning, eta(b, time.UnixMilli(field(startedField)))
 	case b.NeedPerson() > 0:

@@ -2,52 +2,55 @@ package store
 
 import (
 	"context"
+	"encoding/base64"
 
 	"github.com/redis/go-redis/v9"
 )
 
 // A file that is run again may have other ids for the same work, as after a spreadsheet has rewritten them.
-// So the latest row with each likeness is kept, in hashes that are spread out to stay compact.
-func likenessPlace(likeness string) (key, field string) {
-	return "sumeq:alike:" + likeness[:2], likeness[2:]
+// So each likeness has a sorted set of its rows. A member is a mark for the row's batch, and then its id.
+func likenessKey(likeness string) string { return "sumeq:alike:" + likeness[:16] }
+
+const batchMarkBytes = 4
+
+func batchMark(batch string) string {
+	return base64.RawURLEncoding.EncodeToString(digest(batch))[:batchMarkBytes]
 }
 
-func (w *Writes) likeness(before, after *Entry) {
-	if before.Likeness == after.Likeness {
-		return
+func (e *Entry) likenessPosition() position {
+	if e.Likeness == "" {
+		return position{}
 	}
-	if before.Likeness != "" {
-		key, field := likenessPlace(before.Likeness)
-		w.Add("HDEL", key, field)
-	}
-	if after.Likeness != "" {
-		key, field := likenessPlace(after.Likeness)
-		w.Add("HSET", key, field, after.ID)
-	}
+	return position{key: likenessKey(e.Likeness), member: batchMark(e.Batch) + e.ID}
 }
 
-// Alike returns, for each likeness, the id of the latest row that was stored with it, or the empty string.
-func (s *Store) Alike(ctx context.Context, likenesses []string) ([]string, error) {
-	return s.readSpread(ctx, likenesses, likenessPlace)
-}
+// A Likeness selects the stored rows that look alike, in one batch or, for the empty name, in any.
+type Likeness struct{ Likeness, Batch string }
 
-// readSpread reads one field for each name, from hashes over which place spreads them. A missing one is empty.
-func (s *Store) readSpread(ctx context.Context, names []string, place func(string) (key, field string)) ([]string, error) {
-	fields, indexes := map[string][]string{}, map[string][]int{}
-	for i, name := range names {
-		key, field := place(name)
-		fields[key], indexes[key] = append(fields[key], field), append(indexes[key], i)
+// Alike returns the ids of the rows that have each likeness.
+func (s *Store) Alike(ctx context.Context, wanted []Likeness) (map[Likeness][]string, error) {
+	const most = 100_000
+	keys := make([]string, len(wanted))
+	for i, l := range wanted {
+		keys[i] = likenessKey(l.Likeness)
 	}
-	pipe, reads := s.rdb.Pipeline(), map[string]*redis.SliceCmd{}
-	for key := range fields {
-		reads[key] = pipe.HMGet(ctx, key, fields[key]...)
+	if some, err := s.anyExists(ctx, keys); !some {
+		return nil, err
+	}
+	pipe, reads := s.rdb.Pipeline(), make([]*redis.StringSliceCmd, len(wanted))
+	for i, l := range wanted {
+		span := redis.ZRangeBy{Min: "-", Max: "+", Count: most}
+		if l.Batch != "" {
+			span.Min, span.Max = "["+batchMark(l.Batch), "("+batchMark(l.Batch)+"\xff"
+		}
+		reads[i] = pipe.ZRangeByLex(ctx, keys[i], &span)
 	}
 	_, err := pipe.Exec(ctx)
-	values := make([]string, len(names))
-	for key, read := range reads {
-		for n, value := range texts(read.Val()) {
-			values[indexes[key][n]] = value
+	ids := map[Likeness][]string{}
+	for i, read := range reads {
+		for _, member := range read.Val() {
+			ids[wanted[i]] = append(ids[wanted[i]], member[batchMarkBytes:])
 		}
 	}
-	return values, Unavailable(err)
+	return ids, Unavailable(err)
 }

@@ -36,7 +36,7 @@ func (s *Store) LiftHolds(ctx context.Context) error {
 }
 
 // Resending gives failed callbacks fresh tries.
-var Resending = Action{ended, ended, (*Entry).Resend}
+var Resending = Action{ended, ended, (*Entry).RetryCallback}
 
 // Redriving gives stopped requests fresh tries. Only one that is named by its id, or as canceled, loses its cancel.
 func Redriving(byID bool) Action {

@@ -47,7 +47,7 @@ func (s *Store) Pause(ctx context.Context, a admission.Account) error {
 	return s.writeConfirmed(ctx, w)
 }
 
-// Resume ends a pause. For a whole batch it also ends those on its parts.
+// Resume ends a pause. For a whole batch it also ends those on its parts. A batch that was held for its refusals is tried again.
 func (s *Store) Resume(ctx context.Context, a admission.Account) error {
 	paused, err := s.rdb.SMembers(ctx, pausedKey).Result()
 	if err != nil {
@@ -60,8 +60,10 @@ func (s *Store) Resume(ctx context.Context, a admission.Account) error {
 		}
 	}
 	if len(w) == 0 {
-		return s.checkExists(ctx, a)
+		if err := s.checkExists(ctx, a); err != nil {
+			return err
+		}
 	}
-	w.Add("PUBLISH", wakeChannel, "")
+	w.tell(admission.Event{Unpaused: &a})
 	return s.writeConfirmed(ctx, w)
 }

@@ -100,12 +100,16 @@ func (s *Store) LoadLikelyNew(ctx context.Context, ids []string) []Result {
 
 // AnyExists reports whether one of the ids has a record.
 func (s *Store) AnyExists(ctx context.Context, ids []string) (bool, error) {
-	if len(ids) == 0 {
-		return false, nil
-	}
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = recordKey(id)
+	}
+	return s.anyExists(ctx, keys)
+}
+
+func (s *Store) anyExists(ctx context.Context, keys []string) (bool, error) {
+	if len(keys) == 0 {
+		return false, nil
 	}
 	n, err := s.rdb.Exists(ctx, keys...).Result()
 	return n > 0, Unavailable(err)

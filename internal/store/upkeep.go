@@ -10,7 +10,7 @@ import (
 // Expire ends the waiting requests whose expires_at has passed, until none is left or the deadline comes.
 func (s *Store) Expire(ctx context.Context, deadline time.Time) error {
 	return s.changeUntil(ctx, expiringIndex, s.Now(), deadline, func(e *Entry) error {
-		if e.Sending() || !e.Overdue() || e.State != request.Queued {
+		if e.Sending() || !e.PastExpiry() || e.State != request.Queued {
 			return ErrUnchanged
 		}
 		return nil // every write settles the record

@@ -99,7 +99,7 @@ func (w *Writes) indexes(before, after *Entry) {
 			}
 		}
 	}
-	w.likeness(before, after)
+	w.move(before.likenessPosition(), after.likenessPosition())
 	w.aliases(before, after)
 	if !before.format1 {
 		w.move(spellingPosition(before.ID), spellingPosition(after.ID))

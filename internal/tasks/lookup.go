@@ -68,7 +68,7 @@ func (w *Worker) LookUpArchived(ctx context.Context) error {
 }
 
 func queryFor(e *store.Entry) *query {
-	return &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeyBound}
+	return &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeyReplays}
 }
 
 // A query asks for the job under one key.

@@ -420,6 +420,7 @@ components:
         name: {type: string}
         state: {$ref: "#/components/schemas/BatchState"}
         total: {type: integer}
+        flawed: {type: integer, description: "Completed requests that ended oddly, or whose artifacts could not be copied"}
         counts: {$ref: "#/components/schemas/Counts"}
         spend_usd_cents: {type: integer, description: "The final bills, those of expired records included"}
         spend_notes: {type: array, items: {type: string}, description: What that sum leaves out or rounds}

@@ -81,10 +81,17 @@ func (c *console) askCap(ctx context.Context, t target) (question, error) {
 	}
 	s, err := c.stakeOf(ctx, t, request.Queued)
 	standings, standingsErr := c.store.Standings(ctx, t.Account)
-	return question{Button: "Cap", Facts: []string{
+	parts, partsErr := c.store.PartCaps(ctx, t.Batch)
+	q := question{Button: "Cap", Facts: []string{
 		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, usd.Format(standings[t.Account].Used())),
 		fmt.Sprintf("It has %s, for %s. What fits is sent, and the rest waits.", count(s.count, "waiting request"), s.price()),
-	}}, errors.Join(err, standingsErr)
+	}}
+	for _, part := range parts {
+		if t.Caller == "" {
+			q.Facts = append(q.Facts, fmt.Sprintf("It ends the cap of %s that the caller %q has on its own part.", usd.Format(part.Cents), part.Caller))
+		}
+	}
+	return q, errors.Join(err, standingsErr, partsErr)
 }
 
 func (c *console) cap(ctx context.Context, t target) (string, error) {

@@ -33,8 +33,9 @@ func (c *console) batches(r *http.Request) (page, error) {
 
 type batchData struct {
 	request.Batch
-	States []request.State
-	Holds  []admission.HoldStatus
+	States   []request.State
+	Holds    []admission.HoldStatus
+	PartCaps []store.PartCap
 	// Waiting says why its latest waiting request is not being sent.
 	Waiting string
 	// Results is a page of its completed requests.
@@ -51,7 +52,8 @@ func (c *console) batch(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	data := batchData{Batch: b, States: request.States()}
+	parts, partsErr := c.store.PartCaps(ctx, name)
+	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
 	var next string
 	if b.Counts[request.Completed] > 0 {
 		completed := store.Filter{Batch: name, States: []request.State{request.Completed}}
@@ -66,7 +68,7 @@ func (c *console) batch(r *http.Request) (page, error) {
 	}
 	saved, savedErr := c.store.Overview(ctx)
 	data.Holds = slices.DeleteFunc(saved.State.HoldStatuses(), func(h admission.HoldStatus) bool { return h.Batch != name })
-	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, latestErr, savedErr)
+	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, partsErr, latestErr, savedErr)
 }
 
 func (c *console) export(w http.ResponseWriter, r *http.Request) {

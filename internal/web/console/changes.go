@@ -37,7 +37,7 @@ func (c *console) change(ctx context.Context, t target, states []request.State, 
 	return c.changeEach(ctx, ids, func(e *store.Entry) error {
 		if !f.Match(e) {
 			return fmt.Errorf("it is %s", e.State)
-		} else if e.CreatedAt.After(t.askedAt) || e.EndedAt.After(t.askedAt) {
+		} else if e.EndedAt.After(t.askedAt) || e.OpenedAt().After(t.askedAt) {
 			return errors.New("it has come or changed since the question")
 		}
 		return change(e)
@@ -72,6 +72,8 @@ func (c *console) askCancel(ctx context.Context, t target) (question, error) {
 		case s.count == 0:
 		case state == request.Submitted:
 			q.Facts = append(q.Facts, fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.", count(s.count, "job"), s.price()))
+		case state == request.Archived && s.mayHaveJobs:
+			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s, worth %s. A job may exist already; if it has started, it is charged.", count(s.count, "archived request"), s.price()))
 		case state == request.Archived:
 			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s.", count(s.count, "archived request")))
 		default:

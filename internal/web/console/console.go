@@ -99,7 +99,24 @@ func (c *console) reading(handle pageHandler) http.HandlerFunc {
 	return c.showing(func(r *http.Request) (page, error) {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 		defer cancel()
-		return handle(r.WithContext(ctx))
+		var p page
+		done := make(chan error, 1)
+		go func() { // a read that shares its round trip with others outlasts its context
+			var err error
+			defer func() {
+				if bug := recover(); bug != nil {
+					err = fmt.Errorf("panic: %v", bug)
+				}
+				done <- err
+			}()
+			p, err = handle(r.WithContext(ctx))
+		}()
+		select {
+		case err := <-done:
+			return p, err
+		case <-ctx.Done():
+			return page{}, store.Unavailable(ctx.Err())
+		}
 	})
 }
 

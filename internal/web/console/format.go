@@ -21,6 +21,7 @@ import (
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
 	"usd": usd.Format, "number": number, "count": count, "span": span, "sentence": sentence, "isWebAddress": isWebAddress,
+	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
 	"whole":   func(n float64) int64 { return int64(math.Round(n)) },
 	"cents":   func(dollars float64) int64 { return int64(math.Round(dollars * 100)) },

@@ -102,6 +102,7 @@ type requestData struct {
 	Remedy             string
 	CallbackOrigin     string
 	Timeline           []moment
+	Unbought           bool
 }
 
 // A moment is a happening with the time that had passed since the one before.
@@ -122,7 +123,7 @@ func (c *console) request(r *http.Request) (page, error) {
 	}
 	_, _ = json.Unmarshal(input, &known), input.Indent(jsontext.WithIndent("  ")) // it may be empty, or have no prompt
 
-	data := requestData{Entry: e, Input: string(input), WholePrompt: cmp.Or(known.Prompt, e.Prompt)}
+	data := requestData{Entry: e, Input: string(input), WholePrompt: cmp.Or(known.Prompt, e.Prompt), Unbought: e.CheckUnbought() == nil}
 	data.CallbackOrigin, _ = validate.Origin(e.CallbackURL) // its path may be a secret
 	if e.Error != nil && (e.NeedsPerson() || e.State == request.Completed) {
 		data.Remedy = retrypolicy.Remedy(e.State, *e.Error)

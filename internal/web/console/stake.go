@@ -12,25 +12,26 @@ import (
 )
 
 // pricedSample is how many requests are read to work out a price. More would make the question slow.
-const pricedSample = 200
+const pricedSample = store.MaxLimit
 
 // A stake is how many of a target's requests are in some states, and what their jobs cost.
 type stake struct {
 	count int64
-	// cents is nil when no price is known. exact means that each request's is.
-	cents *int64
-	exact bool
+	// cents is the price of those that were read and have one, which priced counts.
+	cents, priced int64
+	// mayHaveJobs means that one of those that were read may be charged already.
+	mayHaveJobs bool
 }
 
-// price completes a sentence such as "They cost …".
+// price completes a sentence such as "They cost …". It guesses nothing, since the others may be videos.
 func (s stake) price() string {
-	switch {
-	case s.cents == nil:
+	switch s.priced {
+	case s.count:
+		return usd.Format(s.cents)
+	case 0:
 		return "an amount that is not known yet"
-	case s.exact:
-		return usd.Format(*s.cents)
 	}
-	return "about " + usd.Format(*s.cents)
+	return fmt.Sprintf("more than %s, which is the price of only %s of them", usd.Format(s.cents), number(s.priced))
 }
 
 func (t target) filter(states ...request.State) store.Filter {
@@ -49,14 +50,12 @@ func (c *console) stakeOf(ctx context.Context, t target, state request.State) (s
 		sample, _, err = c.store.Page(ctx, t.filter(state), request.Paging{Limit: int(min(s.count, pricedSample))}, true)
 	}
 	prices, pricesErr := c.store.PricesOf(ctx, sample)
-	prices = slices.DeleteFunc(prices, func(p *int64) bool { return p == nil })
-	var sum int64
-	for _, p := range prices {
-		sum += *p
+	for _, cents := range prices {
+		if cents != nil {
+			s.cents, s.priced = s.cents+*cents, s.priced+1
+		}
 	}
-	if len(prices) > 0 {
-		s.cents, s.exact = new(sum*s.count/int64(len(prices))), int64(len(prices)) == s.count
-	}
+	s.mayHaveJobs = slices.ContainsFunc(sample, (*store.Entry).MayBeCharged)
 	return s, errors.Join(err, pricesErr)
 }
 

@@ -1,12 +1,16 @@
 package dashboard
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
+	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -19,10 +23,16 @@ func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path s
 	if !isClick {
 		return
 	}
-	ids, _ := d.targets(w, r, c) // the click itself will meet the same error, and show it
+	ids, err := d.targets(w, r, c) // the click itself will meet any error but Redis's again, and show it
+	buysAgain := false
+	if c.verb == "run" && c.taskID != "" {
+		buysAgain, err = d.hasFailedJob(r.Context(), c)
+	}
 	switch {
+	case errors.Is(err, request.ErrUnavailable):
+		http.Error(w, "Redis cannot be reached", http.StatusServiceUnavailable)
 	case len(ids) == 0 || c.tab == queue.Completed:
-	case c.verb == "run" && c.taskID != "" && d.hasFailedJob(r, c):
+	case buysAgain:
 		fmt.Fprint(w, "Run 1 request again? Its job failed, so this buys a new one.")
 	case c.taskID != "":
 	case c.verb == "run":
@@ -35,12 +45,14 @@ func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path s
 }
 
 // hasFailedJob reports whether a clicked task's request has failed.
-func (d *dashboard) hasFailedJob(r *http.Request, c click) bool {
+func (d *dashboard) hasFailedJob(ctx context.Context, c click) (bool, error) {
 	task, err := d.store.Tasks.GetTaskInfo(c.queue, c.taskID)
 	var p queue.Payload
-	if err != nil || task.Type == queue.TypeCallback || json.Unmarshal(task.Payload, &p) != nil {
-		return false
+	if err != nil && !errors.Is(err, asynq.ErrTaskNotFound) {
+		return false, store.Unavailable(err)
+	} else if err != nil || task.Type == queue.TypeCallback || json.Unmarshal(task.Payload, &p) != nil {
+		return false, err
 	}
-	e, err := d.store.Load(r.Context(), p.ID)
-	return err == nil && e.State == request.Failed
+	e, err := d.store.Load(ctx, p.ID)
+	return err == nil && e.State == request.Failed, err
 }

@@ -27,7 +27,7 @@
       const question = await reply.text();
       if (question && !confirm(question)) return drop();
     } catch {
-      show("The server could not be reached, so nothing was done.");
+      show("The server or its Redis could not be reached, so nothing was done.");
       return drop();
     }
     call.addEventListener("loadend", () => {
