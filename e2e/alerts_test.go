@@ -40,6 +40,9 @@ func TestEveryAlertHasItsMetricsAndItsRunbookSection(t *testing.T) {
 	for _, metric := range regexp.MustCompile(`sumeq_\w+`).FindAllString(string(rules), -1) {
 		require.Contains(t, scraped, "# TYPE "+metric+" ")
 	}
+	for _, metric := range regexp.MustCompile(`# TYPE (sumeq_\w+)`).FindAllStringSubmatch(scraped, -1) {
+		require.Contains(t, docPage(t, "metrics.md"), "`"+metric[1]+"`")
+	}
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
 	require.NotEmpty(t, alerts)
 	for _, alert := range alerts {

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,6 +40,73 @@ func runScript(t *testing.T, dir string, env []string, commands ...string) strin
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(out))
 	return string(out)
+}
+
+// onPracticeSetup runs commands after those that start the practice setup, all on free ports. Files maps names to their text.
+func onPracticeSetup(t *testing.T, files map[string]string, commands ...string) string {
+	t.Helper()
+	t.Parallel()
+	for _, program := range []string{"redis-server", "curl", "python3", "openssl"} {
+		testkit.NeedProgram(t, program)
+	}
+	var ports []string
+	for _, port := range []string{"6399", "8080", "8081", "8082", "8090", "9000"} {
+		ports = append(ports, port, strings.TrimPrefix(rig.FreeAddr(), "127.0.0.1:"))
+	}
+	local, dir := strings.NewReplacer(ports...), t.TempDir()
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(local.Replace(text)), 0o600))
+	}
+	root, err := filepath.Abs("..")
+	require.NoError(t, err)
+	script := slices.Concat([]string{`trap 'kill -9 $(jobs -p) 2> /dev/null || true; wait' EXIT`}, blocks(t, "testing", "sh")[:1], commands)
+	return runScript(t, dir, []string{"SUMEQ_GO=" + root}, local.Replace(strings.Join(script, "\n")))
+}
+
+func TestTheTestingGuideRunsAsWritten(t *testing.T) {
+	out := onPracticeSetup(t, nil, blocks(t, "testing", "sh")[1:]...)
+	require.Regexp(t, `(?s)"state":"failed".*"state":"completed".*"attempts":3.*"charged_jobs":1,`, out)
+}
+
+func TestTheServiceGuideRunsAsWritten(t *testing.T) {
+	files := map[string]string{"shop.py": blocks(t, "service", "python")[0], "main.go": blocks(t, "service", "go")[0]}
+	out := onPracticeSetup(t, files, append(blocks(t, "service", "sh"), "cat go.sum")...)
+	require.Regexp(t, `(?s)hero-python completed \['http://.*hero-go completed\nhttp://`, out)
+	require.NotRegexp(t, `(asynqmon|prometheus|miniredis|excelize|gocloud|zerolog)\S* \S+[^d] h1:`, out, "go mod tidy downloads only what a producer uses")
+}
+
+func TestTheAlertGuideRunsAsWritten(t *testing.T) {
+	out := onPracticeSetup(t, nil, append(blocks(t, "alert", "sh"), `grep -c '"alert":true.*insufficient_funds' worker.log`)...)
+	require.Regexp(t, `(?s)HOLD +funds.*"poster-2".{0,60}"completed".*redrive: 1 done.*"poster-1".{0,60}"completed".*\n1\n`, out)
+}
+
+func TestTheDeployGuideRunsAsWritten(t *testing.T) {
+	out := onPracticeSetup(t, nil, blocks(t, "deploy", "sh")...)
+	require.Regexp(t, `(?s)ok +key .*"replicas":\[.*\nreplica `, out)
+}
+
+var markdownLink = regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`)
+
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	var pages []string
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/guides/*.md"} {
+		found, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		pages = append(pages, found...)
+	}
+	require.Greater(t, len(pages), 20)
+	asAnchor := strings.NewReplacer(" ", "-", ",", "", "'", "", "`", "")
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, link := range markdownLink.FindAllStringSubmatch(string(text), -1) {
+			target, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))))
+			require.NoError(t, err, page)
+			if anchor := link[2]; anchor != "" {
+				require.True(t, strings.Contains(asAnchor.Replace(strings.ToLower(string(target))), "#-"+anchor[1:]+"\n"), "%s links to %s", page, link[0])
+			}
+		}
+	}
 }
 
 func TestTheBudgetGuideRunsAsWritten(t *testing.T) {

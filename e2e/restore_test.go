@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -43,10 +42,9 @@ func backUp(s *testkit.Stack) (restore func()) {
 // backUpToFile is backUp by the commands of docs/guides/restore.md.
 func backUpToFile(s *testkit.Stack) (restore func()) {
 	testkit.NeedProgram(s.T, "redis-cli")
-	file := filepath.Join(s.T.TempDir(), "backup.rdb")
-	out, err := exec.Command("redis-cli", "-u", s.RedisURL, "--rdb", file).CombinedOutput()
-	require.NoError(s.T, err, string(out))
-	return func() { require.NoError(s.T, s.Server.RestoreFrom(file)) }
+	dir := s.T.TempDir()
+	runScript(s.T, dir, s.Env(), blocks(s.T, "restore", "sh")[0])
+	return func() { require.NoError(s.T, s.Server.RestoreFrom(filepath.Join(dir, "backup.rdb"))) }
 }
 
 // silence makes the data look as if no dispatcher had run for over a minute. No worker may be running.
@@ -140,11 +138,14 @@ func TestTheRestoreDrill(t *testing.T) {
 	found := s.Run("sumeqctl", "reconcile")
 	require.Equal(t, 1, found.Code)
 	require.Contains(t, found.Out, "8 difference(s), 0 adopted")
-	require.Contains(t, s.Run("sumeqctl", "reconcile", "--adopt").OK(t), "8 adopted")
+	step := func(n int) string {
+		return runScript(t, t.TempDir(), s.Env(), strings.Replace(blocks(t, "restore", "sh")[n], "ID", "unwanted", 1))
+	}
+	require.Contains(t, step(1), "8 adopted")
 	s.AwaitCount(sumeq.Completed, 6)
 	require.Equal(t, []string{"unwanted"}, listed(s, "--state", "queued"))
-	s.Run("sumeqctl", "cancel", "--yes", "unwanted").OK(t)
-	require.Contains(t, s.Run("sumeqctl", "resume").OK(t), "restored")
+	step(2)
+	require.Contains(t, step(3), "restored")
 	requireNothingBoughtAgain(s)
 	require.Equal(t, []string{"old_backup"}, alerts.codes(s))
 }

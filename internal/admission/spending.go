@@ -122,7 +122,7 @@ func (a *Admission) alertOnDaysSpend(fleet Standing, now time.Time) {
 		Summary: fmt.Sprintf("today's spend has passed %s, and is %s", usd.Format(passed), usd.Format(fleet.Charged)),
 		Hold: Hold{Cause: Cause{
 			Code:   "daily_spend",
-			Remedy: "If that is not meant, `sumeqctl caller set NAME --usd-per-day 0` stops one caller, and SUMEQ_MAX_USD_PER_DAY caps the fleet.",
+			Remedy: "If that is not meant, `sumeqctl pause --caller NAME` stops one caller, and SUMEQ_MAX_USD_PER_DAY caps the fleet.",
 		}},
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// These bound the memory of the calls in progress to about 200 MB. docs/limits.md lists them.
+// These bound the memory of the calls in progress to about 200 MB. docs/http.md lists them.
 const (
 	// bulkBodyBytes is more than one largest body, so that one slow upload cannot take it all.
 	bulkBodyBytes = maxBulkBytes + 16<<20
