@@ -44,7 +44,7 @@ type BatchFilter = request.BatchFilter
 type Paging = request.Paging
 
 // A RequestPage has Requests, and a NextCursor that is empty on the last page.
-type RequestPage = request.RequestPage
+type RequestPage = request.Page
 
 // A BatchPage has Batches, and a NextCursor that is empty on the last page.
 type BatchPage = request.BatchPage

@@ -88,8 +88,10 @@ func benchTokens() {
 				rig.Until(time.Minute, func() bool {
 					req := must(http.NewRequestWithContext(ctx, http.MethodGet, worker.URL+"/v1/requests/none", nil))
 					req.Header.Set("Authorization", "Bearer "+token)
-					resp := must(web.Do(req))
-					return resp.Body.Close() == nil && resp.StatusCode == status
+					resp, err := web.Do(req)
+					check(err)
+					defer resp.Body.Close()
+					return resp.StatusCode == status
 				})
 			}
 		})

@@ -30,8 +30,8 @@ type Paging struct {
 	Cursor string
 }
 
-// A RequestPage is a part of a list of requests.
-type RequestPage struct {
+// A Page is a part of a list of requests.
+type Page struct {
 	Requests []Record `json:"requests"`
 	// NextCursor is empty on the last page. Any other page can be short, or even empty.
 	NextCursor string `json:"next_cursor"`

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 	_ "time/tzdata" // for --timezone in an image that has no zone files
 
@@ -77,7 +76,6 @@ type command struct {
 }
 
 func main() {
-	debug.SetGCPercent(40) // a file's rows are held until all have been checked, so keep little garbage beside them
 	cli.Main("enqueue", run)
 }
 

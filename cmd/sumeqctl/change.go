@@ -99,12 +99,14 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	endings := map[string]int{}
 	preview := newRequestTable(s.Err)
 	unread := s.each(ctx, sel, func(e *store.Entry) error {
-		if _, twice := endings[e.ID]; twice || (len(sel.IDs) == 0 && unfit(e) != nil) {
+		_, twice := endings[e.ID]
+		reason := unfit(e)
+		if passedOver := len(sel.IDs) == 0 && reason != nil; twice || passedOver {
 			return nil
 		}
 		report.Selected, endings[e.ID] = report.Selected+1, e.Endings
-		if err := unfit(e); err != nil {
-			report.refuse(fmt.Errorf("request %q: %w", e.ID, err))
+		if reason != nil {
+			report.refuse(fmt.Errorf("request %q: %w", e.ID, reason))
 		} else if ids = append(ids, e.ID); len(ids) <= previewRows {
 			preview.add(e)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/sumetest"
@@ -63,9 +64,10 @@ func triggerIn(prompt string) trigger {
 }
 
 func promptsHelp() string {
-	text := "One of these words in a prompt causes a fault:\n\n"
+	var text strings.Builder
+	text.WriteString("One of these words in a prompt causes a fault:\n\n")
 	for _, t := range triggers {
-		text += fmt.Sprintf("    sim:%-28s%s\n", t.name, t.effect)
+		fmt.Fprintf(&text, "    sim:%-28s%s\n", t.name, t.effect)
 	}
-	return text
+	return text.String()
 }

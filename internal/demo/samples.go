@@ -103,5 +103,5 @@ func runSamples(ctx context.Context, records *store.Store, out io.Writer) error 
 		}
 		fmt.Fprintf(out, "%-15s %-10s sends: %d  %s\n", e.ID, e.State, e.Attempts, detail)
 	}
-	return nil
+	return nil //nolint:nilerr // an interrupt is how the demo ends
 }

@@ -117,7 +117,7 @@ func (r *reader) readAnyFormat(file *bufio.Reader) error {
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
-	case len(bytes.TrimSpace(start)) == 0 && err != nil:
+	case len(bytes.TrimSpace(start)) == 0 && errors.Is(err, io.EOF):
 		return nil
 	case r.List:
 		return r.readList(text)

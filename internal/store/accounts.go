@@ -86,7 +86,7 @@ func tallyChange(before, after *Entry) tally {
 	}
 	return tally{
 		queued: is.queued - was.queued, reserved: is.reserved - was.reserved, unpriced: is.unpriced - was.unpriced,
-		charged: is.charged - was.charged, Booking: is.Booking.Minus(was.Booking),
+		charged: is.charged - was.charged, Booking: is.Minus(was.Booking),
 	}
 }
 

@@ -111,13 +111,10 @@ func (s *Store) BookDays(ctx context.Context) ([]string, error) {
 // Book reads one day's totals.
 func (s *Store) Book(ctx context.Context, day string) (map[admission.Line]Booking, error) {
 	book := map[admission.Line]Booking{}
-	for fields := s.rdb.HScan(ctx, bookKey(day), 0, "", pageSize).Iterator(); ; {
-		if !fields.Next(ctx) {
-			return book, Unavailable(fields.Err())
-		}
-		measure, name, _ := strings.Cut(fields.Val(), "\t")
-		fields.Next(ctx) // the value follows its field
-		line, n := parseLine(name), integer(fields.Val())
+	scan := s.rdb.HScan(ctx, bookKey(day), 0, "", pageSize).Iterator()
+	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
+		measure, name, _ := strings.Cut(pair[0], "\t")
+		line, n := parseLine(name), integer(pair[1])
 		b := book[line]
 		switch measure {
 		case "jobs":
@@ -129,4 +126,5 @@ func (s *Store) Book(ctx context.Context, day string) (map[admission.Line]Bookin
 		}
 		book[line] = b
 	}
+	return book, Unavailable(scan.Err())
 }

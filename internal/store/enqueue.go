@@ -37,35 +37,12 @@ func (s *Store) EnqueueRows(ctx context.Context, requests []request.Request, lik
 
 func (s *Store) enqueue(ctx context.Context, caller string, requests []request.Request, likenesses []string) []request.Outcome {
 	rules, rulesErr := s.Rules(ctx)
-	storeErr := rulesErr // once Redis has failed, the remaining chunks are not tried
-	outcomes := make([]request.Outcome, len(requests))
-	var chunk []validate.Checked
-	var indexes []int
-	size := 0
-	var adding sync.WaitGroup
-	defer adding.Wait()
-	flush := func() {
-		if storeErr == nil && len(chunk) > 0 {
-			storeErr = s.reserve(ctx, size)
-		}
-		if storeErr != nil {
-			for _, i := range indexes {
-				outcomes[i].Err = storeErr
-			}
-		} else if len(chunk) > 0 {
-			stored, chores := s.storeChunk(ctx, caller, chunk)
-			// One chunk's tasks are added while the next is checked and stored. What fails stays in the outbox.
-			adding.Wait()
-			adding.Go(func() { _ = s.doChores(ctx, chores) })
-			for n, o := range stored {
-				outcomes[indexes[n]] = o
-				if errors.Is(o.Err, request.ErrUnavailable) {
-					storeErr = o.Err
-				}
-			}
-		}
-		chunk, indexes, size = chunk[:0], indexes[:0], 0
+	if rulesErr == nil {
+		s.recentOverview(ctx) // for the number of lines
 	}
+	outcomes := make([]request.Outcome, len(requests))
+	w := &chunkWriter{Store: s, caller: caller, outcomes: outcomes, err: rulesErr}
+	var next chunk
 	for i, r := range requests {
 		if r.Caller = cmp.Or(r.Caller, caller); caller != "" && r.Caller != caller {
 			outcomes[i].Err = &request.InvalidError{Field: "caller", Reason: fmt.Sprintf("must be left out, or be the token's own: %q", caller)}
@@ -79,37 +56,75 @@ func (s *Store) enqueue(ctx context.Context, caller string, requests []request.R
 		if likenesses != nil {
 			c.Likeness = likenesses[i]
 		}
-		chunk, indexes = append(chunk, c), append(indexes, i)
-		if size += len(c.Input) + overhead; len(chunk) == chunkRequests || size > chunkBytes {
-			flush()
+		if len(next.requests) == chunkRequests || next.bytes > chunkBytes {
+			w.start(ctx, next)
+			next = chunk{}
 		}
+		next.requests, next.indexes, next.bytes = append(next.requests, c), append(next.indexes, i), next.bytes+len(c.Input)+overhead
 	}
-	flush()
+	w.start(ctx, next)
+	w.storing.Wait()
+	w.adding.Wait()
 	return outcomes
 }
 
-// storeChunk creates the records that do not exist yet, and compares the others with their requests.
-// It returns what is left to do to asynq's tasks.
-func (s *Store) storeChunk(ctx context.Context, caller string, chunk []validate.Checked) (outcomes []request.Outcome, chores []chore) {
-	s.skipMigrationIfEmpty(ctx)
-	s.recentOverview(ctx) // for the number of lines
-	calls := make([]call, len(chunk))
-	for i, c := range chunk {
-		e := s.newEntry(c)
-		e.setInput(c.Input)
-		calls[i] = s.commit(&Entry{}, e, "")
+// A chunk is the requests of one round trip, with their places among the outcomes.
+type chunk struct {
+	requests []validate.Checked
+	indexes  []int
+	bytes    int
+}
+
+// A chunkWriter stores chunks in order. While one is stored, the next is prepared, and the tasks of the one before are added.
+type chunkWriter struct {
+	*Store
+	caller          string
+	outcomes        []request.Outcome
+	storing, adding sync.WaitGroup
+	// err is Redis's first failure. The chunks after it are not tried.
+	err error
+}
+
+func (w *chunkWriter) start(ctx context.Context, c chunk) {
+	if len(c.requests) == 0 {
+		return
 	}
-	outcomes = make([]request.Outcome, len(chunk))
-	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
-	for i, r := range s.runConfirmed(ctx, calls) {
-		if r.Entry != calls[i].after {
-			outcomes[i] = s.repeat(ctx, caller, r, chunk[i])
-			continue
+	calls := make([]call, len(c.requests))
+	for i, r := range c.requests {
+		calls[i] = w.create(r)
+	}
+	w.storing.Wait()
+	if w.err == nil {
+		w.err = w.reserve(ctx, c.bytes)
+	}
+	if w.err != nil {
+		for _, i := range c.indexes {
+			w.outcomes[i].Err = w.err
 		}
-		s.Explain(ctx, r.Entry)
-		outcomes[i], chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
+		return
 	}
-	return outcomes, chores
+	w.storing.Go(func() {
+		chores := w.store(ctx, c, calls)
+		w.adding.Wait()
+		w.adding.Go(func() { _ = w.doChores(ctx, chores) }) // what fails stays in the outbox
+	})
+}
+
+// store creates the records that do not exist yet, and compares the others with their requests.
+// It returns what is left to do to asynq's tasks.
+func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores []chore) {
+	w.skipMigrationIfEmpty(ctx)
+	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
+	for i, r := range w.runConfirmed(ctx, calls) {
+		outcome := &w.outcomes[c.indexes[i]]
+		if r.Entry == calls[i].after {
+			w.Explain(ctx, r.Entry)
+			*outcome, chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
+		} else if *outcome = w.repeat(ctx, w.caller, r, c.requests[i]); errors.Is(outcome.Err, request.ErrUnavailable) {
+			w.err = outcome.Err
+		}
+	}
+	return chores
 }
 
 // repeat is the outcome for a request that was not stored, given what Redis has under its id.
@@ -147,6 +162,13 @@ func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) 
 		}
 	}
 	return r
+}
+
+// create returns the call that makes a request's record, unless its id is known.
+func (s *Store) create(c validate.Checked) call {
+	e := s.newEntry(c)
+	e.setInput(c.Input)
+	return s.commit(&Entry{}, e, "")
 }
 
 func (s *Store) newEntry(c validate.Checked) *Entry {

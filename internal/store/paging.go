@@ -50,7 +50,7 @@ func readPaging(p request.Paging) (limit int, c cursor, err error) {
 }
 
 // Requests returns a page of the records that match, oldest first.
-func (s *Store) Requests(ctx context.Context, f request.Filter, p request.Paging) (page request.RequestPage, err error) {
+func (s *Store) Requests(ctx context.Context, f request.Filter, p request.Paging) (page request.Page, err error) {
 	entries, next, err := s.Page(ctx, Filter(f), p, false)
 	for _, e := range entries {
 		page.Requests = append(page.Requests, e.Record)

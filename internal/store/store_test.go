@@ -81,7 +81,7 @@ func TestATaskThatIsStillInTheOutboxIsNotMissing(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	s.storeChunk(t.Context(), "", []validate.Checked{c}) // and then the producer dies
+	s.run(t.Context(), []call{s.create(c)}) // and then the producer dies
 	e, err := s.Load(t.Context(), "a")
 	require.NoError(t, err)
 	state, err := s.TaskState(t.Context(), e)
@@ -99,7 +99,9 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	_, chores := s.storeChunk(t.Context(), "", []validate.Checked{c})
+	write := s.create(c)
+	s.run(t.Context(), []call{write})
+	chores := write.chores
 	_, err = s.Cancel(t.Context(), "a")
 	require.NoError(t, err)
 	require.NoError(t, s.doChores(t.Context(), chores))

@@ -139,7 +139,7 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var page request.RequestPage
+	var page request.Page
 	if confine(r, &f.Caller) {
 		if page, err = s.Fleet.Store.Requests(r.Context(), f, paging); err != nil {
 			return err
