@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		log.Panicf("%v\n%s", err, out)
 	}
 	demo := exec.Command(program, "--demo", "--listen", "127.0.0.1:0")
-	demo.Env = []string{} // none of the caller's settings
+	demo.Env, demo.Stderr = []string{}, os.Stderr // none of the caller's settings
 	out, err := demo.StdoutPipe()
 	if err = cmp.Or(err, demo.Start()); err != nil {
 		log.Panic(err)

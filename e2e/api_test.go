@@ -84,7 +84,7 @@ func TestTheAPIFromEnqueueToResultAgreesWithItsDocument(t *testing.T) {
 	s.Sume.Inject(sumetest.Submit, refusal(403, "insufficient_scope"))
 	call(201, "POST", "/v1/requests", body("refused"))
 	require.Contains(t, call(200, "GET", "/v1/requests/refused?wait=60", ""), `"state":"archived"`)
-	require.Contains(t, call(200, "GET", "/v1/status", ""), `"reason":"forbidden"`)
+	s.Until("the status shows the hold", func() bool { return strings.Contains(call(200, "GET", "/v1/status", ""), `"reason":"forbidden"`) })
 	require.Contains(t, call(200, "POST", "/v1/requests/refused/cancel", ""), `"state":"canceled"`)
 	call(200, "GET", "/readyz", "")
 	require.Contains(t, call(200, "GET", "/metrics", ""), `sumeq_answers_total{action="fix",call="submit",code="insufficient_scope"} 1`)

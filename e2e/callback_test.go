@@ -92,7 +92,7 @@ func TestASlowReceiverDelaysNothingElse(t *testing.T) {
 	s.AwaitCount(sumeq.Completed, 80)
 	s.Enqueue("quick", callbackTo(quick.URL))
 	awaitDelivery(s, "quick", "delivered")
-	require.EqualValues(t, 80, s.Status().Callbacks.Waiting)
+	s.Until("only the slow callbacks wait", func() bool { return s.Status().Callbacks.Waiting == 80 })
 }
 
 func TestACallbackThatFinallyFailsIsVisible(t *testing.T) {

@@ -129,7 +129,7 @@ func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 		"SUMEQ_ROUTES=music=https://evil.example/x", "SUMEQ_ROUTES=music=/v1/../x", "SUMEQ_ALERT_URL=hooks.example/TOPSECRET",
 		"SUMEQ_CALLBACK_ALLOW=https://a.example", "SUMEQ_CALLBACK_ALLOW=https://a.example/path", "SUMEQ_CALLBACK_SECRET=TOPSECRET!",
 	} {
-		exit := s.RunWith("", []string{setting}, "worker")
+		exit := s.RunWith("", []string{"SUME_API_KEY=sume_live_TOPSECRET", setting}, "worker") // the simulator's key may use plain http
 		name, _, _ := strings.Cut(setting, "=")
 		require.Equal(t, 2, exit.Code, setting)
 		require.Contains(t, exit.Err, name)

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -91,4 +93,17 @@ func TestReplaceWaitsToLearnWhetherARowHasAJob(t *testing.T) {
 	require.NoError(t, s.Client.ResumeBatch(t.Context(), "b"))
 	require.Equal(t, sumeq.Low, s.Await("a", sumeq.Completed).Priority)
 	require.Equal(t, []string{"wrong", "right"}, prompts(s.Sends()))
+}
+
+func TestEnqueueWaitSaysWhyARequestIsNotSent(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	s.Enqueue("first", inBatch("spring"))
+	s.Run("sumeqctl", "pause", "--batch", "spring").OK(t)
+	waiter, err := rig.Start(t.TempDir(), s.Env(), testkit.Program(t, "enqueue"), strings.Fields("--id a --batch spring --kind image --model m --prompt p --wait")...)
+	require.NoError(t, err)
+	defer waiter.Kill()
+	s.Until("the reason is printed", func() bool { return strings.Contains(waiter.Log(), `"a" is waiting (paused: `) })
+	s.Run("sumeqctl", "resume", "--batch", "spring").OK(t)
+	s.Until("the record is printed", func() bool { return strings.Contains(waiter.Log(), `"state":"completed"`) })
 }

@@ -73,6 +73,8 @@ type command struct {
 	zone  *time.Location
 	// maxCents is --max-usd, or nil.
 	maxCents *int64
+	// lastExplained is the last reason for a wait that was printed.
+	lastExplained string
 }
 
 func main() {

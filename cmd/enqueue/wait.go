@@ -13,8 +13,12 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// costGrace is how long after a job's end its final cost is waited for.
-const costGrace = 5 * time.Second
+const (
+	// costGrace is how long after a job's end its final cost is waited for.
+	costGrace = 5 * time.Second
+	// explainAfter is how long a request may take before the person is told why.
+	explainAfter = 5 * time.Second
+)
 
 // waitFor prints each request's record, in order, once it has ended.
 func (c *command) waitFor(ctx context.Context, ids []string) error {
@@ -54,9 +58,27 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 	return cli.WithCode(cli.ExitUnfinished, fmt.Errorf("%d of %d did not complete cleanly; %q is %s %s", unfinished, len(ids), last.ID, last.State, last.Problem()))
 }
 
+// explainWait says why a request has not been sent, unless that has been said before.
+func (c *command) explainWait(ctx context.Context, id string) {
+	e, err := c.store.Load(ctx, id)
+	if err != nil {
+		return
+	}
+	if c.store.Explain(ctx, e); e.Waiting != "" && e.Waiting != c.lastExplained {
+		c.lastExplained = e.Waiting
+		fmt.Fprintf(c.std.Err, "%q is waiting (%s)\n", id, e.Waiting)
+	}
+}
+
 func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) {
 	for {
-		e, err := c.store.Wait(ctx, id)
+		patience, stop := context.WithTimeout(ctx, explainAfter)
+		e, err := c.store.Wait(patience, id)
+		overdue := err != nil && patience.Err() != nil && ctx.Err() == nil
+		if stop(); overdue {
+			c.explainWait(ctx, id)
+			continue
+		}
 		if err != nil || e.Step != lifecycle.ReadBill || e.Now.Sub(e.EndedAt) > costGrace {
 			return e, err
 		}

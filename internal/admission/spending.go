@@ -92,7 +92,7 @@ func (a *Admission) alertOnCap(account Account, s Standing, held bool, now time.
 	}
 	if !told.Near && !told.Reached && s.Used() > 0 && s.Used()*100 >= *s.Cap*nearPercent {
 		told.Near = true
-		alert("cap_near", fmt.Sprintf("%d%% of %s is used: %s is charged or in flight. Work stops at the cap", nearPercent, h, usd.Format(s.Used())))
+		alert("cap_near", fmt.Sprintf("at least %d%% of %s is used: %s is charged or in flight. Work stops at the cap", nearPercent, h, usd.Format(s.Used())))
 	}
 	if !told.Reached && (held || (s.Used() > 0 && s.Used() >= *s.Cap)) {
 		told.Reached = true

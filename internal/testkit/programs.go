@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
@@ -116,7 +117,9 @@ func (s *Stack) RunWith(stdin string, env []string, program string, args ...stri
 	var out, errOut strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errOut
 	require.NoError(s.T, cmd.Start())
+	hung := time.AfterFunc(3*time.Minute, func() { _ = cmd.Process.Kill() })
 	_ = cmd.Wait() // the exit code is the result
+	require.True(s.T, hung.Stop(), "%s did not exit: %s", program, &errOut)
 	return Exit{out.String(), errOut.String(), cmd.ProcessState.ExitCode()}
 }
 
