@@ -70,6 +70,19 @@ func TestAConnectionThatDiesSilentlyIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAWorkerReachesSumeAndAReceiverThroughAProxy(t *testing.T) {
+	s := newRealStack(t, sume{})
+	servers := map[string]string{"sume.invalid": s.Sume.URL, "shop.invalid": newReceiver(t, nil).URL}
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Host = strings.TrimPrefix(servers[r.In.Host], "http://")
+	}})
+	t.Cleanup(proxy.Close)
+	const hook = "http://shop.invalid"
+	s.Spawn("HTTP_PROXY="+proxy.URL, "SUME_API_BASE_URL=http://sume.invalid", "SUMEQ_CALLBACK_ALLOW="+hook, "SUMEQ_CALLBACK_SECRET="+callbackSecret)
+	s.Enqueue("a", callbackTo(hook))
+	require.Equal(t, sumeq.Completed, awaitDelivery(s, "a", "delivered").State)
+}
+
 func TestAWorkerStaysSmallWhateverTheSizeOfItsCallsToSume(t *testing.T) {
 	const n = 120
 	padding := `"padding":"` + strings.Repeat("x", 5<<20) + `",`
