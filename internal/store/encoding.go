@@ -44,12 +44,13 @@ const (
 var dictionary = []byte(`"labels":{"run_at":"expires_at":"cancel":"done","callback":{"state":"delivered"},"callback_url":"https://` +
 	`"event_id":"msg_","callback_task":"announced":1,"error":{"action":"fix","status":400,"code":"message":"request_id":"req_` +
 	`"key_spent":true,"first_sent_at":"last_sent_at":"not_before":"failed","canceled","expired","archived","high","low"` +
-	`"duration":"resolution":"image_urls":["https://"type":"video","video/mp4",.mp4"stage":"poster","content_type":"image/png",` +
-	`"width":1024,"height":1024,"checksum_sha256":"{"id":"","kind":"image","model":"gpt-image-2","state":"completed",` +
+	`"duration":"resolution":"image_urls":["https://"type":"video","video/mp4",.mp4"stage":"poster",` +
+	`"width":1024,"height":1024,{"id":"","kind":"image","model":"gpt-image-2","state":"completed",` +
 	`"priority":"default","batch":"","idempotency_key":"","job_id":"job_","attempts":1,"artifacts":[{"id":"artf_",` +
-	`"type":"image","url":"https://media.sume.com/artifacts/artf_/image.png","visibility":"public_by_link","size_bytes":}],` +
+	`"type":"image","url":"https://media.sume.com/artifacts/artf_/image.png","visibility":"public_by_link",` +
+	`"content_type":"image/png","size_bytes":,"checksum_sha256":""}],` +
 	`"cost_usd_cents":4,"created_at":"2027-01-01T00:00:00.000Z","submitted_at":"Z","updated_at":"Z","ended_at":"Z","prompt":"",` +
-	`"endings":1,"task_id":"","task_queue":"sume-poll"}` + "\n" + `{"aspect_ratio":"16:9","model":"","prompt":"a photograph of the `)
+	`"price_cents":4,"endings":1,"task_id":"","task_queue":"sume-poll"}` + "\n" + `{"aspect_ratio":"16:9","model":"","prompt":"a photograph of the `)
 
 var (
 	compressors = sync.Pool{New: func() any {
