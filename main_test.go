@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		log.Panicf("%v\n%s", err, out)
 	}
 	demo := exec.Command(program, "--demo", "--listen", "127.0.0.1:0")
-	demo.Env, demo.Stderr = []string{}, os.Stderr // none of the caller's settings
+	demo.Env = []string{} // none of the caller's settings
 	out, err := demo.StdoutPipe()
 	if err = cmp.Or(err, demo.Start()); err != nil {
 		log.Panic(err)
@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 	for lines := bufio.NewScanner(out); redisURL == "" && lines.Scan(); {
 		_, redisURL, _ = strings.Cut(lines.Text(), "REDIS_URL=")
 	}
+	defer out.Close() // not before: the worker would die at its next line of output
 	redisAddr = strings.TrimPrefix(redisURL, "redis://")
 	m.Run()
 }

@@ -216,7 +216,8 @@ func TestTheLowestFleetCapOfTheLiveReplicasBinds(t *testing.T) {
 }
 
 func TestACostlyDayAlertsAtEachDoublingAndNamesWhoSpent(t *testing.T) {
-	s := newMoneyStack(t, sume{Plan: func(string, string) sumetest.Plan { return sumetest.Plan{Cents: 60_00} }})
+	s := newRealStack(t, sume{Plan: func(string, string) sumetest.Plan { return sumetest.Plan{Cents: 60_00} }})
+	avoidMidnight(2 * time.Minute)
 	alerts := newReceiver(t, nil)
 	s.Spawn("SUMEQ_ALERT_URL=" + alerts.URL)
 	s.Enqueue("other")

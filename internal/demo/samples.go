@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -73,13 +72,7 @@ func enqueueBatches(ctx context.Context, records *store.Store) error {
 			requests = append(requests, r)
 		}
 	}
-	// The demo's Redis runs scripts slowly, so on a busy machine a larger call could time out.
-	for few := range slices.Chunk(requests, 20) {
-		if err := records.Enqueue(ctx, few...)[0].Err; err != nil {
-			return err
-		}
-	}
-	return nil
+	return records.Enqueue(ctx, requests...)[len(requests)-1].Err // after a failure of Redis, all later ones fail too
 }
 
 // runSamples enqueues all the samples, and prints how four of them end.
