@@ -99,6 +99,7 @@ func (s Standing) Usage() *request.Cap {
 
 // affords reports whether one more request fits under the cap. One whose
 // price is unknown needs some money to be left, and no other like it in flight.
+// A request in flight with no price may be the twin of this one, granted just before Sume named the price, so it counts as one.
 func (s Standing) affords(price *int64) bool {
 	switch {
 	case s.Cap == nil:
@@ -106,7 +107,13 @@ func (s Standing) affords(price *int64) bool {
 	case price == nil:
 		return s.Used() < *s.Cap && s.Unpriced == 0
 	}
-	return s.Used()+*price <= *s.Cap
+	return s.Used()+(1+s.Unpriced)**price <= *s.Cap
+}
+
+// isSpent reports whether the request would not fit even with no unpriced one in flight.
+func (s Standing) isSpent(price *int64) bool {
+	s.Unpriced = 0
+	return !s.affords(price)
 }
 
 // with returns the standing after a request with this price has been granted.

@@ -185,7 +185,7 @@ func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (hel
 			a.bringBack(line)
 		} else if s.affords(price) {
 			fitting = append(fitting, line)
-		} else if price != nil || s.Used() >= *s.Cap { // otherwise it only waits for another unpriced request
+		} else if s.isSpent(price) { // otherwise it only waits for an unpriced request
 			held = true
 		}
 	}

@@ -215,3 +215,13 @@ func TestTheBalanceAlertsOnceWhenItWillNotLastThreeHours(t *testing.T) {
 	spendFor(150*time.Minute, 500, 100)
 	require.Equal(t, []string{"low_balance"}, b.codes(), "after a top-up it is news again")
 }
+
+func TestARequestThatWasGrantedJustBeforeItsPriceWasNamedStillCounts(t *testing.T) {
+	price := new(int64(4))
+	s, granted := Standing{Cap: new(int64(22)), Reserved: 4, Unpriced: 1}, 0
+	for ; s.affords(price); granted++ {
+		s = s.with(price)
+	}
+	require.Equal(t, 3, granted)
+	require.False(t, s.isSpent(price), "the unpriced one may yet turn out to be free")
+}
