@@ -59,24 +59,21 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 }
 
 // explainWait says why a request has not been sent, unless that has been said before.
-func (c *command) explainWait(ctx context.Context, id string) {
-	e, err := c.store.Load(ctx, id)
-	if err != nil {
-		return
-	}
-	if c.store.Explain(ctx, e); e.Waiting != "" && e.Waiting != c.lastExplained {
+func (c *command) explainWait(e *store.Entry) {
+	if e != nil && e.Waiting != "" && e.Waiting != c.lastExplained {
 		c.lastExplained = e.Waiting
-		fmt.Fprintf(c.std.Err, "%q is waiting (%s)\n", id, e.Waiting)
+		fmt.Fprintf(c.std.Err, "%q is waiting (%s)\n", e.ID, e.Waiting)
 	}
 }
 
+// settled waits until a request has ended and, for up to costGrace more, until its cost is final.
 func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) {
 	for {
 		patience, stop := context.WithTimeout(ctx, explainAfter)
 		e, err := c.store.Wait(patience, id)
 		overdue := err != nil && patience.Err() != nil && ctx.Err() == nil
 		if stop(); overdue {
-			c.explainWait(ctx, id)
+			c.explainWait(e)
 			continue
 		}
 		if err != nil || e.Step != lifecycle.ReadBill || e.Now.Sub(e.EndedAt) > costGrace {

@@ -41,21 +41,6 @@ type changeReport struct {
 	problems []error
 }
 
-func (r *changeReport) refuse(err error) {
-	if r.Refused++; r.Refused <= previewRows {
-		r.problems = append(r.problems, err)
-	}
-}
-
-func (r *changeReport) add(effect store.Effect) {
-	for _, e := range effect.Changed {
-		r.Changed, r.changedIDs = r.Changed+1, append(r.changedIDs, e.ID)
-	}
-	for _, err := range effect.Refused {
-		r.refuse(err)
-	}
-}
-
 // finish prints a change's outcome as JSON or as a line of text, and returns its problems.
 func finish[T any](s *session, report changeReport, asJSON T, asText string) error {
 	if s.json {
@@ -96,6 +81,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 	}
 
 	var ids []string
+	var done store.Tally
 	endings := map[string]int{}
 	preview := newRequestTable(s.Err)
 	unread := s.each(ctx, sel, func(e *store.Entry) error {
@@ -106,7 +92,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 		}
 		report.Selected, endings[e.ID] = report.Selected+1, e.Endings
 		if reason != nil {
-			report.refuse(fmt.Errorf("request %q: %w", e.ID, reason))
+			done.Refuse(fmt.Errorf("request %q: %w", e.ID, reason))
 		} else if ids = append(ids, e.ID); len(ids) <= previewRows {
 			preview.add(e)
 		}
@@ -135,11 +121,12 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 			return err
 		}
 		return a.Apply(e)
-	}, report.add)
+	}, &done)
 	if err != nil {
-		return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", report.Changed, err)
+		return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", len(done.Changed), err)
 	}
-	report.problems = append(report.problems, unread)
+	report.Changed, report.changedIDs = len(done.Changed), done.Changed
+	report.Refused, report.problems = done.Refused, append(done.Reasons, unread)
 	return report, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/when"
 )
 
 const (
@@ -101,7 +102,7 @@ func keptForUrgent(limit int, urgent bool) int {
 
 // NextAt is the earliest time at which a call may go.
 func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
-	at := later(b.PausedUntil, b.LastCallAt.Add(seconds(cautiousGap*(1-b.Trust))))
+	at := when.Later(b.PausedUntil, b.LastCallAt.Add(seconds(cautiousGap*(1-b.Trust))))
 	limit := b.limit(now)
 	if limit == 0 {
 		return at
@@ -111,12 +112,12 @@ func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
 	// Remaining is slightly stale, so it stops ordinary calls only when it has fallen to half of what is kept for urgent ones.
 	sumeSaysEmpty := b.LastRate.Limit > 0 && (used+b.Foreign >= b.LastRate.Limit-keep || b.LastRate.Remaining <= keep/2)
 	if used >= limit-keep {
-		at = later(at, oldestLeaves)
+		at = when.Later(at, oldestLeaves)
 	} else if sumeSaysEmpty { // only a reply can tell when the others' share is free again
-		at = later(at, later(b.ResetAt, b.LastCallAt.Add(seconds(cautiousGap))))
+		at = when.Later(at, when.Later(b.ResetAt, b.LastCallAt.Add(seconds(cautiousGap))))
 	}
 	if !urgent {
-		at = later(at, b.PacedUntil)
+		at = when.Later(at, b.PacedUntil)
 	}
 	return at
 }
@@ -132,7 +133,7 @@ func (b *Budget) Spend(now time.Time) {
 		slowest, fastest := even*5/2, even*9/10
 		step := min(slowest, max(fastest, oldestLeaves.Sub(now)/time.Duration(max(1, left))))
 		const catchUp = 300 * time.Millisecond // a late caller may make up for this much
-		b.PacedUntil = later(b.PacedUntil, now.Add(-catchUp)).Add(step)
+		b.PacedUntil = when.Later(b.PacedUntil, now.Add(-catchUp)).Add(step)
 	}
 	b.LastCallAt = now
 	at := now.Truncate(logStep).Add(logStep).UnixMilli()
@@ -173,7 +174,7 @@ func (b *Budget) Learn(a Answer, now time.Time) (throttledAgain bool) {
 			b.guessLimit(a.SentAt, now)
 		}
 		// Sume's hint is the whole of the wait.
-		b.PausedUntil, b.ResetAt, b.PacedUntil = later(b.PausedUntil, r.Until), time.Time{}, time.Time{}
+		b.PausedUntil, b.ResetAt, b.PacedUntil = when.Later(b.PausedUntil, r.Until), time.Time{}, time.Time{}
 		b.Distrust()
 	case r.Status > 0 && !r.Effect.Holds():
 		b.gainTrust(afterPause, false)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/when"
 )
 
 // A Reason is why work is held.
@@ -180,7 +181,7 @@ func (a *Admission) liftUnneededHolds(now time.Time) {
 	for _, h := range slices.Clone(a.Holds) {
 		keyGone := h.Scope.Level == OneKey && len(a.fleet.Replicas) > 0 && now.Sub(h.Since) > 2*time.Second &&
 			!slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return r.KeyMark == h.Scope.KeyMark })
-		idle := h.trialDue(now) && now.Sub(later(h.TrialAt, h.SeenAt)) > idleHoldLife
+		idle := h.trialDue(now) && now.Sub(when.Later(h.TrialAt, h.SeenAt)) > idleHoldLife
 		if keyGone || (idle && !a.waitsBehind(h)) {
 			a.lift(h, true, now)
 		}

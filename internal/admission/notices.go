@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -76,7 +77,7 @@ func (s *usedSlot) overdue(p *Pace, now time.Time) bool {
 		return now.Sub(s.Since) > patience
 	}
 	// The time that a job spends waiting behind running ones is not its own.
-	return (s.Started || s.Unreadable) && now.Sub(later(s.Since, s.QueuedAt)) > patience
+	return (s.Started || s.Unreadable) && now.Sub(when.Later(s.Since, s.QueuedAt)) > patience
 }
 
 // noticeUnknownKinds tells of requests that no replica can send, even while other work moves.

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/when"
 )
 
 // The fleet learns that a job has ended only at its next poll, so by then Sume's slot
@@ -74,7 +76,7 @@ func (a *Admission) countRunningJobs(now time.Time) {
 	}
 	for _, slot := range a.slots {
 		if p := a.Models[slot.Line.modelName()]; p != nil && slot.Started {
-			ranFor := now.Sub(later(slot.Since, slot.QueuedAt)).Seconds()
+			ranFor := now.Sub(when.Later(slot.Since, slot.QueuedAt)).Seconds()
 			p.unfinished = max(0, min(p.unfinished+ranFor/float64(p.Jobs), assumedPace(slot.Line).Run-p.Run))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/when"
 )
 
 const (
@@ -69,7 +70,7 @@ func (a *Admission) learnPlan(answer Answer, now time.Time) {
 	if c.Counted && c.Running >= c.MaxRunning {
 		a.freeSince = time.Time{}
 	} else if c.Counted && c.Queued > 1 {
-		p.SittingSeenAt = later(p.SittingSeenAt, answer.SentAt)
+		p.SittingSeenAt = when.Later(p.SittingSeenAt, answer.SentAt)
 	}
 	if r := answer.Refusal; r != nil && r.Effect == retrypolicy.Full {
 		// The present load was too much, so the guess falls a little below it.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -67,7 +68,7 @@ func startsPromptly(jobs []UrgentJob, slots int) bool {
 	freeAt, prompt := make([]time.Time, slots), 0
 	for _, j := range jobs {
 		slices.SortFunc(freeAt, time.Time.Compare)
-		start := later(j.At, freeAt[0])
+		start := when.Later(j.At, freeAt[0])
 		if freeAt[0] = start.Add(seconds(j.Ran)); start.Sub(j.At) <= promptStart {
 			prompt++
 		}

@@ -3,6 +3,7 @@ package admission
 import (
 	"time"
 
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -61,7 +62,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		return
 	}
 	seenByAnswer := a.Plan.SittingSeenAt.Sub(slot.Since) >= time.Second
-	seenByPolls := !a.freeSince.IsZero() && slot.QueuedAt.Sub(later(slot.Since, a.freeSince)) >= sitPatience
+	seenByPolls := !a.freeSince.IsZero() && slot.QueuedAt.Sub(when.Later(slot.Since, a.freeSince)) >= sitPatience
 	slot.sitting = slot.sitting || seenByAnswer || seenByPolls
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -40,15 +41,15 @@ func (r *Request) InDoubt() bool { return !r.DoubtSince.IsZero() }
 func (r *Request) doubt(unanswered bool) {
 	r.DoubtSince, r.DoubtMark = cmp.Or(r.DoubtSince, r.LastSentAt), cmp.Or(r.DoubtMark, r.SendingMark)
 	r.Unanswered, r.DoubtChecked = r.Unanswered || unanswered, false
-	r.SendEndsAt = later(r.SendEndsAt, r.Now)
+	r.SendEndsAt = when.Later(r.SendEndsAt, r.Now)
 }
 
 // cutOff notes that Sume may still be working on the last send. Nobody knows what
 // Sume makes of two overlapping submits, so the resend waits, and looks in the list first.
 func (r *Request) cutOff() {
 	r.doubt(true)
-	r.SendEndsAt = later(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit))
-	r.NotBefore, r.Step = later(r.NotBefore, r.SendEndsAt), LookBeforeResend
+	r.SendEndsAt = when.Later(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit))
+	r.NotBefore, r.Step = when.Later(r.NotBefore, r.SendEndsAt), LookBeforeResend
 }
 
 // ListTrustedAt is when the job list must show any job that the request's sends made.

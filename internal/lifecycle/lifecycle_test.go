@@ -11,6 +11,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -124,7 +125,7 @@ func (w *walk) follow() {
 }
 
 func (w *walk) step(t *testing.T) {
-	w.Now = later(w.Now, w.DueAt()).Add([]time.Duration{0, 0, time.Second, 2 * time.Hour}[w.random.IntN(4)])
+	w.Now = when.Later(w.Now, w.DueAt()).Add([]time.Duration{0, 0, time.Second, 2 * time.Hour}[w.random.IntN(4)])
 	switch w.Step {
 	case Send:
 		w.send(t)

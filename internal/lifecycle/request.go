@@ -18,6 +18,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -135,7 +136,7 @@ func (r *Request) Unwanted() bool { return r.Cancel == request.CancelRequested |
 func (r *Request) DueAt() time.Time {
 	switch r.Step {
 	case Send:
-		return later(r.NotBefore, r.RunAt)
+		return when.Later(r.NotBefore, r.RunAt)
 	case LookUp, LookBeforeResend:
 		return r.LookupAt
 	case Poll, ReadResult, ReadBill, Save:
@@ -176,11 +177,4 @@ func (r *Request) Problem() string {
 		text += " → " + retrypolicy.Remedy(r.State, *f)
 	}
 	return text
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/when"
 )
 
 // Sume can call a URL when a job ends. Such a webhook only brings the next poll forward, so one that
@@ -75,7 +76,7 @@ func (r *Request) AwaitsWebhook(url string) bool {
 // keeps to Sume's hint, since admission needs to know when it starts.
 func (r *Request) PollRarely() {
 	if r.JobStarted && r.Error == nil {
-		r.NotBefore = later(r.NotBefore, r.Now.Add(min(rareFactor*r.Now.Sub(r.SubmittedAt), longestRareWait)))
+		r.NotBefore = when.Later(r.NotBefore, r.Now.Add(min(rareFactor*r.Now.Sub(r.SubmittedAt), longestRareWait)))
 	}
 }
 

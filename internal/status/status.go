@@ -38,6 +38,10 @@ type Fleet struct {
 	RedisMemoryShare float64 `json:"redis_memory_share"`
 	// RedisFull means that Redis is too near its maxmemory to take new requests.
 	RedisFull bool `json:"redis_full"`
+
+	// Senders has each caller's recent sends, and OthersWrites the writes of other applications. Only the console shows them.
+	Senders      map[string]float64 `json:"-"`
+	OthersWrites int64              `json:"-"`
 }
 
 // Callbacks counts the deliveries that are still being tried, and those given up.
@@ -74,6 +78,7 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 		f.Replicas, settings = append(f.Replicas, Replica{h.Host, h.PID, h.Started}), h.Settings
 	}
 	f.Status, f.Stalled = overview.State.Status(settings, overview.Held, r.Store.Now()), overview.State.StallAlerted
+	f.Senders, f.OthersWrites = overview.State.Senders, int64(overview.State.Writes.Foreign)
 	f.WebhooksArrive = overview.Webhooks.Arrive(r.Store.Now())
 	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetCap(settings)); err != nil {
 		return f, err

@@ -1,11 +1,8 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -101,61 +98,7 @@ func (s *Store) batches(ctx context.Context, caller string, names ...string) ([]
 	standings, err := s.Standings(ctx, accounts...)
 	fleet, batches := s.recentOverview(ctx), make([]request.Batch, len(names))
 	for i, name := range names {
-		batches[i] = describeBatch(admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, &fleet)
+		batches[i] = batchView{admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, &fleet}.describe()
 	}
 	return batches, err
-}
-
-func describeBatch(part admission.Account, fields map[string]string, standings admission.Standings, fleet *Overview) request.Batch {
-	field := func(name string) int64 { return integer(fields[partPrefix(part.Caller)+name]) }
-	whole := standings[admission.Account{Batch: part.Batch}]
-	b := request.Batch{Name: part.Batch, Counts: map[request.State]int64{}, Flawed: field(flawedField), SpendUSDCents: field(centsField), Cap: standings[part].Usage()}
-	var everyones int64
-	for _, state := range request.States() {
-		b.Counts[state] = field(string(state))
-		b.Total, everyones = b.Total+b.Counts[state], everyones+integer(fields[string(state)])
-	}
-	// The operator's cap on the whole batch shows if it is the lower one, and gives away nothing of another caller.
-	if c := whole.Usage(); c != nil && (b.Total > 0 || b.Cap != nil) && b.Total == everyones && whole.Charged == standings[part].Charged && (b.Cap == nil || c.USDCents < b.Cap.USDCents) {
-		b.Cap = c
-	}
-	b.SpendNotes = Booking{Cents: b.SpendUSDCents, Pending: field(pendingField)}.Notes()
-	if n := field(forgottenField); n > 0 {
-		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
-	}
-	covers := func(caller, batch string) bool {
-		return batch == part.Batch && (caller == "" || caller == cmp.Or(part.Caller, caller))
-	}
-	atCap := slices.ContainsFunc(fleet.State.Capped, func(h admission.CapHold) bool { return covers(h.Account.Caller, h.Account.Batch) })
-	rejected := slices.ContainsFunc(fleet.State.Holds, func(h *admission.Hold) bool {
-		return h.Reason == admission.Rejected && covers(h.Scope.Caller, h.Scope.Batch)
-	})
-	paused := whole.Paused || standings[part].Paused || standings[admission.Account{Caller: part.Caller}].Paused
-	for a := range fleet.Paused { // to the operator it is paused too if all that waits is in one paused part
-		waiting := integer(fields[partPrefix(a.Caller)+string(request.Queued)])
-		paused = paused || (part.Caller == "" && a.Caller != "" && a.Batch == part.Batch && waiting > 0 && waiting == b.Counts[request.Queued])
-	}
-	switch waits := b.Counts[request.Queued] > 0; {
-	case paused:
-		b.State = request.BatchPaused
-	case atCap && waits:
-		b.State = request.BatchCapped
-	case rejected && waits:
-		b.State = request.BatchNeedsPerson
-	case b.Open() > 0:
-		b.State, b.ETASeconds = request.BatchRunning, eta(b, time.UnixMilli(field(startedField)))
-	case b.NeedPerson() > 0:
-		b.State, b.ETASeconds = request.BatchNeedsPerson, new(int64(0))
-	default:
-		b.State, b.ETASeconds = request.BatchDone, new(int64(0))
-	}
-	return b
-}
-
-func eta(b request.Batch, started time.Time) (seconds *int64) {
-	judged := b.Counts[request.Completed] + b.Counts[request.Failed]
-	if judged == 0 {
-		return nil
-	}
-	return new(1 + int64(max(0, time.Since(started).Seconds())*float64(b.Open())/float64(judged)))
 }

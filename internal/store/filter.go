@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -35,6 +36,16 @@ func (f Filter) Match(e *Entry) bool {
 	return f.Covers(e.Line()) && (len(f.States) == 0 || slices.Contains(f.States, e.State)) &&
 		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) &&
 		!e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
+}
+
+// Only limits a change to the requests that the filter selects, and refuses the others.
+func (f Filter) Only(change Change) Change {
+	return func(e *Entry) error {
+		if !f.Match(e) {
+			return fmt.Errorf("it is %s", e.State)
+		}
+		return change(e)
+	}
 }
 
 func (f Filter) hasCallerIndex() bool { return f.Caller != "" && f.Caller != request.DefaultCaller }

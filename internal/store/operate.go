@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -69,25 +67,34 @@ func (s *Store) Redrive(ctx context.Context, id string) (*Entry, error) {
 	})
 }
 
-// An Effect is what came of a change to many requests.
-type Effect struct {
-	Changed []*Entry
-	Refused []error
+// A Tally is what came of a change to many requests.
+type Tally struct {
+	// Changed has the ids of the requests that were changed.
+	Changed []string
+	// Refused counts the others, and Reasons explains the first few of them.
+	Refused int
+	Reasons []error
 }
 
-// ChangeEach changes requests a page at a time, and tells seen the effect on each page. It stops when Redis fails.
-func (s *Store) ChangeEach(ctx context.Context, ids []string, change Change, seen func(Effect)) error {
+// Refuse counts a request that was not changed.
+func (t *Tally) Refuse(reason error) {
+	const keptReasons = 10
+	if t.Refused++; t.Refused <= keptReasons {
+		t.Reasons = append(t.Reasons, reason)
+	}
+}
+
+// ChangeEach changes requests a page at a time, and adds what happens to tally. It stops when Redis fails.
+func (s *Store) ChangeEach(ctx context.Context, ids []string, change Change, tally *Tally) error {
 	for page := range slices.Chunk(ids, 200) {
-		var effect Effect
 		results := s.UpdateConfirmed(ctx, page, change)
 		for _, r := range results {
 			if r.Err == nil {
-				effect.Changed = append(effect.Changed, r.Entry)
+				tally.Changed = append(tally.Changed, r.Entry.ID)
 			} else if !errors.Is(r.Err, request.ErrUnavailable) {
-				effect.Refused = append(effect.Refused, r.Err)
+				tally.Refuse(r.Err)
 			}
 		}
-		seen(effect)
 		if err := firstUnavailable(results); err != nil {
 			return err
 		}
@@ -95,30 +102,17 @@ func (s *Store) ChangeEach(ctx context.Context, ids []string, change Change, see
 	return nil
 }
 
-// IDs lists the requests that match a filter.
-func (s *Store) IDs(ctx context.Context, f Filter) (ids []string, _ error) {
+// ChangeAll changes each request that matches a filter both when it is listed and when it is written.
+func (s *Store) ChangeAll(ctx context.Context, f Filter, change Change, tally *Tally) error {
+	var ids []string
 	for e, err := range s.List(ctx, f) {
 		if errors.Is(err, request.ErrUnavailable) {
-			return nil, err
+			return err
 		} else if err == nil {
 			ids = append(ids, e.ID)
 		}
 	}
-	return ids, nil
-}
-
-// changeAll changes each request that matches a filter both when it is listed and when it is written.
-func (s *Store) changeAll(ctx context.Context, f Filter, change Change) error {
-	ids, err := s.IDs(ctx, f)
-	if err != nil {
-		return err
-	}
-	return s.ChangeEach(ctx, ids, func(e *Entry) error {
-		if !f.Match(e) {
-			return request.ErrState
-		}
-		return change(e)
-	}, func(Effect) {})
+	return s.ChangeEach(ctx, ids, f.Only(change), tally)
 }
 
 // CancelCounts says how far some cancels have come.
@@ -170,7 +164,7 @@ func (s *Store) changeBatch(ctx context.Context, f Filter, change Change) error 
 	if _, err := s.Batch(ctx, f.Batch, f.Caller); err != nil {
 		return err
 	}
-	return s.changeAll(ctx, f, change)
+	return s.ChangeAll(ctx, f, change, &Tally{})
 }
 
 // CancelBatch cancels a batch, or with a caller that caller's part of it.
@@ -180,72 +174,10 @@ func (s *Store) CancelBatch(ctx context.Context, name, caller string) error {
 
 // RedriveBatch redrives the archived requests of a batch, or of a caller's part of it. failedToo buys its failed ones again.
 func (s *Store) RedriveBatch(ctx context.Context, name, caller string, failedToo bool) error {
-	f := Filter{Batch: name, Caller: caller, States: []request.State{request.Archived}}
+	redrive := Redriving(false)
+	f := Filter{Batch: name, Caller: caller, States: redrive.Usual}
 	if failedToo {
 		f.States = append(f.States, request.Failed)
 	}
-	return s.changeBatch(ctx, f, Redriving(false).Apply)
-}
-
-// Replace gives unbought requests new inputs. A caller reaches only its own; the empty name reaches all.
-// An outcome is Created if the input changed. A request that has that input already stays as it is.
-func (s *Store) Replace(ctx context.Context, caller string, requests ...request.Request) []request.Outcome {
-	return s.ReplaceRows(ctx, caller, requests, make([]string, len(requests)))
-}
-
-// ReplaceRows is Replace with each row's likeness, as EnqueueRows takes them.
-func (s *Store) ReplaceRows(ctx context.Context, caller string, requests []request.Request, likenesses []string) []request.Outcome {
-	ids, size := make([]string, len(requests)), 0
-	for i, r := range requests {
-		ids[i], size = r.ID, size+len(r.Input)
-	}
-	rules, err := s.Rules(ctx)
-	if err = cmp.Or(err, s.reserve(ctx, size)); err != nil {
-		return slices.Repeat([]request.Outcome{{Err: err}}, len(requests))
-	}
-	results, changes, outcomes := s.LoadMany(ctx, ids), map[string]Change{}, make([]request.Outcome, len(requests))
-	for i := range results {
-		r := &results[i]
-		if *r = visibleTo(caller, ids[i], *r); r.Err != nil {
-			continue
-		}
-		c, err := checkReplacement(rules, r.Entry, requests[i])
-		r.Err, c.Likeness = err, likenesses[i]
-		changes[r.Entry.ID] = func(e *Entry) error {
-			if outcomes[i].Created = !e.SameWork(c); !outcomes[i].Created {
-				return ErrUnchanged
-			}
-			return e.replace(c)
-		}
-	}
-	for i, r := range s.apply(ctx, s.runConfirmed, "", results, func(e *Entry) error { return changes[e.ID](e) }) {
-		if r.Err != nil {
-			outcomes[i] = request.Outcome{Err: r.Err}
-			continue
-		}
-		s.Explain(ctx, r.Entry)
-		outcomes[i].Record = r.Entry.Record
-	}
-	return outcomes
-}
-
-func checkReplacement(rules validate.Rules, e *Entry, r request.Request) (validate.Checked, error) {
-	switch {
-	case cmp.Or(r.Caller, e.Caller) != e.Caller:
-		return validate.Checked{}, &request.InvalidError{Field: "caller", Reason: "cannot change; use a new id"}
-	case cmp.Or(r.Batch, e.Batch) != e.Batch:
-		return validate.Checked{}, &request.InvalidError{Field: "batch", Reason: "cannot change; use a new id"}
-	}
-	r.Caller, r.Kind, r.Priority = e.Caller, cmp.Or(r.Kind, e.Kind), cmp.Or(r.Priority, e.Priority)
-	return rules.Check(r)
-}
-
-func (e *Entry) replace(c validate.Checked) error {
-	if err := e.Replace(c); err != nil {
-		return err
-	}
-	e.setInput(c.Input)
-	e.ReplaceTask()
-	e.Likeness = c.Likeness
-	return nil
+	return s.changeBatch(ctx, f, redrive.Apply)
 }

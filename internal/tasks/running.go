@@ -32,7 +32,7 @@ func (r *runningTasks) start(queue, taskID string) bool {
 		r.since = map[string]time.Time{}
 	}
 	r.since[taskID] = time.Now()
-	if time.Since(r.countedFrom) > serverCheck {
+	if time.Since(r.countedFrom) > busyWithin {
 		r.started, r.countedFrom = map[string]int{}, time.Now()
 	}
 	if r.started[queue]++; r.started[queue] == busyTasks {

@@ -1,4 +1,4 @@
-// Package when reads times and durations as people type them.
+// Package when reads times and durations as people type them, and compares times. It reads no clock.
 package when
 
 import (
@@ -60,4 +60,12 @@ func Moment(text string, now time.Time) (time.Time, error) {
 		return now.Add(-ago), nil
 	}
 	return Time(text, time.UTC)
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

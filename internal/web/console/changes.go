@@ -11,47 +11,31 @@ import (
 
 // This file has the actions that change requests.
 
-// A tally is what came of a change.
-type tally struct {
-	changed []string
-	refused []error
-}
-
-func (t tally) refusals() string {
-	if len(t.refused) == 0 {
+// refusals is the sentences, if any, to add to an action's outcome.
+func refusals(t store.Tally) string {
+	if t.Refused == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" %s refused. %s", number(int64(len(t.refused))), sentence(t.refused[0].Error()))
+	return fmt.Sprintf(" %s refused. %s", number(int64(t.Refused)), sentence(t.Reasons[0].Error()))
 }
 
-// change applies a change to those of a target's requests that are in these states.
-func (c *console) change(ctx context.Context, t target, states []request.State, change store.Change) (_ tally, err error) {
-	ids, f := []string{t.id}, t.filter(states...)
-	if t.id == "" && t.Batch == "" && t.code == "" {
-		return tally{}, errNoTarget
-	} else if t.id == "" {
-		if ids, err = c.store.IDs(ctx, f); err != nil {
-			return tally{}, err
-		}
-	}
-	return c.changeEach(ctx, ids, func(e *store.Entry) error {
-		if !f.Match(e) {
-			return fmt.Errorf("it is %s", e.State)
-		} else if e.EndedAt.After(t.askedAt) || e.OpenedAt().After(t.askedAt) {
+// change applies a change to those of a target's requests that are in these states, and were so when the question was put.
+func (c *console) change(ctx context.Context, t target, states []request.State, change store.Change) (done store.Tally, err error) {
+	asAsked := func(e *store.Entry) error {
+		if e.EndedAt.After(t.askedAt) || e.OpenedAt().After(t.askedAt) {
 			return errors.New("it has come or changed since the question")
 		}
 		return change(e)
-	})
-}
-
-func (c *console) changeEach(ctx context.Context, ids []string, change store.Change) (t tally, err error) {
-	err = c.store.ChangeEach(ctx, ids, change, func(effect store.Effect) {
-		for _, e := range effect.Changed {
-			t.changed = append(t.changed, e.ID)
-		}
-		t.refused = append(t.refused, effect.Refused...)
-	})
-	return t, err
+	}
+	switch f := t.filter(states...); {
+	case t.id != "":
+		err = c.store.ChangeEach(ctx, []string{t.id}, f.Only(asAsked), &done)
+	case t.Batch != "" || t.code != "":
+		err = c.store.ChangeAll(ctx, f, asAsked, &done)
+	default:
+		err = errNoTarget
+	}
+	return done, err
 }
 
 // cancelable is the states that a cancel takes. By cause it takes only the requests that have stopped.
@@ -86,7 +70,7 @@ func (c *console) askCancel(ctx context.Context, t target) (question, error) {
 
 func (c *console) cancel(ctx context.Context, t target) (string, error) {
 	done, err := c.change(ctx, t, t.cancelable(), store.Canceling.Apply)
-	counts := c.store.AwaitCancels(ctx, done.changed)
+	counts := c.store.AwaitCancels(ctx, done.Changed)
 	outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(counts.Canceled), "request"))
 	if counts.Requested > 0 {
 		outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", counts.Requested)
@@ -94,7 +78,7 @@ func (c *console) cancel(ctx context.Context, t target) (string, error) {
 	if counts.TooLate > 0 {
 		outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", counts.TooLate)
 	}
-	return outcome + done.refusals(), err
+	return outcome + refusals(done), err
 }
 
 // redrivable is the states that a redrive takes.
@@ -105,7 +89,7 @@ func (t target) redrivable() []request.State {
 	case t.failed:
 		return []request.State{request.Failed}
 	}
-	return []request.State{request.Archived}
+	return store.Redriving(false).Usual
 }
 
 func (c *console) askRedrive(ctx context.Context, t target) (question, error) {
@@ -128,7 +112,7 @@ func (c *console) askRedrive(ctx context.Context, t target) (question, error) {
 
 func (c *console) redrive(ctx context.Context, t target) (string, error) {
 	done, err := c.change(ctx, t, t.redrivable(), store.Redriving(t.id != "").Apply)
-	return count(int64(len(done.changed)), "request") + " redriven." + done.refusals(), err
+	return count(int64(len(done.Changed)), "request") + " redriven." + refusals(done), err
 }
 
 func (c *console) askResend(ctx context.Context, t target) (question, error) {
@@ -148,6 +132,7 @@ func (c *console) resend(ctx context.Context, t target) (_ string, err error) {
 			return "", err
 		}
 	}
-	done, err := c.changeEach(ctx, ids, store.Resending.Apply)
-	return count(int64(len(done.changed)), "callback") + " will be tried again." + done.refusals(), err
+	var done store.Tally
+	err = c.store.ChangeEach(ctx, ids, store.Resending.Apply, &done)
+	return count(int64(len(done.Changed)), "callback") + " will be tried again." + refusals(done), err
 }

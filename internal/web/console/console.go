@@ -3,13 +3,13 @@
 package console
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"html/template"
+	"io"
 	"io/fs"
 	"net/http"
 	"regexp"
@@ -94,30 +94,14 @@ func New(cfg Config) http.Handler {
 
 type pageHandler func(*http.Request) (page, error)
 
-// reading is showing for a handler that changes nothing.
+// reading is showing for a handler that changes nothing. After readTimeout it says that Redis is away.
 func (c *console) reading(handle pageHandler) http.HandlerFunc {
-	return c.showing(func(r *http.Request) (page, error) {
-		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
-		defer cancel()
-		var p page
-		done := make(chan error, 1)
-		go func() { // a read that shares its round trip with others outlasts its context
-			var err error
-			defer func() {
-				if bug := recover(); bug != nil {
-					err = fmt.Errorf("panic: %v", bug)
-				}
-				done <- err
-			}()
-			p, err = handle(r.WithContext(ctx))
-		}()
-		select {
-		case err := <-done:
-			return p, err
-		case <-ctx.Done():
-			return page{}, store.Unavailable(ctx.Err())
-		}
-	})
+	away, _ := c.html(c.errorPage(store.Unavailable(context.DeadlineExceeded))) // a message always renders
+	limited := http.TimeoutHandler(c.showing(handle), readTimeout, away)
+	return func(w http.ResponseWriter, r *http.Request) {
+		c.setHeaders(w, nil) // for that message; a page that comes in time sets its own
+		limited.ServeHTTP(w, r)
+	}
 }
 
 func (c *console) showing(handle pageHandler) http.HandlerFunc {
@@ -155,18 +139,28 @@ func (c *console) errorPage(err error) page {
 }
 
 func (c *console) render(w http.ResponseWriter, p page) {
-	var body bytes.Buffer
-	if err := c.templates[p.template].Execute(&body, p); err != nil {
+	body, err := c.html(p)
+	if err != nil {
 		http.Error(w, redact.Message(err.Error()), http.StatusInternalServerError)
 		return
 	}
+	c.setHeaders(w, p.media)
+	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
+	_, _ = io.WriteString(w, body) // the browser has gone
+}
+
+func (c *console) html(p page) (string, error) {
+	var body strings.Builder
+	err := c.templates[p.template].Execute(&body, p)
+	return body.String(), err
+}
+
+func (c *console) setHeaders(w http.ResponseWriter, media []string) {
 	h := w.Header()
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Security-Policy", c.policy(p.media))
+	h.Set("Content-Security-Policy", c.policy(media))
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
-	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
-	_, _ = body.WriteTo(w) // the browser has gone
 }
 
 var plainOrigin = regexp.MustCompile(`^https?://[\w.-]+(:\d+)?$`)

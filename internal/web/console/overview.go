@@ -22,11 +22,10 @@ type overviewData struct {
 	status.Fleet
 	Headline headline
 	Lines    []store.WaitingLine
-	// SlotUsers and Senders say who has the slots, and who has the writes. OthersWrites are those of other applications.
-	SlotUsers, Senders []share
-	OthersWrites       int64
-	Causes             []cause
-	Charts             []chart
+	// SlotUsers and WriteUsers say who has the slots, and who has the writes.
+	SlotUsers, WriteUsers []share
+	Causes                []cause
+	Charts                []chart
 }
 
 // A share is what a caller, or one of its batches, has of something.
@@ -52,7 +51,6 @@ func (c *console) overview(r *http.Request) (page, error) {
 	}
 	lines, linesErr := c.store.LongestLines(ctx, shownRows)
 	slots, slotsErr := c.store.Slots(ctx)
-	saved, savedErr := c.store.Overview(ctx)
 	hours, hoursErr := c.store.LastDay(ctx)
 	archived, archivedErr := c.causes(ctx, request.Archived, fleet.Archived)
 	failed, failedErr := c.causes(ctx, request.Failed, fleet.Failed)
@@ -61,13 +59,13 @@ func (c *console) overview(r *http.Request) (page, error) {
 	for _, held := range slots {
 		slotUsers[admission.Account{Caller: held.Slot.Line.Caller, Batch: held.Slot.Line.Batch}]++
 	}
-	for caller, sends := range saved.State.Senders {
+	for caller, sends := range fleet.Senders {
 		senders[admission.Account{Caller: caller}] = sends
 	}
 	return page{template: "overview", Title: "Overview", Section: "overview", Live: true, Data: overviewData{
 		Fleet: fleet, Headline: headlineOf(fleet), Lines: lines, Causes: append(archived, failed...), Charts: chartsOf(hours),
-		SlotUsers: largestShares(slotUsers), Senders: largestShares(senders), OthersWrites: int64(saved.State.Writes.Foreign),
-	}}, errors.Join(linesErr, slotsErr, savedErr, hoursErr, archivedErr, failedErr)
+		SlotUsers: largestShares(slotUsers), WriteUsers: largestShares(senders),
+	}}, errors.Join(linesErr, slotsErr, hoursErr, archivedErr, failedErr)
 }
 
 // largestShares lists the largest few, by name so that their rows keep still.
