@@ -1,13 +1,16 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -106,4 +109,85 @@ func TestEnqueueWaitSaysWhyARequestIsNotSent(t *testing.T) {
 	s.Until("the reason is printed", func() bool { return strings.Contains(waiter.Log(), `"a" is waiting (paused: `) })
 	s.Run("sumeqctl", "resume", "--batch", "spring").OK(t)
 	s.Until("the record is printed", func() bool { return strings.Contains(waiter.Log(), `"state":"completed"`) })
+}
+
+func TestNamingOneOfSeveralIdenticalRowsBuysNothing(t *testing.T) {
+	for name, c := range map[string]struct{ first, second string }{
+		"the other stays blank": {"id,prompt\n,cat\n,cat\n", "id,prompt\nc1,cat\n,cat\n"},
+		"both are named":        {"id,prompt\n,cat\n,cat\n", "id,prompt\nc1,cat\nc2,cat\n"},
+		"in two batches":        {"id,prompt,batch\n,cat,a\n,cat,b\n", "id,prompt,batch\nc1,cat,b\nc2,cat,a\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{})
+			enqueueSheet(s, c.first).OK(t)
+			require.Contains(t, enqueueSheet(s, c.second).Err, `"c1" is known as "row-`)
+			require.Contains(t, enqueueSheet(s, c.second, "--replace").OK(t), "0 new, 2 already known")
+			require.Len(t, listed(s), 2)
+		})
+	}
+}
+
+func TestARowThatIsAddedBesideAnIdenticalOneKeepsItsOwnFields(t *testing.T) {
+	for column, c := range map[string]struct {
+		known, added string
+		of           func(*store.Entry) string
+	}{
+		"batch":      {"b", "a", func(e *store.Entry) string { return e.Batch }},
+		"caller":     {"shop", "ads", func(e *store.Entry) string { return e.Caller }},
+		"priority":   {"low", "high", func(e *store.Entry) string { return string(e.Priority) }},
+		"label.size": {"s", "m", func(e *store.Entry) string { return e.Labels["size"] }},
+		"run_at":     {"2199-02-01T00:00:00Z", "2199-01-01T00:00:00Z", func(e *store.Entry) string { return e.RunAt.Format(time.RFC3339) }},
+	} {
+		t.Run(column, func(t *testing.T) {
+			s := newStack(t, sume{})
+			first := fmt.Sprintf("prompt,%s\nkite,%s\n", column, c.known)
+			enqueueSheet(s, first).OK(t)
+			second := first + "kite," + c.added + "\n" // it sorts before the known row
+			require.Contains(t, enqueueSheet(s, second, "--again").OK(t), "1 new, 1 already known")
+			require.Contains(t, enqueueSheet(s, second).OK(t), "0 new, 2 already known")
+			var stored []string
+			for e, err := range s.Store.List(t.Context(), store.Filter{}) {
+				require.NoError(t, err)
+				stored = append(stored, c.of(e))
+			}
+			require.ElementsMatch(t, []string{c.known, c.added}, stored)
+		})
+	}
+}
+
+func TestARewrittenIDIsNoticedAfterItsRecordIsDeleted(t *testing.T) {
+	s := newStack(t, sume{})
+	enqueueSheet(s, "id,prompt\n007,cat\n,dog\n").OK(t)
+	s.Run("sumeqctl", "cancel", "--all", "--yes").OK(t)
+	require.NoError(t, s.Store.Forget(t.Context(), time.Now().Add(time.Minute), time.Now().Add(testkit.Patience)))
+	require.Empty(t, listed(s))
+
+	const rewritten = "id,prompt\n7,cat\nd1,dog\n"
+	require.Regexp(t, `"7" is known as "007"(?s).*"d1" is known as "row-`, enqueueSheet(s, rewritten).Err)
+	require.Contains(t, enqueueSheet(s, rewritten, "--replace").OK(t), "0 new, 2 already known")
+	require.Contains(t, enqueueSheet(s, "id,prompt\n7,bird\n").OK(t), "1 new")
+}
+
+func TestAnIDThatIsGivenByAFlagIsTakenAsTyped(t *testing.T) {
+	s := newStack(t, sume{})
+	one := func(args ...string) testkit.Exit {
+		return s.Run("enqueue", append(args, "--kind", "image", "--model", "m", "--prompt", "cat", "--batch", "b")...)
+	}
+	one("--id", "007").OK(t)
+	require.Contains(t, one("--id", "7", "--dry-run").Err, "1 new")
+	require.Empty(t, one("--id", "7", "--max-usd", "5", "--replace").Err)
+	require.Len(t, listed(s), 2)
+}
+
+func TestTheRowsAboveAHeaderAreNamedAsSkipped(t *testing.T) {
+	s := newStack(t, sume{})
+	run := enqueueSheet(s, "a red kite\nprompt\nzebra\n")
+	require.Contains(t, run.OK(t), "1 new")
+	require.Contains(t, run.Err, `row 1 ("a red kite") stands above the header, and is skipped as a title`)
+}
+
+func TestABalanceThatIsExactlyEnoughCoversAQuote(t *testing.T) {
+	s := newMoneyStack(t, sume{BalanceCents: new(int64(116))}) // 1.16 times 100 is less than 116 in floating point
+	out := enqueueSheet(s, "prompt\n"+strings.Repeat("cat\n", 29), "--quote").OK(t)
+	require.Regexp(t, `total +29 +\$1.16\n(?s).*The balance is \$1.16`, out)
 }

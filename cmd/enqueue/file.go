@@ -37,6 +37,9 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 		return refused(err)
 	}
 	defer file.Close()
+	for _, note := range file.Notes {
+		fmt.Fprintln(c.std.Err, note)
+	}
 	if len(file.Skipped) > 0 {
 		fmt.Fprintf(c.std.Err, "--ignore '*' skips these columns too, since no template uses them: %q\n", file.Skipped)
 	}
@@ -116,7 +119,10 @@ func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 
 // preview prints the requests or their price and, if Redis answers, how many of them are new.
 func (c *command) preview(ctx context.Context, file *sheet.File, redisErr error) (err error) {
-	word := map[bool]string{false: "dry run", true: "quote"}[c.Quote]
+	word := "dry run"
+	if c.Quote {
+		word = "quote"
+	}
 	rows := make([]*sheet.Row, c.limit(file))
 	for i := range rows {
 		rows[i] = &file.Rows[i]

@@ -121,7 +121,7 @@ func (c *command) printBalance(balance sumeclient.Number, totalCents int64) {
 	switch {
 	case !balance.OK:
 		fmt.Fprintln(c.std.Out, "The balance cannot be read with this key.")
-	case balance.Value*100 < float64(totalCents):
+	case balance.Value < float64(totalCents)/100:
 		fmt.Fprintf(c.std.Out, "The balance of $%.2f does not cover this.\n", balance.Value)
 	default:
 		fmt.Fprintf(c.std.Out, "The balance is $%.2f.\n", balance.Value)

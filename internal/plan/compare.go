@@ -22,26 +22,34 @@ type comparison struct {
 	*Plan
 	// ids has the folded ids of all the file's rows, and says whether a row has been dealt with under each.
 	ids map[string]bool
-	// storedLabels has the labels of the known rows that have no id of their own.
-	storedLabels map[*sheet.Row]string
+	// numbered has the rows that have no id of their own, and dropped the stored ones that the file has lost. Both are by content.
+	numbered map[string][]*sheet.Row
+	dropped  map[string]*droppedNumbers
 }
 
 // Make compares a file with the records. It may change the ids of rows, to those that they are known under.
 func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Options) (*Plan, error) {
 	c := comparison{
-		Plan: &Plan{Options: opts, store: records, file: file},
-		ids:  make(map[string]bool, len(file.Rows)), storedLabels: map[*sheet.Row]string{},
+		Plan:     &Plan{Options: opts, store: records, file: file},
+		ids:      make(map[string]bool, len(file.Rows)),
+		numbered: map[string][]*sheet.Row{}, dropped: map[string]*droppedNumbers{},
 	}
 	rows := make([]*sheet.Row, len(file.Rows))
 	for i := range rows {
-		rows[i], c.ids[validate.FoldID(file.Rows[i].ID)] = &file.Rows[i], false
+		row := &file.Rows[i]
+		rows[i], c.ids[validate.FoldID(row.ID)] = row, false
+		if row.Copy > 0 {
+			c.numbered[row.Content] = append(c.numbered[row.Content], row)
+		}
+	}
+	if err := c.keepNumbers(ctx); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	for page := range slices.Chunk(rows[:opts.Limit], rowsPerRead) {
 		if err := cmp.Or(ctx.Err(), c.comparePage(ctx, page)); err != nil {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
 	}
-	keepLabels(c.storedLabels, c.fresh)
 	return c.Plan, nil
 }
 
@@ -51,12 +59,16 @@ func (c *comparison) conflict(row *sheet.Row, format string, args ...any) {
 	}
 }
 
-// load reads a record for each row, under the id that idOf gives it.
-func (c *comparison) load(ctx context.Context, rows []*sheet.Row, idOf func(*sheet.Row) string) ([]store.Result, error) {
+func idsOf(rows []*sheet.Row) []string {
 	ids := make([]string, len(rows))
 	for i, row := range rows {
-		ids[i] = idOf(row)
+		ids[i] = row.ID
 	}
+	return ids
+}
+
+// load reads a record or a receipt for each id that has one.
+func (c *comparison) load(ctx context.Context, ids []string) ([]store.Result, error) {
 	results := c.store.LoadLikelyNew(ctx, ids)
 	for _, r := range results {
 		if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
@@ -72,7 +84,7 @@ func isAbsent(r store.Result) bool {
 }
 
 func (c *comparison) comparePage(ctx context.Context, rows []*sheet.Row) error {
-	results, err := c.load(ctx, rows, func(row *sheet.Row) string { return row.ID })
+	results, err := c.load(ctx, idsOf(rows))
 	if err != nil {
 		return err
 	}
@@ -100,16 +112,23 @@ func belongsElsewhere(row *sheet.Row, e *store.Entry) bool {
 	return cmp.Or(row.Batch, e.Batch) != e.Batch || cmp.Or(row.Caller, e.Caller) != e.Caller
 }
 
+// sameWork reports whether a record or a receipt is of this request.
+func sameWork(r store.Result, checked validate.Checked) bool {
+	if receipt, expired := errors.AsType[store.Receipt](r.Err); expired {
+		return receipt.SameWork(checked)
+	}
+	return r.Entry.SameWork(checked)
+}
+
 // compareKnown deals with a row whose id has a record or a receipt.
 func (c *comparison) compareKnown(row *sheet.Row, r store.Result) error {
 	checked, err := c.file.Load(row)
-	receipt, expired := errors.AsType[store.Receipt](r.Err)
-	switch e := r.Entry; {
+	switch e, expired := r.Entry, r.Err != nil; {
 	case err != nil:
 		return err
-	case expired && receipt.SameWork(checked):
+	case expired && sameWork(r, checked):
 		c.known, c.forgotten = c.known+1, c.forgotten+1
-	case !expired && e.SameWork(checked):
+	case sameWork(r, checked):
 		c.noteKnown(row, e)
 	case !c.Replace:
 		c.conflict(row, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew", row.ID, request.ErrConflict)
@@ -147,9 +166,6 @@ func (c *comparison) noteKnown(row *sheet.Row, e *store.Entry) {
 	case e.Batch != row.Batch || e.Priority != row.Priority || e.Caller != cmp.Or(row.Caller, request.DefaultCaller):
 		c.differing++
 	}
-	if row.Copy > 0 {
-		c.storedLabels[row] = sheet.LabelText(e.Labels)
-	}
 }
 
 func (c *comparison) addFresh(row *sheet.Row) { c.fresh, c.created = append(c.fresh, row), c.created+1 }
@@ -168,14 +184,18 @@ func whose(e *store.Entry) string {
 // compareForeign deals with rows that have no id, and the same content as others' requests in another batch.
 // That may be another team's file, or the same file under a new name.
 func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, others []*store.Entry) error {
-	own, err := c.load(ctx, rows, (*sheet.Row).OwnID)
+	ownIDs := make([]string, len(rows))
+	for i, row := range rows {
+		ownIDs[i] = row.OwnID()
+	}
+	own, err := c.load(ctx, ownIDs)
 	for i, r := range own {
 		switch row := rows[i]; {
 		case !isAbsent(r): // it was bought again before
-			row.ID = row.OwnID()
+			row.ID = ownIDs[i]
 			err = cmp.Or(err, c.compareKnown(row, r))
 		case c.Again:
-			row.ID = row.OwnID()
+			row.ID = ownIDs[i]
 			c.addFresh(row)
 		default:
 			c.conflict(row, "it has no id, and the same input as %q in %s; --again buys it once more for this batch", others[i].ID, whose(others[i]))

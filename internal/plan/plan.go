@@ -41,7 +41,8 @@ type Plan struct {
 
 	store *store.Store
 	file  *sheet.File
-	// fresh rows are new, freed ones bring back an input that their record had freed, and corrected ones replace its input.
+	// fresh rows are new. Freed ones match a canceled or expired request whose input was deleted, and
+	// storing them restores it. Corrected ones give their request a new input.
 	fresh, freed, corrected []*sheet.Row
 	// unsettled rows could not be replaced yet, since a send may have made their job.
 	unsettled []*sheet.Row
@@ -154,7 +155,7 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, write writer, chang
 	return nil
 }
 
-// likenessToKeep is empty for a row that its id leads back to, which saves Redis the entry.
+// likenessToKeep is empty if the row's id is made from its likeness. findNumbered can work that id out, so Redis needs no index entry.
 func likenessToKeep(row *sheet.Row) string {
 	if row.Copy > 0 && row.ID == sheet.RowID(row.Likeness, row.Copy) {
 		return ""

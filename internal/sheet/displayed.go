@@ -49,7 +49,8 @@ func asDisplayed(book *excelize.File, sheet string, columns int) (iter.Seq[table
 	hasFormulas := mentions(book, "</f>")
 	return func(yield func(tableRow) bool) {
 		var begun []mergedRange
-		for row := range sheetRows(book, sheet) {
+		for row := range storedRows(book, sheet) {
+			blank := filled(row.cells) == 0
 			row.cells = append(row.cells, make([]string, max(0, columns-len(row.cells)))...)
 			for ; len(merges) > 0 && merges[0].firstRow < row.number; merges = merges[1:] {
 				begun = append(begun, merges[0])
@@ -63,7 +64,7 @@ func asDisplayed(book *excelize.File, sheet string, columns int) (iter.Seq[table
 					row.err = checkCalculated(book, sheet, column, row.number)
 				}
 			}
-			if !yield(row) {
+			if (!blank || row.err != nil) && !yield(row) {
 				return
 			}
 		}

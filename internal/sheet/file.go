@@ -17,6 +17,8 @@ type File struct {
 	Rows []Row
 	// Skipped lists the columns that are named after a field, and were skipped all the same by Ignore's "*".
 	Skipped []string
+	// Notes names the rows that were skipped.
+	Notes []string
 
 	inMemory int
 	spool    *os.File

@@ -102,18 +102,14 @@ func plainAndTidy(quoted []byte) bool {
 	return quoted[1] != ' ' && quoted[len(quoted)-2] != ' ' && !slices.ContainsFunc(quoted, func(b byte) bool { return b > '~' || b == '\\' })
 }
 
-// LabelText is the same for two rows exactly when their labels are.
-func LabelText(labels map[string]string) string {
-	text, _ := json.Marshal(labels, json.Deterministic(true)) // labels are checked text
-	return string(text)
-}
-
+// compareExtras orders rows of the same content. The ids of stored rows depend on this order, so it must not change.
 func compareExtras(a, b *Row) int {
-	if c := cmp.Or(
-		cmp.Compare(a.Priority, b.Priority), strings.Compare(a.Batch, b.Batch), strings.Compare(a.CallbackURL, b.CallbackURL),
-		a.RunAt.Compare(b.RunAt), a.ExpiresAt.Compare(b.ExpiresAt),
-	); c != 0 || maps.Equal(a.Labels, b.Labels) {
-		return cmp.Or(c, strings.Compare(a.Caller, b.Caller))
+	byLabels := 0
+	if !maps.Equal(a.Labels, b.Labels) {
+		byLabels = strings.Compare(fmt.Sprint(a.Labels), fmt.Sprint(b.Labels))
 	}
-	return strings.Compare(fmt.Sprint(a.Labels), fmt.Sprint(b.Labels))
+	return cmp.Or(
+		cmp.Compare(a.Priority, b.Priority), strings.Compare(a.Batch, b.Batch), strings.Compare(a.CallbackURL, b.CallbackURL),
+		a.RunAt.Compare(b.RunAt), a.ExpiresAt.Compare(b.ExpiresAt), byLabels, strings.Compare(a.Caller, b.Caller),
+	)
 }

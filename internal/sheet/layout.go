@@ -49,7 +49,7 @@ func (r *reader) onlyTemplates() bool {
 	}))
 }
 
-// isEnvelope reports whether a column only says where another API's batch file would have sent the input that a template takes from it.
+// isEnvelope reports whether this is the method or url column of an OpenAI batch file. Those are skipped when a template gives the whole input.
 func (r *reader) isEnvelope(header string) bool {
 	return (header == "method" || header == "url") && slices.ContainsFunc(r.templates, func(t template) bool { return t.field == "input" })
 }

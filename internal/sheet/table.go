@@ -101,10 +101,12 @@ func (r *reader) readTable(h header, rows iter.Seq[tableRow]) error {
 			return nil
 		case row.fatal:
 			return row.err
-		case row.number < h.number && filled(h.cells) > 2 && filled(row.cells) >= filled(h.cells):
+		case row.number < h.number && looksLikeRequest(row, h):
 			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d", h.number))
-		case row.number <= h.number || sameHeader(row.cells, h.cells): // joined files repeat it
+		case row.number == h.number || sameHeader(row.cells, h.cells): // joined files repeat it
 		case decoration.MatchString(strings.Join(row.cells, "")):
+		case row.number < h.number:
+			r.file.Notes = append(r.file.Notes, fmt.Sprintf("row %d (%.40q) stands above the header, and is skipped as a title", row.number, cmp.Or(row.cells...)))
 		default:
 			if err := r.checkRow(h, row); err != nil {
 				r.fail(row.number, err)
@@ -114,6 +116,13 @@ func (r *reader) readTable(h header, rows iter.Seq[tableRow]) error {
 		}
 	}
 	return nil
+}
+
+// looksLikeRequest tells a request that was sorted above the header from a title. It fills most columns, and is no caption such as "Client:,Acme".
+func looksLikeRequest(row tableRow, h header) bool {
+	n := filled(row.cells)
+	isCaption := n == 2 && strings.HasSuffix(cmp.Or(row.cells...), ":")
+	return n > 1 && 2*n > filled(h.cells) && !isCaption
 }
 
 // checkRow refuses a row that is not shaped like a request.

@@ -64,7 +64,19 @@ func (r *reader) pickSheet(book *excelize.File) (string, error) {
 	return "", fmt.Errorf("the workbook has the sheets %s: name one with --sheet", quoteAll(used))
 }
 
+// sheetRows is storedRows without those that show nothing.
 func sheetRows(book *excelize.File, name string) iter.Seq[tableRow] {
+	return func(yield func(tableRow) bool) {
+		for row := range storedRows(book, name) {
+			if (filled(row.cells) > 0 || row.err != nil) && !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+// storedRows reads the rows that have a value or a formula.
+func storedRows(book *excelize.File, name string) iter.Seq[tableRow] {
 	return func(yield func(tableRow) bool) {
 		rows, err := book.Rows(name)
 		if err != nil {
@@ -75,13 +87,14 @@ func sheetRows(book *excelize.File, name string) iter.Seq[tableRow] {
 		for number := 1; rows.Next(); number++ {
 			row := tableRow{number: number}
 			hidden := rows.GetRowOpts().Hidden
-			if row.cells, row.err = rows.Columns(); hidden && row.err == nil {
-				row.err = errors.New("is hidden or filtered out, so it is unclear whether to buy it: show it, or delete it")
-			}
+			row.cells, row.err = rows.Columns()
 			for i, cell := range row.cells {
 				row.cells[i] = validate.Tidy(strings.ReplaceAll(cell, "\r\n", "\n"))
 			}
-			if (filled(row.cells) > 0 || (row.err != nil && !hidden)) && !yield(row) {
+			if hidden && row.err == nil && filled(row.cells) > 0 {
+				row.err = errors.New("is hidden or filtered out, so it is unclear whether to buy it: show it, or delete it")
+			}
+			if (len(row.cells) > 0 || row.err != nil) && !yield(row) {
 				return
 			}
 		}

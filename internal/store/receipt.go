@@ -106,6 +106,9 @@ func (r Receipt) Record(repeat request.Record) request.Record {
 
 // mayHaveReceipt reports whether one of the ids has a receipt, or Redis cannot say.
 func (s *Store) mayHaveReceipt(ctx context.Context, ids []string) bool {
+	if until, err := s.ForgottenUntil(ctx); err == nil && until.IsZero() {
+		return false
+	}
 	receipts, err := s.readSpread(ctx, ids, receiptPlace)
 	return err != nil || cmp.Or(receipts...) != ""
 }

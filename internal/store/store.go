@@ -98,15 +98,6 @@ func (s *Store) LoadLikelyNew(ctx context.Context, ids []string) []Result {
 	return slices.Repeat([]Result{{Err: request.ErrNotFound}}, len(ids))
 }
 
-// AnyExists reports whether one of the ids has a record.
-func (s *Store) AnyExists(ctx context.Context, ids []string) (bool, error) {
-	keys := make([]string, len(ids))
-	for i, id := range ids {
-		keys[i] = recordKey(id)
-	}
-	return s.anyExists(ctx, keys)
-}
-
 func (s *Store) anyExists(ctx context.Context, keys []string) (bool, error) {
 	if len(keys) == 0 {
 		return false, nil
