@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
@@ -158,4 +159,13 @@ func TestAFolderThatCannotBeMadeYetStopsNoJob(t *testing.T) {
 	require.NoError(t, os.Remove(mount))
 	awaitSaved(s, "a")
 	require.FileExists(t, mount+"/out/a.png")
+}
+
+func TestEnqueueWaitReturnsWithTheCopy(t *testing.T) {
+	s, dir := newStack(t, sume{}), t.TempDir()
+	s.Sume.Inject(sumetest.Download, fault{Delay: time.Second})
+	s.Start(saveTo(dir))
+	out := s.Run("enqueue", "--id", "a", "--kind", "image", "--model", "m", "--prompt", "cat", "--wait").OK(t)
+	require.Equal(t, "a.png", testkit.Decode[sumeq.Record](t, out).Artifacts[0].Saved)
+	require.Equal(t, []string{"a.png"}, filesIn(t, dir))
 }

@@ -32,7 +32,7 @@ func (c *command) waitFor(ctx context.Context, ids []string) error {
 	for page := range slices.Chunk(ids, 500) {
 		for i, r := range c.store.LoadMany(ctx, page) {
 			e, err := r.Entry, r.Err
-			if err != nil || !e.State.Ended() || e.Step == lifecycle.ReadBill {
+			if err != nil || !isSettled(e) {
 				e, err = c.settled(ctx, page[i])
 			}
 			if receipt, expired := errors.AsType[store.Receipt](err); expired {
@@ -66,7 +66,13 @@ func (c *command) explainWait(e *store.Entry) {
 	}
 }
 
-// settled waits until a request has ended and, for up to costGrace more, until its cost is final.
+// isSettled reports whether a request has ended, and has had its time to get its final cost and its copy.
+func isSettled(e *store.Entry) bool {
+	costIsDue := e.Step == lifecycle.ReadBill && e.Now.Sub(e.EndedAt) <= costGrace
+	return e.State.Ended() && !costIsDue && !e.CopyIsDue()
+}
+
+// settled waits for that.
 func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) {
 	for {
 		patience, stop := context.WithTimeout(ctx, explainAfter)
@@ -76,7 +82,7 @@ func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) 
 			c.explainWait(e)
 			continue
 		}
-		if err != nil || e.Step != lifecycle.ReadBill || e.Now.Sub(e.EndedAt) > costGrace {
+		if err != nil || isSettled(e) {
 			return e, err
 		}
 		time.Sleep(200 * time.Millisecond)

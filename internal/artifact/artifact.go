@@ -5,6 +5,7 @@ package artifact
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -119,19 +120,14 @@ func (c *Copier) Copy(ctx context.Context, r request.Record, withByProducts bool
 }
 
 func (c *Copier) copyOne(ctx context.Context, a request.Artifact, key string) (copied bool, err error) {
+	if has, err := c.has(ctx, key, factsOf(a)); has || err != nil {
+		return false, err
+	}
 	// Ending ctx before the writer is closed discards what was written.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stall := time.AfterFunc(maxStall, cancel)
 	defer stall.Stop()
-	have, err := c.bucket.Attributes(ctx, key)
-	if err == nil && have.Size > 0 && have.Size == cmp.Or(factsOf(a).Size, have.Size) {
-		return false, nil
-	}
-	// S3 hides a missing key from one who may only write.
-	if code := gcerrors.Code(err); err != nil && code != gcerrors.NotFound && code != gcerrors.PermissionDenied {
-		return false, err
-	}
 	from, err := c.fetcher.open(ctx, a, func() { stall.Reset(maxStall) })
 	if err != nil {
 		return false, err
@@ -146,4 +142,22 @@ func (c *Copier) copyOne(ctx context.Context, a request.Artifact, key string) (c
 	}
 	err = cmp.Or(err, to.Close())
 	return err == nil, err
+}
+
+// has reports whether the store's file of this name is the artifact. If Sume gave neither a size nor a
+// checksum, a worker copies it again, while a person's download goes by the name so that a second run is quick.
+func (c *Copier) has(ctx context.Context, key string, want facts) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, maxStall) // a file that cannot be read back by then is copied again
+	defer cancel()
+	have, err := c.bucket.Attributes(ctx, key)
+	switch code := gcerrors.Code(err); {
+	case code == gcerrors.NotFound || code == gcerrors.PermissionDenied: // S3 hides a missing key from one who may only write
+		return false, nil
+	case err != nil || have.Size == 0 || (want.Size > 0 && have.Size != want.Size):
+		return false, err
+	case want.SHA256 != "":
+		sum := sha256.New()
+		return c.bucket.Download(ctx, key, sum, nil) == nil && want.hasChecksum(sum), nil
+	}
+	return want.Size > 0 || c.alone, nil
 }

@@ -1,9 +1,12 @@
 package artifact
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -66,4 +69,24 @@ func TestARedirectIsFollowedOnlyWithinSumesHosts(t *testing.T) {
 	require.False(t, reached.Load())
 	require.Contains(t, copyOf("file", `{"size_bytes":7}`).Error, "it has 6 bytes, and Sume said 7")
 	require.Contains(t, copyOf("file", `{"size_bytes":5}`).Error, "larger than 5 bytes")
+}
+
+func TestAFileOfTheSameNameIsNotTakenForTheCopy(t *testing.T) {
+	sume := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("pixels")) }))
+	defer sume.Close()
+	checksum := fmt.Sprintf(`{"size_bytes":6,"checksum_sha256":"%x"}`, sha256.Sum256([]byte("pixels")))
+	for facts, fetchedAgain := range map[string]int{checksum: 0, `{}`: 1} {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "a.bin"), []byte("others"), 0o600))
+		copier, err := Open(t.Context(), "file://"+dir, sume.URL)
+		require.NoError(t, err)
+		t.Cleanup(copier.Close)
+		record := request.Record{ID: "a", Artifacts: []request.Artifact{{URL: sume.URL + "/file", Raw: []byte(facts)}}}
+		result, _ := copier.Copy(t.Context(), record, true)
+		saved, err := os.ReadFile(filepath.Join(dir, result.Keys[0]))
+		require.NoError(t, err)
+		require.Equal(t, "pixels", string(saved), facts)
+		_, fetched := copier.Copy(t.Context(), record, true)
+		require.Equal(t, fetchedAgain, fetched, facts)
+	}
 }

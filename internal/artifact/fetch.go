@@ -53,6 +53,10 @@ func factsOf(a request.Artifact) (f facts) {
 	return f
 }
 
+func (f facts) hasChecksum(sum hash.Hash) bool {
+	return strings.EqualFold(f.SHA256, hex.EncodeToString(sum.Sum(nil)))
+}
+
 // A fetcher reads artifacts from Sume's own hosts and no others. It has no API key to send.
 type fetcher struct {
 	http       *http.Client
@@ -136,7 +140,7 @@ func (d *download) Read(p []byte) (int, error) {
 		return 0, fault{err, lifecycle.MediaAway}
 	case d.size == 0 || d.size < d.want.Size:
 		return 0, badFile("it has %d bytes, and Sume said %d", d.size, d.want.Size)
-	case d.want.SHA256 != "" && !strings.EqualFold(d.want.SHA256, hex.EncodeToString(d.hash.Sum(nil))):
+	case d.want.SHA256 != "" && !d.want.hasChecksum(d.hash):
 		return 0, badFile("its checksum is not the one that Sume gave")
 	}
 	return n, io.EOF

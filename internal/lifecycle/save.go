@@ -13,7 +13,7 @@ import (
 const (
 	// billReadsBeforeSave is how often a bill that is not final is read before the copy goes first.
 	billReadsBeforeSave = 2
-	// copyPatience is how long a callback waits for the copy.
+	// copyPatience is how long a callback, or a person who waits, waits for the copy.
 	copyPatience = 30 * time.Second
 	// A file that Sume refuses or garbles is asked for badFileTries times. One that it cannot serve is asked for during mediaPatience.
 	badFileTries  = 4
@@ -112,6 +112,9 @@ func (r *Request) copyNotice(c Copy, again bool) *admission.Notice {
 	}
 	return nil
 }
+
+// CopyIsDue reports whether the artifacts are not copied yet, and it is still worth waiting for that.
+func (r *Request) CopyIsDue() bool { return r.unsaved() && r.Now.Sub(r.EndedAt) < copyPatience }
 
 // CopyAwaitedUntil is the time up to which the callback waits for the copy. It is zero if none does.
 func (r *Request) CopyAwaitedUntil() time.Time {
