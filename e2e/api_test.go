@@ -93,6 +93,7 @@ func TestTheAPIFromEnqueueToResultAgreesWithItsDocument(t *testing.T) {
 	bulk := testkit.Decode[results](t, call(200, "POST", "/v1/requests/bulk",
 		`{"requests":[`+body("b")+`,`+body("b")+`,`+body(id)+`,{"id":"x","id":"y"},7,`+body("c")+`]}`))
 	require.Equal(t, "{[{201} {200} {409} {400} {400} {201}]}", fmt.Sprint(bulk))
+	call(400, "POST", "/v1/requests/bulk", `{"requests":[`+body("d")+`],"requests":[]}`)
 	call(400, "POST", "/v1/requests/bulk", "["+strings.Repeat(body("d")+",", 1000)+body("d")+"]")
 	call(404, "GET", "/v1/requests/d", "")
 

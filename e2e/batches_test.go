@@ -71,7 +71,7 @@ func TestEveryWayInListsTheSameRequests(t *testing.T) {
 	page, err := s.Client.List(t.Context(), sumeq.Filter{Batch: "c"}, sumeq.Paging{Limit: 3})
 	require.NoError(t, err)
 	require.Equal(t, "r08", page.Requests[2].ID)
-	for _, query := range []string{"limit=1001", "limit=0", "cursor=x", "state=done", "bacth=c", "batch=", "label=x", "since=soon"} {
+	for _, query := range []string{"limit=1001", "limit=0", "cursor=x", "state=done", "bacth=c", "batch=", "label=x", "since=soon", "label=off=50%", "batch=a;b"} {
 		call(400, "GET", "/v1/requests?"+query, "")
 	}
 

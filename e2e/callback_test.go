@@ -10,13 +10,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/metrics"
+	"github.com/sumeq/sumeq/internal/notify"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -193,4 +199,39 @@ func TestCallbackSecretsAreLongEnoughAndCanBeRotated(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, verifier.Verify([]byte(got.body), got.header))
 	}
+}
+
+func TestACallbackThatIsStoppedInTheDashboardCanBeResent(t *testing.T) {
+	for verb, c := range map[string]struct {
+		method, suffix string
+		failed         int64
+	}{"delete": {"DELETE", "", 0}, "archive": {"POST", ":archive", 1}} {
+		t.Run(verb, func(t *testing.T) {
+			s := newStack(t, sume{})
+			hook := newReceiver(t, func(n int, w http.ResponseWriter, _ *http.Request) {
+				if n == 0 {
+					w.Header().Set("Retry-After", "600")
+					w.WriteHeader(http.StatusServiceUnavailable)
+				}
+			})
+			s.Start(allow(hook.URL))
+			s.Enqueue("a", callbackTo(hook.URL))
+			hook.await(s, 1)
+			task := queuesAPI + queue.Callback(hook.URL) + "/retry_tasks/" + s.Entry("a").CallbackTask
+			s.Until("the click is taken", func() bool { return s.HTTP(c.method, task+c.suffix, "").Status == 204 })
+			require.Equal(t, "failed", s.Entry("a").Callback.State)
+			require.Equal(t, c.failed, s.Status().Callbacks.Failed)
+			s.Run("sumeqctl", "resend", "a", "--yes").OK(t)
+			awaitDelivery(s, "a", "delivered")
+		})
+	}
+}
+
+func TestACallbacksLastResultIsTriedAgainUntilItIsStored(t *testing.T) {
+	away := redis.NewClient(&redis.Options{})
+	require.NoError(t, away.Close())
+	counters, _ := metrics.New(status.Reader{})
+	callbacks := notify.Callbacks{Store: store.New(away, validate.Rules{}), Metrics: counters}
+	err := callbacks.Handle(t.Context(), t.Context(), []byte(`{"id":"a","url":"https://not-allowed.example"}`), 0)
+	require.ErrorAs(t, err, new(queue.Again))
 }

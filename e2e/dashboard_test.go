@@ -150,3 +150,9 @@ func TestDashboardCancelOfASendInFlight(t *testing.T) {
 	s.Await("a", sumeq.Canceled)
 	require.Equal(t, "canceled", s.Sume.Ledger()[0].Status)
 }
+
+func TestAClickInAQueueThatIsGoneIsRefusedAsStale(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	requireRefused(t, s.HTTP("POST", queuesAPI+"sume-callback-gone/retry_tasks/x:run", ""), "reload the page")
+}

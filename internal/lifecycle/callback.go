@@ -47,6 +47,16 @@ func (r *Request) CheckCallbackFailed() error {
 	return nil
 }
 
+// StopCallback notes that an operator has stopped the callback, and reports false if it was no longer being tried.
+// A dismissed one is not counted among the failed.
+func (r *Request) StopCallback(dismiss bool) bool {
+	if r.Callback == nil || r.Callback.State != request.DeliveryPending {
+		return false
+	}
+	r.Callback, r.CallbackDismissed = &request.Delivery{State: request.DeliveryFailed, Error: "an operator stopped it"}, dismiss
+	return true
+}
+
 // RetryCallback gives a failed callback fresh tries.
 func (r *Request) RetryCallback() error {
 	if err := r.CheckCallbackFailed(); err != nil {

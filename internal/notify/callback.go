@@ -25,7 +25,7 @@ import (
 const (
 	// maxDeliveries, at gaps that double from a second up to an hour, take about twelve hours.
 	maxDeliveries = 24
-	// A person is alerted when largeBacklog callbacks or more wait, and no fewer after backlogPatience.
+	// A person is alerted when at least largeBacklog callbacks wait, and their number has not fallen after backlogPatience.
 	largeBacklog    = 100
 	backlogPatience = 30 * time.Second
 )
@@ -47,7 +47,7 @@ type Callbacks struct {
 }
 
 // Handle runs a callback's task after that many earlier tries, and returns what asynq should do with it.
-// calls bounds the delivery, and writes the note of its result.
+// The context calls limits the HTTP post, and the context writes limits the Redis write that records its result.
 func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries int) error {
 	var p queue.CallbackPayload
 	if err := json.Unmarshal(payload, &p); err != nil {
@@ -71,8 +71,8 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 		e.Callback = &delivery
 		return nil
 	})
-	if next == nil && errors.Is(err, request.ErrUnavailable) {
-		return queue.Again{Reason: "delivered, but that was not stored"}
+	if delivery.State != request.DeliveryPending && errors.Is(err, request.ErrUnavailable) {
+		return queue.Again{Wait: time.Second, Reason: result + ", but that was not stored"}
 	}
 	return next
 }
@@ -108,7 +108,7 @@ func redeliver(err error, tries int) error {
 
 // A BacklogWatch notices callbacks that pile up.
 type BacklogWatch struct {
-	// count callbacks were waiting at the time since. That is zero while there are few.
+	// count is the backlog as it was at the time since. Both are zero while the backlog is below largeBacklog.
 	count int64
 	since time.Time
 }

@@ -116,7 +116,10 @@ type bulkArray struct {
 }
 
 func (a *bulkArray) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	*a = bulkArray{body: a.body, found: dec.PeekKind() == '['}
+	if a.found {
+		return errors.New("it appears twice")
+	}
+	a.found = dec.PeekKind() == '['
 	if !a.found {
 		return dec.SkipValue()
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -108,6 +109,9 @@ func (s *Server) handler() http.Handler {
 		if refused := checkHeaders(r); refused != nil {
 			hangUp(w)
 			writeProblem(w, refused)
+		} else if _, err := url.ParseQuery(r.URL.RawQuery); err != nil { // Query would drop that parameter, and so widen a filter
+			hangUp(w)
+			writeProblem(w, newProblem(http.StatusBadRequest, "the query cannot be read: write a % as %25, and a ; as %3B"))
 		} else if _, pattern := mux.Handler(r); pattern == "" {
 			noRoute.ServeHTTP(w, r)
 		} else {

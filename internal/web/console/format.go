@@ -20,7 +20,7 @@ import (
 // functions are those that the templates may call.
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
-	"usd": usd.Format, "number": number, "count": count, "span": span, "sentence": sentence, "isWebAddress": isWebAddress,
+	"usd": usd.Format, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
 	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
 	"whole":   func(n float64) int64 { return int64(math.Round(n)) },

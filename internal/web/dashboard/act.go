@@ -20,34 +20,67 @@ var errTaskOnly = errors.New("task only")
 // act applies a click to tasks, and returns for each why it was refused.
 func (d *dashboard) act(ctx context.Context, c click, taskIDs []string) []error {
 	return queue.Each(len(taskIDs), func(i int) error {
-		err := d.actOnRecord(ctx, c, taskIDs[i])
-		if errors.Is(err, errTaskOnly) || errors.Is(err, request.ErrNotFound) {
-			return d.actOnTask(c, taskIDs[i])
+		task, requestID, err := d.clicked(c, taskIDs[i])
+		switch {
+		case err != nil:
+			return err
+		case task.Type == queue.TypeCallback:
+			return d.actOnCallback(ctx, c, task.ID, requestID)
+		case c.tab == queue.Completed || requestID == "":
+			return d.actOnTask(c, task.ID)
+		}
+		if err = d.actOnRecord(ctx, c, task.ID, requestID); errors.Is(err, errTaskOnly) || errors.Is(err, request.ErrNotFound) {
+			return d.actOnTask(c, task.ID)
 		}
 		return err
 	})
 }
 
-func (d *dashboard) actOnRecord(ctx context.Context, c click, taskID string) error {
+// clicked reads a task that a click is on, if it is still where the page showed it. requestID is empty if its payload is unreadable.
+func (d *dashboard) clicked(c click, taskID string) (_ *asynq.TaskInfo, requestID string, _ error) {
 	task, err := d.store.Tasks.GetTaskInfo(c.queue, taskID)
-	var p queue.Payload
 	switch {
-	case errors.Is(err, asynq.ErrTaskNotFound) || (err == nil && (task.State.String() != string(c.tab) || (c.group != "" && task.Group != c.group))):
-		return stale(c)
+	case errors.Is(err, asynq.ErrTaskNotFound) || errors.Is(err, asynq.ErrQueueNotFound):
+		return nil, "", stale(c)
 	case err != nil:
-		return store.Unavailable(err)
-	case task.Type == queue.TypeCallback || c.tab == queue.Completed || json.Unmarshal(task.Payload, &p) != nil:
-		return errTaskOnly
+		return nil, "", store.Unavailable(err)
+	case task.State.String() != string(c.tab) || (c.group != "" && task.Group != c.group):
+		return nil, "", stale(c)
 	}
-	return d.store.UpdateConfirmed(ctx, []string{p.ID}, func(e *store.Entry) error {
+	var p queue.Payload
+	_ = json.Unmarshal(task.Payload, &p) // the id then stays empty
+	return task, p.ID, nil
+}
+
+func (d *dashboard) actOnRecord(ctx context.Context, c click, taskID, requestID string) error {
+	return d.store.UpdateConfirmed(ctx, []string{requestID}, func(e *store.Entry) error {
 		switch {
 		case e.TaskID != taskID: // the record has moved on, and left this task behind
 			return errTaskOnly
-		case e.NeedsPerson() != (c.tab == queue.Archived) && c.verb != "cancel" && (e.NeedsPerson() || c.verb == "delete"):
+		case e.NeedsPerson() && c.tab != queue.Archived && c.verb != "cancel": // it stopped after the page was loaded
+			return stale(c)
+		case !e.NeedsPerson() && c.tab == queue.Archived && c.verb == "delete": // it was redriven after the page was loaded
 			return stale(c)
 		}
 		return d.change(c, e)
 	})[0].Err
+}
+
+// actOnCallback also notes on the record that a callback was stopped, so that it can be resent.
+func (d *dashboard) actOnCallback(ctx context.Context, c click, taskID, requestID string) error {
+	if err := d.actOnTask(c, taskID); err != nil || c.verb == "run" {
+		return err
+	}
+	_, err := d.store.Update(ctx, requestID, func(e *store.Entry) error {
+		if e.CallbackTask != taskID || !e.StopCallback(c.verb == "delete") {
+			return store.ErrUnchanged
+		}
+		return nil
+	})
+	if errors.Is(err, request.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // change is what a button means for a request.

@@ -60,7 +60,7 @@ type clickReply struct {
 }
 
 func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) {
-	ids, err := d.targets(w, r, c)
+	ids, err := d.targets(r, c)
 	if err != nil {
 		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
 		return
@@ -100,7 +100,7 @@ func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) 
 }
 
 // targets lists the ids of the tasks that a click is on, oldest first.
-func (d *dashboard) targets(w http.ResponseWriter, r *http.Request, c click) ([]string, error) {
+func (d *dashboard) targets(r *http.Request, c click) ([]string, error) {
 	switch {
 	case c.taskID != "":
 		return []string{c.taskID}, nil
@@ -108,7 +108,7 @@ func (d *dashboard) targets(w http.ResponseWriter, r *http.Request, c click) ([]
 		var body struct {
 			IDs []string `json:"task_ids"`
 		}
-		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 1<<20), &body)
+		err := json.UnmarshalRead(r.Body, &body)
 		return body.IDs, err
 	case c.verb == "archive":
 		return nil, errors.New("asynq's archive lists only 9,999 tasks, so archiving all could strand some; pause the queue to hold it")

@@ -6,11 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/go-json-experiment/json"
-	"github.com/hibiken/asynq"
-
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -23,7 +19,7 @@ func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path s
 	if !isClick {
 		return
 	}
-	ids, err := d.targets(w, r, c) // the click itself will meet any error but Redis's again, and show it
+	ids, err := d.targets(r, c) // the click itself will meet any error but Redis's again, and show it
 	buysAgain := false
 	if c.verb == "run" && c.taskID != "" {
 		buysAgain, err = d.hasFailedJob(r.Context(), c)
@@ -46,13 +42,10 @@ func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path s
 
 // hasFailedJob reports whether a clicked task's request has failed.
 func (d *dashboard) hasFailedJob(ctx context.Context, c click) (bool, error) {
-	task, err := d.store.Tasks.GetTaskInfo(c.queue, c.taskID)
-	var p queue.Payload
-	if err != nil && !errors.Is(err, asynq.ErrTaskNotFound) {
-		return false, store.Unavailable(err)
-	} else if err != nil || task.Type == queue.TypeCallback || json.Unmarshal(task.Payload, &p) != nil {
+	task, requestID, err := d.clicked(c, c.taskID)
+	if err != nil || task.Type == queue.TypeCallback {
 		return false, err
 	}
-	e, err := d.store.Load(ctx, p.ID)
+	e, err := d.store.Load(ctx, requestID)
 	return err == nil && e.State == request.Failed, err
 }
