@@ -1,8 +1,9 @@
 // Package sumeq enqueues Sume jobs and reads their results. It talks only to
 // Redis, so it works while no worker is up; the workers hold the API key.
 //
-// Every call is safe to repeat. One request ID buys at most one job, so after
-// any error, enqueue the same request again under the same ID.
+// One request ID is charged for at most one job, so after any error, enqueue
+// the same request again under the same ID. An ID gets another job only if you
+// redrive or replace it after its job failed or was canceled, which costs nothing.
 //
 // Package sumetest simulates Sume for your own tests.
 package sumeq

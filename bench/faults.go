@@ -35,6 +35,7 @@ func benchFaults() {
 		row(cells...)
 	}
 	behindBacklog()
+	pauseOfLargeBatch()
 }
 
 func unauthorized(w *world) (n int64) {
@@ -125,4 +126,23 @@ func behindBacklog() {
 	})
 	late := must(w.client.Wait(ctx, "polled")).EndedAt.Sub(e.NotBefore)
 	row("A poll task is deleted behind a backlog of 100,000", "sumeq ×1", "the poll is "+wait(late)+" late")
+}
+
+// pauseOfLargeBatch times how long sends go on after a person has typed the command.
+func pauseOfLargeBatch() {
+	w := newWorld(sumetest.Config{JobTime: time.Second}, 0)
+	defer w.close()
+	sumeqFleet(3).start(ctx, w, 0)(samples("low-", 100_000, sumeq.Low)...)
+	var longest time.Duration
+	for range 5 {
+		before := w.sends()
+		rig.Until(time.Minute, func() bool { return w.sends() > before+20 })
+		typed := time.Now()
+		w.sumeqctl("pause", "--batch", "bench")
+		time.Sleep(3 * time.Second)
+		sends := w.sume.Calls(sumetest.Submit)
+		longest = max(longest, sends[len(sends)-1].At.Sub(typed))
+		w.sumeqctl("resume", "--batch", "bench")
+	}
+	row("A batch of 100,000 is paused, five times", "sumeq ×3", "the last send is at most "+ms(longest)+" after the command")
 }

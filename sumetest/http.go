@@ -91,8 +91,9 @@ func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler)
 	defer s.mu.Unlock()
 	c.RequestID = "req_" + strconv.Itoa(len(s.calls)+1)
 	h.Set("X-Sume-Request-Id", c.RequestID)
-	// Both headers at once fail.
-	c.Keyed = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")+r.Header.Get("X-Api-Key") == s.cfg.Key
+	// The key must be in exactly one of the two headers.
+	bearer, apiKey := r.Header.Get("Authorization"), r.Header.Get("X-Api-Key")
+	c.Keyed = (bearer == "Bearer "+s.cfg.Key && apiKey == "") || (bearer == "" && apiKey == s.cfg.Key)
 	if a = s.admit(*c, r, h); a.err == nil {
 		fault = s.faultFor(*c)
 		if fault.Accept || (fault.Status == 0 && !fault.Drop) {
@@ -147,7 +148,7 @@ func (f Fault) answer(replaced answer) answer {
 			Code: f.Code, Message: cmp.Or(f.Message, "A scripted fault."),
 			Retryable: jsontext.Value(f.Retryable), RetryAfter: jsontext.Value(f.BodyHint), Details: jsontext.Value(f.Details),
 		}
-		if f.NameJob && replaced.data != nil {
+		if f.NameJob && replaced.data != nil && replaced.data.Job != nil {
 			a.err.Details = encode(details{JobID: replaced.data.Job.ID})
 		}
 	}

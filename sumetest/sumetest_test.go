@@ -129,3 +129,26 @@ func TestALaggingListAndOverlappingSubmits(t *testing.T) {
 	s.Update(func(c *sumetest.Config) { c.ListLag = 0 })
 	require.Len(t, c.List(t.Context(), 100, "").Jobs, 3)
 }
+
+func TestAKeyNeedsItsSchemeAndOneHeader(t *testing.T) {
+	s, _ := start(t, sumetest.Config{})
+	for _, c := range []struct {
+		authorization, apiKey string
+		status                int
+	}{{"Bearer " + sumetest.DefaultKey, "", 200}, {sumetest.DefaultKey, "", 401}, {"Bearer " + sumetest.DefaultKey, sumetest.DefaultKey, 401}} {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/v1/jobs", nil)
+		require.NoError(t, err)
+		req.Header.Set("Authorization", c.authorization)
+		req.Header.Set("X-Api-Key", c.apiKey)
+		resp, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		require.Equal(t, c.status, resp.StatusCode, c)
+	}
+}
+
+func TestAFaultThatNamesAJobAlsoServesACallThatHasNone(t *testing.T) {
+	s, c := start(t, sumetest.Config{})
+	s.Inject(sumetest.List, sumetest.Fault{Accept: true, Status: 500, Code: "x", NameJob: true})
+	require.Equal(t, "x", c.List(t.Context(), 1, "").Refusal.Code)
+}

@@ -88,7 +88,7 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 func checkMemory(used, limit float64) (string, error) {
 	switch {
 	case limit == 0:
-		return "Redis reports no maxmemory, so sumeq cannot refuse new requests before it is full", nil
+		return "unlimited: Redis reports no maxmemory. Set one, so that sumeq can refuse new requests before Redis is full", nil
 	case used > limit*store.MemoryShare:
 		return "", errors.New("too full for new requests: raise maxmemory, or shorten SUMEQ_RETENTION")
 	default:

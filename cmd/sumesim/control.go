@@ -61,7 +61,11 @@ func newControl(sume *sumetest.Server, webhookSecret string) http.Handler {
 	mux.Handle("PUT /sim/webhooks", taking(func(body struct {
 		Deliver bool `json:"deliver"`
 	}) error {
-		sume.Update(func(cfg *sumetest.Config) { cfg.WebhookSecret = map[bool]string{true: webhookSecret}[body.Deliver] })
+		secret := "" // with none, nothing is delivered
+		if body.Deliver {
+			secret = webhookSecret
+		}
+		sume.Update(func(cfg *sumetest.Config) { cfg.WebhookSecret = secret })
 		return nil
 	}))
 	mux.Handle("POST /sim/faults", taking(c.addFault))
@@ -140,8 +144,10 @@ func (c *control) faultFor(call sumetest.Call) *sumetest.Fault {
 	defer c.mu.Unlock()
 	if i := slices.IndexFunc(c.faults, func(f *standingFault) bool { return f.Call == call.Op }); i >= 0 {
 		f := c.faults[i]
-		if f.Times--; f.Times == 0 {
+		if f.Times == 1 {
 			c.faults = slices.Delete(c.faults, i, i+1)
+		} else if f.Times > 1 {
+			f.Times--
 		}
 		fault := &sumetest.Fault{Status: f.Status, Code: f.Code, Accept: f.Accept, Drop: f.Drop, Delay: time.Duration(f.Delay * float64(time.Second))}
 		if f.RetryAfter > 0 {

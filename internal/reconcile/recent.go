@@ -11,7 +11,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// ClockSlack is how far Sume's clock may differ from the fleet's.
+// ClockSlack takes the search after a loss this far back past the loss, in case Sume's clock is behind the fleet's.
+// It is short, since sends wait for that search. A job that it misses is found again by its idempotency key.
 const ClockSlack = 10 * time.Second
 
 // Recent finds the losses among jobs that were listed from ClockSlack before a time on. It reads

@@ -83,12 +83,12 @@ func (w *Worker) work(t turn, e *store.Entry) (*store.Entry, error) {
 		if e.Step == lifecycle.Save && (w.Copier == nil || e.DueAt().Sub(w.Store.Now()) > shortWait) {
 			break
 		}
-		stored, wrote, err := w.takeStep(t, e)
+		stored, done, err := w.takeStep(t, e)
 		if err != nil {
 			return nil, err
 		}
 		// A submit task takes one step, unless the record changed under it before it could.
-		if e = stored; e.Step == lifecycle.None || (wrote && e.TaskQueue != queue.Poll) || e.Step == lifecycle.Save {
+		if e = stored; e.Step == lifecycle.None || (done && e.TaskQueue != queue.Poll) || e.Step == lifecycle.Save {
 			break
 		}
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// clockSlack is how far Sume's clock may differ from Redis's.
+	// clockSlack takes a search this far back past a request's first send, in case Sume's clock is behind Redis's.
+	// It is generous, since a job that is missed could be bought again.
 	clockSlack = 5 * time.Minute
 	// rekeyPages is the least that is searched before a key changes. After a loss
 	// of Redis, the key's job is older than anything in the record.

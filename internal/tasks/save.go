@@ -19,9 +19,9 @@ func (w *Worker) save(ctx context.Context, e *store.Entry) outcome {
 	if result.Fault != "" {
 		about(w.copyLog.Warn(), e).Str("error", result.Error).Msg("cannot copy an artifact")
 	}
-	trial := e.Request
-	trial.Now = w.Store.Now()
-	if notice := trial.Copied(result); notice != nil {
+	preview := e.Request // the stored change may run more than once, so the alert comes from a copy
+	preview.Now = w.Store.Now()
+	if notice := preview.Copied(result); notice != nil {
 		w.report(false, store.Report{Event: admission.Event{Notice: notice}})
 	}
 	return outcome{change: func(e *store.Entry) { e.Copied(result) }}

@@ -29,14 +29,16 @@ type outcome struct {
 	notBefore time.Time
 }
 
-// takeStep takes a record's next step and stores its outcome. wrote is false if the record had moved on meanwhile.
-func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, wrote bool, err error) {
+// takeStep takes a record's next step and stores its outcome. done is false if the record changed before the step could be taken.
+func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, done bool, err error) {
 	if e.Step == lifecycle.Send && e.Granted() {
-		var release func()
-		if e, release, err = w.claim(t, e); err != nil || release == nil {
-			return e, e != nil && !e.Granted(), err
+		size, send := int64(e.InputBytes()), false
+		if e, send, err = w.claim(t, e); err != nil {
+			return nil, false, err
+		} else if !send {
+			return e, !e.Granted(), nil // a grant that still stands is tried again
 		}
-		defer release()
+		defer w.inputs.Release(size)
 	}
 	return w.write(t, e, w.guarded(e, func() outcome { return w.step(w.life.calls, e) }))
 }

@@ -21,15 +21,15 @@ const (
 	probeTimeout = 3 * time.Second
 )
 
-// claim takes a request's grant. If release is nil, there is nothing to send: this replica
-// could not use the grant and gave it back, or the record has moved on. Otherwise call it after the send.
-func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, release func(), err error) {
+// claim takes a request's grant, and room in w.inputs for its input, which the caller releases after the send. If send is
+// false it has taken neither: this replica could not use the grant and gave it back, or the record has moved on.
+func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool, err error) {
 	size, expiry := int64(e.InputBytes()), e.GrantedAt.Add(lifecycle.GrantLife)
 	ctx, cancel := context.WithTimeout(w.life.taking, expiry.Sub(w.Store.Now()))
 	defer cancel()
 	if _, known := w.Routes[e.Kind]; !known || !w.maySend() || w.inputs.Acquire(ctx, size) != nil {
 		claimed, _, err = w.write(t, e, outcome{change: (*store.Entry).ReturnGrant})
-		return claimed, nil, err
+		return claimed, false, err
 	}
 	mark := w.Sume.KeyMark()
 	claimed, wrote, err := w.write(t, e, outcome{change: func(e *store.Entry) {
@@ -38,9 +38,9 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, release fu
 	}})
 	if err != nil || !wrote || !claimed.Sending() {
 		w.inputs.Release(size)
-		return claimed, nil, err
+		return claimed, false, err
 	}
-	return claimed, func() { w.inputs.Release(size) }, nil
+	return claimed, true, nil
 }
 
 // send sends a claimed request once, and reports the answer.
