@@ -65,7 +65,8 @@ func resultDelays(way resultWay) []string {
 	const jobs = 200
 	made := 0
 	w := newWorld(sumetest.Config{Running: 2 * jobs, WebhookSecret: webhookSecret, Plan: func(_, prompt string) sumetest.Plan {
-		if made++; idOf(prompt) == "warm-up" {
+		made++
+		if idOf(prompt) == "warm-up" {
 			return sumetest.Plan{Cents: 4, Time: time.Second}
 		}
 		return sumetest.Plan{Cents: 4, Time: 55*time.Second + time.Duration(made*3571%10_000)*time.Millisecond}

@@ -72,7 +72,8 @@ func timeInterfaces(n int) (timings []timing) {
 		var times []time.Duration
 		for range runs {
 			took, peak := call()
-			if times = append(times, took); peak > 0 && runs == 1 {
+			times = append(times, took)
+			if peak > 0 && runs == 1 {
 				t.memory = fmt.Sprintf("%.0f MB", peak)
 			}
 		}

@@ -83,7 +83,8 @@ func (c *chaos) findings() findings {
 	var recorded int64
 	for id := range c.acknowledged {
 		e := entries[id]
-		if f.unless(e != nil, "lost", "%s", id); e == nil {
+		f.unless(e != nil, "lost", "%s", id)
+		if e == nil {
 			continue
 		}
 		f.unless(e.State.Ended() && e.Step == lifecycle.None, "never ended", "%+v", *e)

@@ -84,7 +84,8 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		var got []string
 		for i, token := range tokens {
 			reply := as(s, token, method, path, route.body)
-			if got = append(got, fmt.Sprint(reply.Status)); i < 5 && path != "/openapi.yaml" {
+			got = append(got, fmt.Sprint(reply.Status))
+			if i < 5 && path != "/openapi.yaml" {
 				require.NotRegexp(t, `owner|job_|"completed"`, reply.Body, route.pattern)
 			}
 		}

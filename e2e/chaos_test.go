@@ -256,7 +256,8 @@ func (c *chaos) leader() (i int) {
 func auditRequest(n int) sumeq.Request {
 	r, model := testkit.Request(fmt.Sprint("r", n)), "m"
 	r.Priority, r.Batch = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3], []string{"", "b1", "b2", "b3", "b4"}[n%5]
-	if r.Caller = []string{"", "ads", "", "ads", "", "ads", "", "ads", "", "ads", "shop"}[n%11]; r.Batch == auditBatch.Batch {
+	r.Caller = []string{"", "ads", "", "ads", "", "ads", "", "ads", "", "ads", "shop"}[n%11]
+	if r.Batch == auditBatch.Batch {
 		r.Caller = "ads" // so that neither of the two narrow caps can keep the other from being used up
 	}
 	if n%7 == 0 {

@@ -120,7 +120,8 @@ func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
 		if c.Op != sumetest.List {
 			return nil
 		}
-		if lists++; stalled.Load() {
+		lists++
+		if stalled.Load() {
 			return &fault{Delay: 3 * time.Second}
 		} else if lists%2 == 0 { // so no search ever sees two good pages in a row
 			return &fault{Status: 503, Code: "overloaded", RetryAfter: "0"}

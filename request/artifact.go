@@ -44,7 +44,8 @@ func (a *Artifact) UnmarshalJSON(data []byte) error {
 // SavedAs returns the artifact with Saved set, in Raw too.
 func (a Artifact) SavedAs(key string) Artifact {
 	var object map[string]json.RawMessage
-	if a.Saved = key; json.Unmarshal(a.Raw, &object) == nil && object != nil {
+	a.Saved = key
+	if json.Unmarshal(a.Raw, &object) == nil && object != nil {
 		object["saved"], _ = json.Marshal(key) // text always encodes
 		a.Raw, _ = json.Marshal(object)
 	}

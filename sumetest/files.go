@@ -84,7 +84,8 @@ func (j *job) artifact(kind, name string) artifact {
 // download stands for Sume's media host, which needs no key and has no budget.
 func (s *Server) download(w http.ResponseWriter, r *http.Request) {
 	f, fault := s.decideDownload(r)
-	if s.delay(r, fault); fault.Status != 0 || fault.Drop {
+	s.delay(r, fault)
+	if fault.Status != 0 || fault.Drop {
 		write(w, fault.answer(answer{}), fault)
 		return
 	}

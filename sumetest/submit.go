@@ -83,7 +83,8 @@ func (s *Server) recall(c Call) *binding {
 }
 
 func (s *Server) bind(c Call, b *binding) {
-	if b.at, b.body = c.At, c.Body; c.IdempotencyKey != "" {
+	b.at, b.body = c.At, c.Body
+	if c.IdempotencyKey != "" {
 		s.keys[c.IdempotencyKey] = b
 	}
 }
@@ -111,7 +112,8 @@ func (s *Server) replay(c Call, known *binding) answer {
 		return answer{status: 402, err: new(known.refusal)}
 	}
 	a := s.accepted(known.job, c.At, http.StatusAccepted)
-	if a.data.IdempotencyHit = true; s.cfg.Replay200 {
+	a.data.IdempotencyHit = true
+	if s.cfg.Replay200 {
 		a.status = http.StatusOK
 	}
 	return a
@@ -120,7 +122,8 @@ func (s *Server) replay(c Call, known *binding) answer {
 func (s *Server) accepted(j *job, now time.Time, status int) answer {
 	d := s.progress(j)
 	d.Job, d.Limits = s.view(j, now), s.limits()
-	if d.Job.Usage = nil; !s.cfg.HidePrices {
+	d.Job.Usage = nil
+	if !s.cfg.HidePrices {
 		d.Hold = &hold{USD: dollars(j.plan.Cents)}
 	}
 	return answer{status: status, data: d}

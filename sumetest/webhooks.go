@@ -27,7 +27,8 @@ type webhookEvent struct {
 }
 
 func (s *Server) wantWebhook(j *job, url string) {
-	if j.webhookURL = url; url != "" && s.webhooks.alarm == nil {
+	j.webhookURL = url
+	if url != "" && s.webhooks.alarm == nil {
 		s.webhooks.alarm = time.AfterFunc(0, func() {
 			s.lock()
 			defer s.mu.Unlock()

@@ -106,7 +106,8 @@ func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 	}
 	bar := c.std.Progress("enqueueing", len(p.ToBuy()))
 	err = p.Apply(ctx, func(n int) { _ = bar.Add(n) })
-	if _ = bar.Close(); err != nil {
+	_ = bar.Close()
+	if err != nil {
 		return fmt.Errorf("%w\nstopped after %s; run the same command again to finish", err, p.Summary())
 	}
 	if !c.Wait {

@@ -110,7 +110,8 @@ func (c *command) request() (r request.Request, err error) {
 	}
 	if c.MaxUSD != "" {
 		cents, err := usd.Parse(c.MaxUSD)
-		if c.maxCents = &cents; err != nil || c.Batch == "" {
+		c.maxCents = &cents
+		if err != nil || c.Batch == "" {
 			return r, fmt.Errorf("--max-usd: %w", cmp.Or(err, errors.New("needs --batch, since the cap is the batch's")))
 		}
 	}

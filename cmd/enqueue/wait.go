@@ -78,7 +78,8 @@ func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) 
 		patience, stop := context.WithTimeout(ctx, explainAfter)
 		e, err := c.store.Wait(patience, id)
 		overdue := err != nil && patience.Err() != nil && ctx.Err() == nil
-		if stop(); overdue {
+		stop()
+		if overdue {
 			c.explainWait(e)
 			continue
 		}

@@ -28,7 +28,8 @@ func (c *batchesCmd) Run(ctx context.Context, s *session) error {
 			return err
 		}
 		for _, b := range page.Batches {
-			if shown++; c.Limit > 0 && shown > c.Limit {
+			shown++
+			if c.Limit > 0 && shown > c.Limit {
 				defer fmt.Fprintln(s.Err, "there are more: narrow the filter, or pass --limit 0")
 				return t.Flush()
 			}

@@ -116,7 +116,8 @@ func (c *downloadCmd) downloadOne(ctx context.Context, copier *artifact.Copier, 
 	case result.Fault == lifecycle.StoreFailed:
 		return errors.New(result.Error)
 	default:
-		if report.Failed++; report.Failed <= previewRows {
+		report.Failed++
+		if report.Failed <= previewRows {
 			report.problems = append(report.problems, fmt.Errorf("request %q: %s", r.ID, result.Error))
 		}
 	}

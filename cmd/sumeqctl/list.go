@@ -32,7 +32,8 @@ func (c *listCmd) Run(ctx context.Context, s *session) error {
 		if more = limit > 0 && shown == limit; more {
 			return store.ErrEnough
 		}
-		if shown++; s.json {
+		shown++
+		if s.json {
 			return cli.PrintJSON(out, e.Record)
 		}
 		t.add(e)

@@ -83,7 +83,8 @@ func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient
 	since := cmp.Or(c.Since.at, forgotten)
 	bar := s.Progress("reading Sume's jobs", -1)
 	list, failed := reconcile.List(ctx, sume, since, func(n int) { _ = bar.Set(n) })
-	if _ = bar.Finish(); failed.Refusal != nil {
+	_ = bar.Finish()
+	if failed.Refusal != nil {
 		return reconcile.Report{}, 0, cmp.Or(ctx.Err(), fmt.Errorf("read Sume's job list: %w", failed.Refusal))
 	}
 	bar = s.Progress("comparing the records", -1)

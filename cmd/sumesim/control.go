@@ -116,7 +116,8 @@ func (c *control) setBalance(body balanceBody) error {
 }
 
 func (c *control) addFault(f standingFault) error {
-	switch f.Call = cmp.Or(f.Call, sumetest.Submit); {
+	f.Call = cmp.Or(f.Call, sumetest.Submit)
+	switch {
 	case !slices.Contains(calls, f.Call):
 		return fmt.Errorf("call: must be one of %v", calls)
 	case f.Status != 0 && (f.Status < 200 || f.Status > 599):

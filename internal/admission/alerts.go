@@ -73,7 +73,8 @@ func (in *Incident) explains(h *Hold) bool {
 }
 
 func (in *Incident) awaitQuiet(now time.Time) {
-	if in.QuietAt = now.Add(quietSpell); in.CameBack {
+	in.QuietAt = now.Add(quietSpell)
+	if in.CameBack {
 		in.QuietAt = now.Add(longQuietSpell)
 	}
 }
@@ -156,7 +157,8 @@ func (a *Admission) announce(in *Incident, now time.Time) {
 		return
 	}
 	// The first of the failures may have caused a notice a moment ago.
-	if in.AlertAt = (time.Time{}); h.Reason != Outage || now.Sub(a.NoticedAt[h.Cause.Code]) > time.Minute {
+	in.AlertAt = (time.Time{})
+	if h.Reason != Outage || now.Sub(a.NoticedAt[h.Cause.Code]) > time.Minute {
 		a.alerts = append(a.alerts, Alert{Event: Started, At: now, Hold: h})
 	}
 }

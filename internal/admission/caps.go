@@ -104,7 +104,8 @@ func (a *Admission) setAside(line *asideLine) {
 
 func (a *Admission) bringBack(line *asideLine) {
 	delete(a.caps.aside, line.Line)
-	if delete(a.caps.behind[line.obstacle], line.Line); len(a.caps.behind[line.obstacle]) == 0 {
+	delete(a.caps.behind[line.obstacle], line.Line)
+	if len(a.caps.behind[line.obstacle]) == 0 {
 		delete(a.caps.behind, line.obstacle)
 	}
 	a.lines.set(line.Line, line.waiting)
@@ -115,7 +116,10 @@ func (a *Admission) SetWaiting(l Line, n int, first string) {
 	line := a.caps.aside[l]
 	if line == nil {
 		a.lines.set(l, n)
-	} else if line.waiting = n; n == 0 || first != line.ID {
+		return
+	}
+	line.waiting = n
+	if n == 0 || first != line.ID {
 		a.bringBack(line)
 	}
 }

@@ -83,7 +83,8 @@ func (b *bank) end(i int, charged bool) {
 	b.inFlight = slices.Delete(b.inFlight, i, i+1)
 	b.change(o.Line, func(s *Standing) {
 		cents := *b.Prices.Of(o.PriceKey)
-		if s.Reserved -= cents; charged {
+		s.Reserved -= cents
+		if charged {
 			s.Charged += cents
 		}
 	})

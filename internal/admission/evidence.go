@@ -192,7 +192,8 @@ func (a *Admission) weighFailedPoll(answer Answer, now time.Time) {
 		return
 	}
 	polls := &a.evidence.polls
-	if polls.add(answer.ID, now); polls.showsOutage() && now.Sub(polls.since) >= pollPatience {
+	polls.add(answer.ID, now)
+	if polls.showsOutage() && now.Sub(polls.since) >= pollPatience {
 		a.open(outage(Scope{}, *answer.Refusal, AnyAnswer), answer.SentAt, now)
 	}
 }
@@ -226,7 +227,8 @@ func (a *Admission) addAndLongestRow(scope Scope, slot *usedSlot, code string, j
 		r = codeRun{code: code}
 	}
 	r.orders = append(r.orders[max(0, len(r.orders)-remembered):], slot.order)
-	if a.evidence.codes[key] = r; len(r.orders) < unknownModelRun {
+	a.evidence.codes[key] = r
+	if len(r.orders) < unknownModelRun {
 		return len(r.orders)
 	}
 	failed := map[int64]bool{}
@@ -240,7 +242,8 @@ func (a *Admission) addAndLongestRow(scope Scope, slot *usedSlot, code string, j
 	}
 	row := 0
 	for _, order := range slices.Sorted(maps.Keys(failed)) {
-		if row++; !failed[order] {
+		row++
+		if !failed[order] {
 			row = 0
 		}
 		most = max(most, row)

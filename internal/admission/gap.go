@@ -69,7 +69,8 @@ func (a *Admission) NoteSilence(aliveAt, now time.Time) {
 	if a.Gap.Stage == "" {
 		a.Gap = Gap{From: aliveAt, Stage: BriefGap}
 	}
-	if a.Gap.Until = now; a.Gap.Stage == BriefGap && long {
+	a.Gap.Until = now
+	if a.Gap.Stage == BriefGap && long {
 		a.Gap.Stage = LongGap
 	}
 }

@@ -47,7 +47,8 @@ func (ls *lines) set(l Line, waiting int) {
 		line.waiting = waiting
 	case line != nil:
 		delete(ls.byName, l)
-		if rota.Remove(line.place); rota.Len() == 0 {
+		rota.Remove(line.place)
+		if rota.Len() == 0 {
 			delete(ls.rotas, rotaOf(l))
 		}
 	case waiting > 0:

@@ -54,7 +54,8 @@ func (a *Admission) noticeOverdueJobs(now time.Time) {
 		if slot.reported || !slot.overdue(a.pace(slot.Line), now) {
 			continue
 		}
-		if slot.reported = true; oldest == "" || slot.order < a.slots[oldest].order {
+		slot.reported = true
+		if oldest == "" || slot.order < a.slots[oldest].order {
 			oldest = id
 		}
 	}

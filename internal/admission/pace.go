@@ -121,7 +121,8 @@ func (a *Admission) learnPace(slot *usedSlot, v Verdict, now time.Time) {
 }
 
 func (a *Admission) remember(model string, p *Pace) {
-	if a.Models[model] = p; len(a.Models) > maxModels {
+	a.Models[model] = p
+	if len(a.Models) > maxModels {
 		names := slices.Sorted(maps.Keys(a.Models))
 		delete(a.Models, slices.MinFunc(names, func(x, y string) int { return a.Models[x].SeenAt.Compare(a.Models[y].SeenAt) }))
 	}

@@ -66,7 +66,8 @@ func (p *Prices) learn(news Price, now time.Time) {
 	case news.Estimate: // an old price is better than none, and the jobs' own figures will correct it
 		known.AskAgainAt = now.Add(priceLife)
 	}
-	if p.known[news.Key], p.changed[news.Key] = known, true; len(p.known) <= maxPrices {
+	p.known[news.Key], p.changed[news.Key] = known, true
+	if len(p.known) <= maxPrices {
 		return
 	}
 	keys := slices.SortedFunc(maps.Keys(p.known), func(x, y string) int { return p.known[x].LearnedAt.Compare(p.known[y].LearnedAt) })

@@ -126,7 +126,8 @@ func (a *Admission) nextInTurn(u *usage, onHold map[Scope]bool, now time.Time) *
 	case a.Writes.NextAt(now, false).After(now):
 		a.Limit = LimitWrites
 	default:
-		if a.SinceLow++; line.Priority == request.Low {
+		a.SinceLow++
+		if line.Priority == request.Low {
 			a.SinceLow = 0
 		}
 		return line

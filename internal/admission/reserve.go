@@ -69,7 +69,8 @@ func startsPromptly(jobs []UrgentJob, slots int) bool {
 	for _, j := range jobs {
 		slices.SortFunc(freeAt, time.Time.Compare)
 		start := when.Later(j.At, freeAt[0])
-		if freeAt[0] = start.Add(seconds(j.Ran)); start.Sub(j.At) <= promptStart {
+		freeAt[0] = start.Add(seconds(j.Ran))
+		if start.Sub(j.At) <= promptStart {
 			prompt++
 		}
 	}

@@ -17,7 +17,8 @@ func (a *Admission) countSend(caller string) {
 func (a *Admission) fadeSenders(elapsed time.Duration) {
 	for caller := range a.Senders {
 		// One send falls below this after a minute.
-		if a.Senders[caller] *= math.Exp(-max(0, elapsed.Seconds()) / sumesWindow); a.Senders[caller] < 1/math.E {
+		a.Senders[caller] *= math.Exp(-max(0, elapsed.Seconds()) / sumesWindow)
+		if a.Senders[caller] < 1/math.E {
 			delete(a.Senders, caller)
 		}
 	}

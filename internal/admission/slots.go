@@ -138,7 +138,8 @@ func (a *Admission) measure(now time.Time) *usage {
 			continue
 		}
 		count := byLine[slot.Line]
-		if count.all++; slot.sitting && slot.stuck(a.pace(slot.Line)) {
+		count.all++
+		if slot.sitting && slot.stuck(a.pace(slot.Line)) {
 			count.stuck++
 		}
 		byLine[slot.Line] = count

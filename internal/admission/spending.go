@@ -153,7 +153,8 @@ func (a *Admission) balanceRead(dollars float64, now time.Time) {
 	case dollars > 2*needed:
 		b.Alerted = false
 	case dollars < needed && !b.Alerted:
-		if b.Alerted = true; alreadyShort {
+		b.Alerted = true
+		if alreadyShort {
 			return
 		}
 		a.alerts = append(a.alerts, Alert{

@@ -24,7 +24,8 @@ func (a *Admission) takeTrial(now time.Time) (best *waitingLine) {
 	for name, rota := range a.lines.rotas {
 		seen := 0
 		for line := range inTurn(rota) {
-			if consider(line); seen == trialChoices {
+			consider(line)
+			if seen == trialChoices {
 				break
 			}
 			seen++

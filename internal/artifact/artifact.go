@@ -71,7 +71,8 @@ func OpenFolder(dir, baseURL string) (*Copier, error) {
 func (c *Copier) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.fetcher.http.CloseIdleConnections(); c.bucket != nil {
+	c.fetcher.http.CloseIdleConnections()
+	if c.bucket != nil {
 		_ = c.bucket.Close()
 	}
 }

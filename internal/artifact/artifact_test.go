@@ -38,7 +38,8 @@ func TestNoIDEscapesTheFolderOrCollidesWithAnother(t *testing.T) {
 					name = strings.ToLower(name)
 				}
 				other, taken := owners[name]
-				if owners[name] = id; (taken && other != id) || !filepath.IsLocal(name) || strings.ContainsAny(name, `/\`) || name[0] == '.' || len(name) > 200 {
+				owners[name] = id
+				if (taken && other != id) || !filepath.IsLocal(name) || strings.ContainsAny(name, `/\`) || name[0] == '.' || len(name) > 200 {
 					t.Fatalf("%q is named %q; that name is also %q's", id, name, other)
 				}
 			}

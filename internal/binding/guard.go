@@ -64,7 +64,8 @@ func (g *Guard) Check(ctx context.Context) error {
 }
 
 func (g *Guard) note(key string, err error) {
-	if g.tried = key; err != nil {
+	g.tried = key
+	if err != nil {
 		return
 	}
 	if g.passed == "" {

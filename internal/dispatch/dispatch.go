@@ -64,7 +64,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var lastToken string
 	for since := time.Now(); ; {
 		leader, err := d.Store.Leader(ctx)
-		if d.sawData = d.sawData || leader.HasSaved; err != nil || leader.Token != lastToken {
+		d.sawData = d.sawData || leader.HasSaved
+		if err != nil || leader.Token != lastToken {
 			lastToken, since = leader.Token, time.Now()
 		}
 		if err == nil && (leader.Token == "" || leader.Name == d.Name || time.Since(since) >= leaderSilence) {
@@ -152,7 +153,8 @@ func (t *term) load(ctx context.Context) error {
 		t.admission.Apply(admission.Event{Slot: &slot}, t.Store.Now())
 	}
 	prices, err := t.Store.Prices(ctx)
-	if t.admission.Prices.Load(prices); err != nil {
+	t.admission.Prices.Load(prices)
+	if err != nil {
 		return err
 	}
 	if err := t.noteSilence(ctx); err != nil {

@@ -129,7 +129,8 @@ func orderOf(e *store.Entry) admission.Order {
 func (t *term) readHeads(ctx context.Context, grants []admission.Grant, hasOrphans bool) (map[admission.Line][]*store.Entry, error) {
 	wanted, leastTried := map[admission.Line]int{}, map[admission.Line]bool{}
 	for _, g := range grants {
-		if wanted[g.Line]++; g.LeastTried && !leastTried[g.Line] {
+		wanted[g.Line]++
+		if g.LeastTried && !leastTried[g.Line] {
 			wanted[g.Line] += admission.LeastTriedAmong
 			leastTried[g.Line] = true
 		}
@@ -159,7 +160,8 @@ func (t *term) withTaskInGroup(ctx context.Context, entries []*store.Entry) ([]*
 	listed := t.listGroups(entries)
 	states := make([]queue.State, len(entries))
 	err := errors.Join(queue.Each(len(entries), func(i int) (err error) {
-		if states[i] = queue.Grouped; !listed[entries[i].TaskID] {
+		states[i] = queue.Grouped
+		if !listed[entries[i].TaskID] {
 			states[i], err = t.taskState(ctx, entries[i])
 		}
 		return err

@@ -46,7 +46,8 @@ func (t *term) topSpenders(ctx context.Context, now time.Time) (text string) {
 	book, _ := t.Store.Book(ctx, admission.Day(now))
 	callers, batches := map[string]int64{}, map[string]int64{}
 	for line, b := range book {
-		if callers[line.Caller] += b.Cents; line.Batch != "" {
+		callers[line.Caller] += b.Cents
+		if line.Batch != "" {
 			batches[line.Batch] += b.Cents
 		}
 	}

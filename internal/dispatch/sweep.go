@@ -73,7 +73,8 @@ func (t *term) sweep(ctx context.Context) {
 
 func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time, err error) {
 	ids, next, err := t.Store.DueChecks(ctx, t.Store.Now())
-	if silent.startLook(); len(ids) == 0 {
+	silent.startLook()
+	if len(ids) == 0 {
 		return next, err
 	}
 	var after store.Writes

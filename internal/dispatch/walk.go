@@ -31,7 +31,8 @@ func (t *term) walkQueued(walks map[request.Priority]*walk) func(context.Context
 		view := t.fleet.Load()
 		for _, p := range view.backlogs {
 			w := walks[p]
-			if w.missing++; !slices.Contains(view.tasksMissing, p) {
+			w.missing++
+			if !slices.Contains(view.tasksMissing, p) {
 				w.missing = 0
 			}
 			if w.missing >= 2 && !w.fast && time.Now().After(w.calmUntil) {
@@ -61,7 +62,8 @@ func (t *term) walkOn(ctx context.Context, p request.Priority, w *walk) error {
 	repaired, err := t.repair(ctx, slices.DeleteFunc(sightings, func(s sighting) bool { return s.remedy() != cancel && s.remedy() != park }))
 	w.cursor, w.repaired = next, w.repaired+repaired
 	if next == "" && w.fast {
-		if w.fast = false; w.repaired == 0 {
+		w.fast = false
+		if w.repaired == 0 {
 			w.calmUntil = time.Now().Add(calmAfterWalk)
 		}
 	}

@@ -108,7 +108,8 @@ func (r *Request) LookedUp(l Lookup) {
 		r.giveUp(f)
 	default:
 		r.clearDoubt()
-		if r.Step = Send; r.KeyReplays {
+		r.Step = Send
+		if r.KeyReplays {
 			r.rekey()
 		}
 	}

@@ -42,10 +42,12 @@ func (r *Request) Polled(reply sumeclient.Reply) {
 
 func (r *Request) readFailed(f *sumeclient.Refusal) {
 	// Replicas with a dead key stop polling. A long backoff would keep the slot idle after the fix.
-	if r.ReadErrors++; f.Status == 401 {
+	r.ReadErrors++
+	if f.Status == 401 {
 		r.ReadErrors = 1
 	}
-	if r.NotFound++; f.Status != 404 || f.Code == sumeclient.CodeUnreadable {
+	r.NotFound++
+	if f.Status != 404 || f.Code == sumeclient.CodeUnreadable {
 		r.NotFound = 0 // a proxy's 404 says nothing of the job
 	}
 	if r.ReadErrors > 1 && retrypolicy.Decide(f).Fleet == retrypolicy.Trouble {
@@ -151,7 +153,8 @@ func (r *Request) CancelAnswered(reply sumeclient.Reply) {
 func (r *Request) PostponeCancel() { r.retryCancel(0) }
 
 func (r *Request) retryCancel(wait time.Duration) {
-	if r.CancelAt = r.Now.Add(wait); r.Step == Cancel {
+	r.CancelAt = r.Now.Add(wait)
+	if r.Step == Cancel {
 		r.Step = Poll
 	}
 }

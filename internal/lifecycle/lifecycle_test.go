@@ -62,7 +62,8 @@ func (w *walk) accept(working time.Duration) sumeclient.Reply {
 
 func (w *walk) send(t *testing.T) {
 	w.Grant(w.chance(20))
-	if w.Claim("key", true); !w.Sending() {
+	w.Claim("key", true)
+	if !w.Sending() {
 		return
 	}
 	require.False(t, w.stopped, "sent after a cancel: %v", w.trace)
@@ -153,7 +154,8 @@ func (w *walk) meddle() {
 		_ = w.Redrive()
 	case 4:
 		if named := w.Request; w.State.Ended() {
-			if named.WithdrawCancel(); named.Redrive() == nil {
+			named.WithdrawCancel()
+			if named.Redrive() == nil {
 				w.Request, w.stopped = named, false
 			}
 		}
@@ -171,7 +173,8 @@ func TestNoWalkBuysTwiceSendsEarlyForgetsACancelOrLosesAJob(t *testing.T) {
 		w.Request = New(request.Record{ID: "a", IdempotencyKey: "first"}, "", "", time.Unix(1e9, 0))
 		for i := 0; i < 25 || w.Step != None || w.ArchivedInDoubt(); i++ {
 			require.Less(t, i, 500, "seed %d never ends: %v", seed, w.trace)
-			if w.step(t); i < 25 {
+			w.step(t)
+			if i < 25 {
 				w.Settle()
 				w.meddle()
 			}

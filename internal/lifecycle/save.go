@@ -60,7 +60,8 @@ func (r *Request) WantSaved() {
 
 // nextWhenCompleted picks between reading the bill, copying, and being done.
 func (r *Request) nextWhenCompleted(billOpen bool) {
-	switch r.BillOpen = false; {
+	r.BillOpen = false
+	switch {
 	case billOpen && (!r.unsaved() || r.BillReads < billReadsBeforeSave):
 		r.Step = ReadBill
 	case r.unsaved():
@@ -78,7 +79,8 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 			r.Artifacts[i] = r.Artifacts[i].SavedAs(key)
 		}
 	}
-	if r.SaveTries++; c.Fault == BadFile {
+	r.SaveTries++
+	if c.Fault == BadFile {
 		r.BadFiles++
 	}
 	billOpen, again := r.BillOpen, c.Fault == StoreFailed || (r.BadFiles < badFileTries && r.Now.Sub(r.EndedAt) < mediaPatience)

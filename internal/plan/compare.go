@@ -54,7 +54,8 @@ func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Opti
 }
 
 func (c *comparison) conflict(row *sheet.Row, format string, args ...any) {
-	if c.conflicting++; c.conflicting <= maxConflictsNamed {
+	c.conflicting++
+	if c.conflicting <= maxConflictsNamed {
 		c.Conflicts = append(c.Conflicts, fmt.Errorf("row %d, column id: "+format, append([]any{row.Number}, args...)...))
 	}
 }
@@ -158,7 +159,8 @@ func (c *comparison) addCorrected(row *sheet.Row, e *store.Entry) {
 }
 
 func (c *comparison) noteKnown(row *sheet.Row, e *store.Entry) {
-	switch c.known++; {
+	c.known++
+	switch {
 	case e.InputFreed():
 		c.freed = append(c.freed, row)
 	case e.State.Ended() && e.State != request.Completed:

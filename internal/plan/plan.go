@@ -80,7 +80,8 @@ func (p *Plan) Notes() (notes []string) {
 	note(p.forgotten, "ended so long ago that their records have expired; to buy them again, give them new ids")
 	note(p.differing, "keep the caller, batch and priority that they were first given")
 	note(p.uncanceled, "had been canceled, and wait again with their new input")
-	if note(len(p.renamed), "have another id in the file, and keep the one that they were first given"); len(p.renamed) > 0 {
+	note(len(p.renamed), "have another id in the file, and keep the one that they were first given")
+	if len(p.renamed) > 0 {
 		notes = append(notes, p.renamed[:min(len(p.renamed), maxConflictsNamed)]...)
 	}
 	return notes

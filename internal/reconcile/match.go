@@ -63,11 +63,13 @@ func newMatcher(jobs []*Job) *matcher {
 func (m *matcher) match(e *store.Entry) *Job {
 	defer m.forgetCanceled(e)
 	job := m.open[e.JobID]
-	if delete(m.open, e.JobID); e.JobID != "" {
+	delete(m.open, e.JobID)
+	if e.JobID != "" {
 		return job
 	}
 	if job := m.jobUnderKey(e); job != nil {
-		if delete(m.open, job.ID); !e.Sending() { // its worker is about to write down the answer
+		delete(m.open, job.ID)
+		if !e.Sending() { // its worker is about to write down the answer
 			m.unbound = append(m.unbound, Unbound{job, e.ID, e.InDoubt()})
 		}
 	}

@@ -47,7 +47,8 @@ func (m *matcher) matchUntilDone(entries iter.Seq2[*store.Entry, error]) error {
 		} else if err != nil {
 			continue
 		}
-		if m.match(e); len(m.open) == 0 {
+		m.match(e)
+		if len(m.open) == 0 {
 			break
 		}
 	}

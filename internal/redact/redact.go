@@ -23,7 +23,8 @@ func Text(s string, limit int) string {
 	s = apiKey.ReplaceAllString(s, "[key]")
 	var out strings.Builder
 	for _, r := range s { // an invalid byte arrives as U+FFFD
-		if limit--; limit < 0 {
+		limit--
+		if limit < 0 {
 			return out.String() + "…"
 		}
 		if unicode.IsControl(r) {

@@ -52,7 +52,8 @@ func (s *virtualSume) submit(id string) (reply sumeclient.Reply) {
 	if s.Sume.HideLimits {
 		return reply
 	}
-	if reply.Rate = rate; reply.Refusal == nil || reply.Refusal.Code == "queue_full" {
+	reply.Rate = rate
+	if reply.Refusal == nil || reply.Refusal.Code == "queue_full" {
 		reply.Limits = sumeclient.Limits{
 			MaxRunning: number(float64(s.maxRunning)), MaxQueued: number(float64(s.maxQueued())),
 			Running: number(float64(s.running)), Queued: number(float64(s.unfinished - s.running)),

@@ -104,7 +104,8 @@ func (v *Virtual) change(r *virtualRequest, change func()) {
 	wasQueued := r.State == request.Queued
 	r.Now = v.now()
 	change()
-	if r.Settle(); wasQueued && r.State != request.Queued {
+	r.Settle()
+	if wasQueued && r.State != request.Queued {
 		v.queued[r.Priority]--
 	}
 	switch slot := r.Slot(); slot {
@@ -202,7 +203,8 @@ func (v *Virtual) send(r *virtualRequest) {
 		return
 	}
 	grantedAt := r.GrantedAt
-	if v.change(r, func() { r.Claim("", true) }); !r.Sending() {
+	v.change(r, func() { r.Claim("", true) })
+	if !r.Sending() {
 		v.tell(admission.Event{UnusedGrant: grantedAt})
 		v.next(r)
 		return

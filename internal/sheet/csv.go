@@ -90,7 +90,8 @@ func csvRows(text io.Reader, separator rune) iter.Seq[tableRow] {
 				breaksInCells += strings.Count(cell, "\n")
 				row.cells[i] = validate.Tidy(cell)
 			}
-			if last = row.number; (row.err != nil || filled(row.cells) > 0) && !yield(row) {
+			last = row.number
+			if (row.err != nil || filled(row.cells) > 0) && !yield(row) {
 				return
 			}
 		}

@@ -58,7 +58,8 @@ func (r *reader) addRow(number int, l layout, cells []cell) error {
 		return nil
 	}
 	row, err := r.finish(d)
-	if row.Number = number; err != nil {
+	row.Number = number
+	if err != nil {
 		r.fail(number, err)
 		return nil
 	}
@@ -205,7 +206,8 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 	case name == "id":
 		d.ID, err = idText(c)
 	case name == "kind":
-		if d.Kind = c.text; !slices.Contains(r.Rules.Kinds, c.text) {
+		d.Kind = c.text
+		if !slices.Contains(r.Rules.Kinds, c.text) {
 			d.Kind = strings.ToLower(c.text)
 		}
 	case name == "priority":

@@ -88,7 +88,8 @@ func contentNames(kind string, input fields) (content, likeness string) {
 		}
 	}
 	text, _ := json.Marshal(input, json.Deterministic(true), jsontext.CanonicalizeRawFloats(true))
-	if content = shortHash(kind, text); !bytes.Contains(text, []byte("?")) {
+	content = shortHash(kind, text)
+	if !bytes.Contains(text, []byte("?")) {
 		return content, content
 	}
 	if bytes.Contains(text, []byte("sig=")) {

@@ -48,7 +48,8 @@ func (r *reader) readJSON(text io.Reader) error {
 			continue
 		}
 		number := lineAt(dec.InputOffset() - int64(len(value)))
-		if lineAt(dec.InputOffset()); dec.StackDepth() > 0 { // an array may be all on one line
+		lineAt(dec.InputOffset())
+		if dec.StackDepth() > 0 { // an array may be all on one line
 			number, item = item, item+1
 		}
 		if err := objects.add(number, value); err != nil {

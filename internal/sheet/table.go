@@ -44,7 +44,8 @@ func (r *reader) findHeader(best *header, rows iter.Seq[tableRow], separator run
 		if wider := seen < 2 && filled(row.cells) > filled(best.cells); score > best.score || (best.score == 0 && wider) {
 			*best = header{row, separator, score}
 		}
-		if seen++; seen == headerWithin {
+		seen++
+		if seen == headerWithin {
 			return
 		}
 	}

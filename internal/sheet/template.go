@@ -56,7 +56,8 @@ func parseTemplates(flags []string) (templates []template, err error) {
 func parseTemplate(field, text string) template {
 	t, literal, from := template{field: field}, "", 0
 	for _, m := range placeholder.FindAllStringSubmatchIndex(text, -1) {
-		if literal, from = literal+text[from:m[0]], m[1]; m[2] >= 0 {
+		literal, from = literal+text[from:m[0]], m[1]
+		if m[2] >= 0 {
 			literal += text[m[2]:m[3]]
 			continue
 		}
@@ -65,7 +66,8 @@ func parseTemplate(field, text string) template {
 		}
 		t.parts = append(t.parts, part{column: validate.Tidy(text[m[4]:m[5]]), escape: t.escapeHere()})
 	}
-	if literal += text[from:]; literal != "" {
+	literal += text[from:]
+	if literal != "" {
 		t.parts = append(t.parts, part{literal: literal})
 	}
 	return t
@@ -130,7 +132,8 @@ func (t template) escapeHere() func(string) (string, error) {
 func (t template) fill(cellOf func(column string) (cell, error)) (cell, error) {
 	var text strings.Builder
 	for _, p := range t.parts {
-		if text.WriteString(p.literal); p.column == "" {
+		text.WriteString(p.literal)
+		if p.column == "" {
 			continue
 		}
 		c, err := cellOf(p.column)

@@ -27,7 +27,8 @@ type boundedFile struct {
 
 func (f *boundedFile) Read(p []byte) (int, error) {
 	n, err := f.Reader.Read(p)
-	if f.given += n; f.given > maxFileBytes {
+	f.given += n
+	if f.given > maxFileBytes {
 		return 0, errors.New("the file is larger than 1 GiB: split it")
 	}
 	return n, err

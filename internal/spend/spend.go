@@ -83,7 +83,8 @@ func Sum(ctx context.Context, records *store.Store, q Query) (r Report, err erro
 }
 
 func (s *sum) add(j jobs, b store.Booking) {
-	if s.total = s.total.Plus(b); b.Jobs == 0 {
+	s.total = s.total.Plus(b)
+	if b.Jobs == 0 {
 		return
 	}
 	names := make([]string, len(s.dimensions))
@@ -123,7 +124,8 @@ func (s *sum) readBooks(ctx context.Context, records *store.Store) error {
 		}
 		s.booked[day] = all && !s.needsRecords()
 		for line, b := range book {
-			switch unbooked -= b.Cents; {
+			unbooked -= b.Cents
+			switch {
 			case !some || !s.Covers(line):
 			case s.booked[day]:
 				s.add(jobs{Line: line, day: start}, b)
@@ -150,7 +152,8 @@ func (s *sum) readRecords(ctx context.Context, records *store.Store) error {
 		if s.booked[day] {
 			continue
 		}
-		if s.unseen[day] = s.unseen[day].Minus(e.Booking()); s.Match(e) {
+		s.unseen[day] = s.unseen[day].Minus(e.Booking())
+		if s.Match(e) {
 			s.add(jobs{e.Line(), e.EndedAt, e.Labels}, e.Booking())
 		}
 	}

@@ -124,7 +124,8 @@ func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]
 	states := make([]AccountState, len(accounts))
 	for i, read := range reads {
 		v, state := texts(read.Val()), &states[i]
-		if state.Paused = paused.Val()[i]; v[0] != "" {
+		state.Paused = paused.Val()[i]
+		if v[0] != "" {
 			state.Cap = new(integer(v[0]))
 		}
 		state.Charged, state.Reserved, state.Unpriced, state.Queued = integer(v[1]), integer(v[2]), integer(v[3]), integer(v[5])
@@ -171,7 +172,8 @@ func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64)
 		return err
 	}
 	var w Writes
-	if w.setCap(admission.Account{Caller: caller, Batch: name}, cents); caller != "" {
+	w.setCap(admission.Account{Caller: caller, Batch: name}, cents)
+	if caller != "" {
 		w.Add("SADD", cappedPartsKey(name), caller)
 		return s.writeConfirmed(ctx, w)
 	}

@@ -120,7 +120,10 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 		if r.Entry == calls[i].after {
 			w.Explain(ctx, r.Entry)
 			*outcome, chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
-		} else if *outcome = w.repeat(ctx, w.caller, r, c.requests[i]); errors.Is(outcome.Err, request.ErrUnavailable) {
+			continue
+		}
+		*outcome = w.repeat(ctx, w.caller, r, c.requests[i])
+		if errors.Is(outcome.Err, request.ErrUnavailable) {
 			w.err = outcome.Err
 		}
 	}

@@ -38,7 +38,8 @@ func (e *Entry) decodeFormat1(s stored) error {
 	if err := json.Unmarshal([]byte(s.doc), &old, jsontext.AllowDuplicateNames(true)); err != nil {
 		return err
 	}
-	if e.format1 = true; s.body != "" {
+	e.format1 = true
+	if s.body != "" {
 		e.input = []byte(s.body)
 	}
 	switch {
@@ -119,7 +120,8 @@ func (s *Store) Migrate(ctx context.Context, deadline time.Time) (done bool, err
 		if err != nil {
 			return false, err
 		}
-		if cursor = next; next == "" {
+		cursor = next
+		if next == "" {
 			cursor = migrationDone
 		}
 		var w Writes

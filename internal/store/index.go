@@ -148,7 +148,8 @@ func (e *Entry) positions() (p [positionCount]position) {
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
 		p[linePosition] = at(linePrefix+lineName(e.Line()), e.ExpiresAt)
-		if p[linePosition].score = e.Arrival; e.MayBeCharged() {
+		p[linePosition].score = e.Arrival
+		if e.MayBeCharged() {
 			p[linePosition].score -= aheadOfAll
 		}
 	}

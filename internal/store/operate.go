@@ -79,7 +79,8 @@ type Tally struct {
 // Refuse counts a request that was not changed.
 func (t *Tally) Refuse(reason error) {
 	const keptReasons = 10
-	if t.Refused++; t.Refused <= keptReasons {
+	t.Refused++
+	if t.Refused <= keptReasons {
 		t.Reasons = append(t.Reasons, reason)
 	}
 }
@@ -153,7 +154,8 @@ func (c CancelCounts) String() string {
 // FailedCallbackIDs lists the requests whose callback was given up and not dismissed.
 func (s *Store) FailedCallbackIDs(ctx context.Context) (all []string, err error) {
 	for ids, err := range s.pages(ctx, failedCallbackIndex, time.Time{}, time.Time{}) {
-		if all = append(all, ids...); err != nil {
+		all = append(all, ids...)
+		if err != nil {
 			return nil, err
 		}
 	}

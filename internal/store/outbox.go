@@ -50,7 +50,8 @@ func (c chore) field() string {
 
 func (w *Writes) addChores(chores []chore, now time.Time) {
 	for _, c := range chores {
-		if c.WrittenAt = now.UnixMilli(); c.Drop {
+		c.WrittenAt = now.UnixMilli()
+		if c.Drop {
 			w.Add("HDEL", outboxKey, addField(c.ID))
 		}
 		w.Add("HSET", outboxKey, c.field(), string(mustJSON(c)))
@@ -92,7 +93,8 @@ func (s *Store) crossOffSoon(ctx context.Context, done []chore) {
 	f := &s.finished
 	f.Lock()
 	defer f.Unlock()
-	if f.waiting = append(f.waiting, done...); f.idle != nil {
+	f.waiting = append(f.waiting, done...)
+	if f.idle != nil {
 		return
 	}
 	f.idle = make(chan struct{})

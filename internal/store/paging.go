@@ -37,7 +37,8 @@ func readPaging(p request.Paging) (limit int, c cursor, err error) {
 	if p.Limit < 0 || p.Limit > MaxLimit {
 		return 0, c, &request.InvalidError{Field: "limit", Reason: fmt.Sprintf("must be from 1 to %d", MaxLimit)}
 	}
-	if limit = cmp.Or(p.Limit, defaultLimit); p.Cursor == "" {
+	limit = cmp.Or(p.Limit, defaultLimit)
+	if p.Cursor == "" {
 		return limit, c, nil
 	}
 	text, decodeErr := base64.RawURLEncoding.DecodeString(p.Cursor)
@@ -81,11 +82,13 @@ func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirs
 		}
 		taken := 0
 		for ; taken < len(members) && len(entries) < limit; taken++ {
-			if at.member = members[taken]; results[taken].Err == nil && f.Match(results[taken].Entry) {
+			at.member = members[taken]
+			if results[taken].Err == nil && f.Match(results[taken].Entry) {
 				entries = append(entries, results[taken].Entry)
 			}
 		}
-		if looked += taken; taken == len(members) && len(members) < n {
+		looked += taken
+		if taken == len(members) && len(members) < n {
 			at = cursor{n: at.n + 1}
 		}
 	}
@@ -98,7 +101,8 @@ func (s *Store) readOn(ctx context.Context, index string, f Filter, after string
 	span := redis.ZRangeBy{Min: "(" + max(after, stamp(f.from())), Max: "+", Count: int64(n)}
 	read := s.rdb.ZRangeByLex
 	if backwards {
-		if read, span.Min = s.rdb.ZRevRangeByLex, "("+stamp(f.from()); after != "" {
+		read, span.Min = s.rdb.ZRevRangeByLex, "("+stamp(f.from())
+		if after != "" {
 			span.Max = "(" + after
 		}
 	}

@@ -141,7 +141,8 @@ func (s *Store) ForgetReceipts(ctx context.Context, walk *ReceiptWalk, before ti
 			w.Add("HDEL", key, pair[0])
 		}
 	}
-	if walk.cursor = next; next == 0 {
+	walk.cursor = next
+	if next == 0 {
 		walk.Hash++
 	}
 	return s.Write(ctx, w)

@@ -28,7 +28,8 @@ func (s *Store) ReplaceRows(ctx context.Context, caller string, requests []reque
 	results, changes, outcomes := s.LoadMany(ctx, ids), map[string]Change{}, make([]request.Outcome, len(requests))
 	for i := range results {
 		r := &results[i]
-		if *r = visibleTo(caller, ids[i], *r); r.Err != nil {
+		*r = visibleTo(caller, ids[i], *r)
+		if r.Err != nil {
 			continue
 		}
 		c, err := checkReplacement(rules, r.Entry, requests[i])

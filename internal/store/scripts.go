@@ -68,9 +68,11 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	if before.ID == "" {
 		c = find(after.ID)
 	}
-	if c.after = after; after.ID != "" {
+	c.after = after
+	if after.ID != "" {
 		after.Settle()
-		if after.freeInput(before); before.ID != "" {
+		after.freeInput(before)
+		if before.ID != "" {
 			after.NoteChanges(&before.Request)
 		}
 		c.chores = append(after.placeTask(before, s.overview.crowded(after)), after.announce()...)
@@ -159,7 +161,8 @@ func (s *Store) resultsOf(calls []call, cmds []*redis.Cmd, pipeErr error) []Resu
 			r.Err = named(calls[i].id, decodeReceipt(v[0]))
 		default:
 			r.Entry, err = stored{version: v[0], doc: v[1], rev: v[2], busy: v[3], bodyBytes: int(integer(v[4])), body: v[5]}.open()
-			if r.Err = named(calls[i].id, err); err == nil {
+			r.Err = named(calls[i].id, err)
+			if err == nil {
 				r.Entry.Now = s.Now()
 			}
 		}

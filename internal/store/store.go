@@ -170,7 +170,8 @@ func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []R
 			return results
 		}
 		for n, r := range run(ctx, calls) {
-			if results[indexes[n]] = r; r.Entry == calls[n].after {
+			results[indexes[n]] = r
+			if r.Entry == calls[n].after {
 				done[indexes[n]], chores = true, append(chores, calls[n].chores...)
 			}
 		}

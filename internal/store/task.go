@@ -107,7 +107,8 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 		chores = append(chores, e.dropTask())
 	}
 	want := e.placement()
-	if e.Task, e.InLine = (Task{}), mayBeInLine; want.queue == "" {
+	e.Task, e.InLine = (Task{}), mayBeInLine
+	if want.queue == "" {
 		return chores
 	}
 	e.Task = Task{TaskID: queue.NewTaskID(), TaskQueue: want.queue}

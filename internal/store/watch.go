@@ -80,7 +80,8 @@ func (s *Store) watch(id string) (changed chan struct{}, stop func()) {
 	return changed, func() {
 		w.Lock()
 		defer w.Unlock()
-		if delete(w.byID[id], changed); len(w.byID[id]) == 0 {
+		delete(w.byID[id], changed)
+		if len(w.byID[id]) == 0 {
 			delete(w.byID, id)
 		}
 	}

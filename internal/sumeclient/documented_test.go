@@ -19,7 +19,8 @@ import (
 func answering(t *testing.T, status int, bodies map[string]string) *Client {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, known := bodies[r.URL.Path]
-		if w.WriteHeader(map[bool]int{true: status, false: 403}[known]); !known {
+		w.WriteHeader(map[bool]int{true: status, false: 403}[known])
+		if !known {
 			body = `{"error":{"code":"open_key_route_not_allowed","message":"no","request_id":"req_1"}}`
 		}
 		_, _ = io.WriteString(w, body)

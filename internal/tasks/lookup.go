@@ -96,7 +96,8 @@ func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refus
 	}()
 	page := 0
 	for r := range sumeclient.Pages(func(after string) sumeclient.Reply { return w.listPage(ctx, after) }) {
-		if page++; r.Refusal != nil {
+		page++
+		if r.Refusal != nil {
 			return r.Refusal
 		}
 		var oldest time.Time

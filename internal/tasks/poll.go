@@ -74,7 +74,8 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})
 	}
 	return outcome{change: func(e *store.Entry) {
-		if e.JobEnded(job, reply, read); w.Copier != nil {
+		e.JobEnded(job, reply, read)
+		if w.Copier != nil {
 			e.WantSaved()
 		}
 	}}

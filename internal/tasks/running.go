@@ -35,7 +35,8 @@ func (r *runningTasks) start(queue, taskID string) bool {
 	if time.Since(r.countedFrom) > busyWithin {
 		r.started, r.countedFrom = map[string]int{}, time.Now()
 	}
-	if r.started[queue]++; r.started[queue] == busyTasks {
+	r.started[queue]++
+	if r.started[queue] == busyTasks {
 		r.busy = append(r.busy, queue)
 		r.gotBusy.Send()
 	}

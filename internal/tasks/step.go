@@ -116,10 +116,12 @@ func (w *Worker) write(t turn, read *store.Entry, o outcome) (stored *store.Entr
 		return read, false, nil
 	}
 	change := func(e *store.Entry) error {
-		switch wrote = true; {
+		wrote = true
+		switch {
 		case sameStep(e, read):
 			o.change(e)
-			if e.InHandler(); t.abandoned() != nil && !e.Sending() {
+			e.InHandler()
+			if t.abandoned() != nil && !e.Sending() {
 				e.ReplaceTask()
 			}
 		case o.bought != "" && e.JobID == "" && e.IdempotencyKey == read.IdempotencyKey:

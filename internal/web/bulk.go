@@ -131,7 +131,8 @@ func (a *bulkArray) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		if err != nil {
 			return err
 		}
-		if a.length++; a.length <= maxBulkRequests {
+		a.length++
+		if a.length <= maxBulkRequests {
 			end := int(dec.InputOffset())
 			a.items = append(a.items, a.body[end-len(item):end])
 		}

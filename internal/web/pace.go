@@ -71,7 +71,8 @@ func (c *pacedConn) Write(p []byte) (written int, err error) {
 		_ = c.SetWriteDeadline(c.pace.deadline(start)) // on a closed connection the write fails too
 		n, err := c.Conn.Write(part)
 		c.pace.moved(n, time.Since(start))
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

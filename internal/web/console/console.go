@@ -129,7 +129,8 @@ type message struct {
 
 func (c *console) errorPage(err error) page {
 	p := page{template: "message", status: c.StatusOf(err), Data: message{sentence(redact.Message(err.Error())), link.Console}}
-	switch p.Title = http.StatusText(p.status); {
+	p.Title = http.StatusText(p.status)
+	switch {
 	case errors.Is(err, request.ErrUnavailable):
 		p.Title, p.Live = "Redis cannot be reached", true
 	case errors.Is(err, request.ErrInvalid), errors.Is(err, request.ErrState):
