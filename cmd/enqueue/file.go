@@ -43,7 +43,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	if len(file.Skipped) > 0 {
 		fmt.Fprintf(c.std.Err, "--ignore '*' skips these columns too, since no template uses them: %q\n", file.Skipped)
 	}
-	if i := slices.IndexFunc(file.Rows, func(row sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
+	if i := slices.IndexFunc(file.Rows, func(row *sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
 		return refused(fmt.Errorf("row %d is in the batch %q, which --max-usd would not cap", file.Rows[i].Number, file.Rows[i].Batch))
 	}
 	if c.storesNothing() {
@@ -124,10 +124,7 @@ func (c *command) preview(ctx context.Context, file *sheet.File, redisErr error)
 	if c.Quote {
 		word = "quote"
 	}
-	rows := make([]*sheet.Row, c.limit(file))
-	for i := range rows {
-		rows[i] = &file.Rows[i]
-	}
+	rows := file.Rows[:c.limit(file)]
 	toBuy := rows
 	if redisErr != nil {
 		fmt.Fprintf(c.std.Err, "%s: %d valid; which are new is not known: %v\n", word, len(rows), redisErr)

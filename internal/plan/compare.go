@@ -34,10 +34,8 @@ func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Opti
 		ids:      make(map[string]bool, len(file.Rows)),
 		numbered: map[string][]*sheet.Row{}, dropped: map[string]*droppedNumbers{},
 	}
-	rows := make([]*sheet.Row, len(file.Rows))
-	for i := range rows {
-		row := &file.Rows[i]
-		rows[i], c.ids[validate.FoldID(row.ID)] = row, false
+	for _, row := range file.Rows {
+		c.ids[validate.FoldID(row.ID)] = false
 		if row.Copy > 0 {
 			c.numbered[row.Content] = append(c.numbered[row.Content], row)
 		}
@@ -45,7 +43,7 @@ func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Opti
 	if err := c.keepNumbers(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	for page := range slices.Chunk(rows[:opts.Limit], rowsPerRead) {
+	for page := range slices.Chunk(file.Rows[:opts.Limit], rowsPerRead) {
 		if err := cmp.Or(ctx.Err(), c.comparePage(ctx, page)); err != nil {
 			return nil, cmp.Or(ctx.Err(), err)
 		}

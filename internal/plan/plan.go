@@ -91,13 +91,7 @@ func (p *Plan) Notes() (notes []string) {
 func (p *Plan) ToBuy() []*sheet.Row { return slices.Concat(p.fresh, p.corrected) }
 
 // IDs lists the rows' ids, in order.
-func (p *Plan) IDs() []string {
-	ids := make([]string, p.Limit)
-	for i := range ids {
-		ids[i] = p.file.Rows[i].ID
-	}
-	return ids
-}
+func (p *Plan) IDs() []string { return idsOf(p.file.Rows[:p.Limit]) }
 
 // Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
 func (p *Plan) Apply(ctx context.Context, progress func(int)) error {

@@ -14,7 +14,7 @@ const keptInMemory = 32 << 20
 
 // A File is the checked rows of a file.
 type File struct {
-	Rows []Row
+	Rows []*Row
 	// Skipped lists the columns that are named after a field, and were skipped all the same by Ignore's "*".
 	Skipped []string
 	// Notes names the rows that were skipped.
@@ -50,7 +50,7 @@ func (f *File) add(row Row) (err error) {
 	} else if err := f.spoolInput(&row); err != nil {
 		return fmt.Errorf("a file this large needs room in the temporary folder, which TMPDIR can name: %w", err)
 	}
-	f.Rows = append(f.Rows, row)
+	f.Rows = append(f.Rows, &row)
 	return nil
 }
 
@@ -97,5 +97,5 @@ func (f *File) Close() {
 
 // One makes a file of a single checked request.
 func One(c validate.Checked) *File {
-	return &File{Rows: []Row{{Request: c.Request, Number: 1, InputBytes: len(c.Input)}}}
+	return &File{Rows: []*Row{{Request: c.Request, Number: 1, InputBytes: len(c.Input)}}}
 }

@@ -42,7 +42,7 @@ func (r *reader) nameRows() error {
 	}
 	for content, group := range alike {
 		// Rows that differ only in what is not bought keep their numbers when the file is sorted.
-		slices.SortStableFunc(group, func(a, b int) int { return compareExtras(&rows[a], &rows[b]) })
+		slices.SortStableFunc(group, func(a, b int) int { return compareExtras(rows[a], rows[b]) })
 		for n, i := range group {
 			rows[i].ID, rows[i].Copy = RowID(content, n+1), n+1
 		}
@@ -53,7 +53,7 @@ func (r *reader) nameRows() error {
 		id := validate.FoldID(rows[i].ID)
 		if j, seen := first[id]; !seen {
 			first[id] = i
-		} else if err := r.checkSame(&rows[j], &rows[i]); err != nil || r.givenUp() {
+		} else if err := r.checkSame(rows[j], rows[i]); err != nil || r.givenUp() {
 			return err
 		}
 	}

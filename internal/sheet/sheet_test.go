@@ -13,7 +13,7 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-func read(text string, changes ...func(*Options)) ([]Row, error) {
+func read(text string, changes ...func(*Options)) ([]*Row, error) {
 	opts := Options{Defaults: request.Request{Kind: "image", Input: []byte(`{"model":"m"}`)}, Ignore: []string{"Notes"}}
 	for _, change := range changes {
 		change(&opts)

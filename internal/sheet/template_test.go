@@ -177,7 +177,7 @@ func TestInputsPastTheMemoryLimitComeBackWhole(t *testing.T) {
 	defer file.Close()
 	require.Nil(t, file.Rows[len(file.Rows)-1].Input)
 	for n := range file.Rows {
-		r, err := file.Request(&file.Rows[n])
+		r, err := file.Request(file.Rows[n])
 		require.NoError(t, err)
 		require.True(t, fmt.Sprintf(`{"model":"m","prompt":"%d %s"}`, n, long) == string(r.Input), "row %d", n)
 	}
