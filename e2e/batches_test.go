@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/csv"
 	"fmt"
 	"net/url"
@@ -11,8 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -249,4 +252,18 @@ func TestABatchThatIsAlwaysRefusedOrMakesNoFileNeedsAPerson(t *testing.T) {
 	s.Await("empty", sumeq.Completed)
 	require.Equal(t, sumeq.BatchNeedsPerson, batchOf(s, "odd").State)
 	require.Contains(t, s.Run("sumeqctl", "download", "empty", "--to", t.TempDir()).Err, "made no file")
+}
+
+func TestAResumedBatchIsAtOnceShownAsRunning(t *testing.T) {
+	s, ctx := newStack(t, sume{}), t.Context()
+	enqueueSheet(s, "prompt\ncat\n", "--batch", "b").OK(t)
+	for _, step := range []struct {
+		change func(context.Context, admission.Account) error
+		want   request.BatchState
+	}{{s.Store.Pause, request.BatchPaused}, {s.Store.Resume, request.BatchRunning}} {
+		require.NoError(t, step.change(ctx, admission.Account{Batch: "b"}))
+		b, err := s.Client.Batch(ctx, "b")
+		require.NoError(t, err)
+		require.Equal(t, step.want, b.State)
+	}
 }

@@ -166,6 +166,7 @@ func TestARewrittenIDIsNoticedAfterItsRecordIsDeleted(t *testing.T) {
 	require.Regexp(t, `"7" is known as "007"(?s).*"d1" is known as "row-`, enqueueSheet(s, rewritten).Err)
 	require.Contains(t, enqueueSheet(s, rewritten, "--replace").OK(t), "0 new, 2 already known")
 	require.Contains(t, enqueueSheet(s, "id,prompt\n7,bird\n").OK(t), "1 new")
+	require.Contains(t, enqueueSheet(s, "id,prompt\nads-1,dog\n", "--caller", "ads").OK(t), "1 new")
 }
 
 func TestAnIDThatIsGivenByAFlagIsTakenAsTyped(t *testing.T) {
@@ -190,4 +191,23 @@ func TestABalanceThatIsExactlyEnoughCoversAQuote(t *testing.T) {
 	s := newMoneyStack(t, sume{BalanceCents: new(int64(116))}) // 1.16 times 100 is less than 116 in floating point
 	out := enqueueSheet(s, "prompt\n"+strings.Repeat("cat\n", 29), "--quote").OK(t)
 	require.Regexp(t, `total +29 +\$1.16\n(?s).*The balance is \$1.16`, out)
+}
+
+func TestARowThatWasBoughtAgainKeepsItsRecordWhenTheFileGrows(t *testing.T) {
+	const header = "prompt,batch,label.size\n"
+	for name, c := range map[string]struct{ others, added string }{
+		"beside another batch": {"kite,a,\n", "kite,c,\n"},
+		"in its own batch":     {"kite,a,l\n", "kite,b,m\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{})
+			enqueueSheet(s, header+c.others).OK(t)
+			enqueueSheet(s, header+"kite,b,s\n", "--again").OK(t)
+			grown := header + "kite,b,s\n" + c.added
+			require.Contains(t, enqueueSheet(s, grown, "--again").OK(t), "1 new, 1 already known")
+			require.Contains(t, enqueueSheet(s, grown).OK(t), "0 new, 2 already known")
+			require.Len(t, listed(s, "--label", "size=s"), 1)
+			require.Len(t, listed(s), 3)
+		})
+	}
 }

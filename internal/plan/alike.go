@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,13 @@ type twin struct {
 	store.Result
 }
 
-// fits reports whether the twin is in the row's batch, as far as can be told. A receipt names no batch.
-func (t twin) fits(row *sheet.Row) bool { return t.Err != nil || !belongsElsewhere(row, t.Entry) }
+// fits reports whether the twin has the row's caller and batch, as far as can be told. A receipt names no batch.
+func (t twin) fits(row *sheet.Row) bool {
+	if receipt, expired := errors.AsType[store.Receipt](t.Err); expired {
+		return row.Caller == "" || receipt.BelongsTo(row.Caller)
+	}
+	return !belongsElsewhere(row, t.Entry)
+}
 
 func (t twin) String() string {
 	if t.Err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/sheet"
@@ -12,7 +13,7 @@ import (
 )
 
 // Rows that have no id and the same content are numbered from 1, and the number is part of the id that they are given.
-// When the file gains such a row, or one of them is given an id, the numbers shift. This file follows them.
+// When the file gains such a row, it may sort before the others. This file gives the known rows their numbers back.
 
 // marks tell rows of the same content apart, from the surest to the least sure.
 type marks [4]string
@@ -29,138 +30,110 @@ func marksOfRecord(e *store.Entry) marks {
 	})
 }
 
+// A numberedRecord is a stored request that was made from a row with no id.
+type numberedRecord struct {
+	number int
+	marks  marks
+	// again means that it was bought with --again, and so is stored under the row's OwnID.
+	again bool
+}
+
 // keepNumbers gives each number that has a record to the row that the record was made from. So the new numbers go to the new rows.
 func (c *comparison) keepNumbers(ctx context.Context) error {
-	var twoOrMore []*sheet.Row
-	for _, rows := range c.numbered {
-		if len(rows) > 1 {
-			twoOrMore = append(twoOrMore, rows...)
+	var ids []string
+	likenesses, contentOf := map[store.Likeness]bool{}, map[string]string{}
+	for content, rows := range c.numbered {
+		if len(rows) == 1 {
+			continue
+		}
+		ids = append(ids, idsOf(rows)...)
+		for _, row := range rows {
+			likenesses[likenessOf(row)], contentOf[content], contentOf[row.OwnContent()] = true, content, content
 		}
 	}
-	recorded := map[string]map[int]marks{}
-	for page := range slices.Chunk(twoOrMore, rowsPerRead) {
-		results, err := c.load(ctx, idsOf(page))
-		if err != nil {
-			return err
-		}
-		for i, row := range page {
-			if results[i].Err != nil {
-				continue
-			} else if recorded[row.Content] == nil {
-				recorded[row.Content] = map[int]marks{}
-			}
-			recorded[row.Content][row.Copy] = marksOfRecord(results[i].Entry)
-		}
-	}
-	for content, records := range recorded {
-		renumber(c.numbered[content], records)
-	}
-	return nil
-}
-
-// renumber deals the numbers of some rows out again. records has the marks of those numbers that have a record.
-func renumber(rows []*sheet.Row, records map[int]marks) {
-	left, own := slices.Clone(rows), map[*sheet.Row]marks{}
-	for _, row := range rows {
-		own[row] = marksOf(row.Request)
-	}
-	taken := map[int]bool{}
-	// deal gives rows the free numbers that have their mark. A row keeps its own number if it can.
-	deal := func(ofRow func(*sheet.Row) string, ofNumber func(int) string) {
-		left = slices.DeleteFunc(left, func(row *sheet.Row) bool {
-			keeps := !taken[row.Copy] && ofNumber(row.Copy) == ofRow(row)
-			taken[row.Copy] = taken[row.Copy] || keeps
-			return keeps
-		})
-		free := map[string][]int{}
-		for n := 1; n <= len(rows); n++ {
-			if !taken[n] {
-				free[ofNumber(n)] = append(free[ofNumber(n)], n)
-			}
-		}
-		var unmatched []*sheet.Row
-		for _, row := range left {
-			numbers := free[ofRow(row)]
-			if len(numbers) == 0 {
-				unmatched = append(unmatched, row)
-				continue
-			}
-			row.Copy, row.ID = numbers[0], sheet.RowID(row.Content, numbers[0])
-			free[ofRow(row)], taken[row.Copy] = numbers[1:], true
-		}
-		left = unmatched
-	}
-	for level := range len(marks{}) {
-		deal(func(row *sheet.Row) string { return own[row][level] }, func(n int) string { return records[n][level] })
-	}
-	deal(func(*sheet.Row) string { return "" }, func(int) string { return "" })
-}
-
-// findNumbered adds to twins the requests whose number the file no longer has, because their blank id has been filled in.
-func (c *comparison) findNumbered(ctx context.Context, rows []*sheet.Row, twins map[*sheet.Row]twin) error {
-	named := slices.DeleteFunc(slices.Clone(rows), func(row *sheet.Row) bool { return row.Copy > 0 || twins[row].id != "" })
-	if err := c.loadDropped(ctx, named); err != nil {
+	alike, err := c.store.Alike(ctx, slices.Collect(maps.Keys(likenesses))) // these include the rows that were bought again
+	if err != nil {
 		return err
 	}
-	for _, row := range named {
-		if dropped := c.dropped[row.Content]; dropped != nil {
-			if t, found := dropped.take(row, c.inFile); found {
-				twins[row] = t
-			}
-		}
+	for _, more := range alike {
+		ids = append(ids, slices.DeleteFunc(more, c.inFile)...)
 	}
-	return nil
-}
-
-// droppedNumbers are the stored requests of one content whose numbers are higher than the file's.
-type droppedNumbers struct {
-	twins []twin
-	// passed counts, for each batch and caller that a row has named, the twins that are of no more use to such rows.
-	passed map[[2]string]int
-}
-
-// take returns the next twin that fits the row. No twin is returned twice.
-func (d *droppedNumbers) take(row *sheet.Row, inFile func(id string) bool) (_ twin, found bool) {
-	owner := [2]string{row.Batch, row.Caller}
-	for ; d.passed[owner] < len(d.twins); d.passed[owner]++ {
-		if t := d.twins[d.passed[owner]]; t.id != "" && t.fits(row) && !inFile(t.id) {
-			d.twins[d.passed[owner]] = twin{}
-			return t, true
-		}
-	}
-	return twin{}, false
-}
-
-// loadDropped fills c.dropped for the rows' contents. It reads one number of each, and then twice as many each time that the last one was stored.
-func (c *comparison) loadDropped(ctx context.Context, rows []*sheet.Row) error {
-	next := map[string]int{}
-	for _, row := range rows {
-		if c.dropped[row.Content] == nil {
-			next[row.Content] = len(c.numbered[row.Content]) + 1
-		}
-	}
-	for width := 1; len(next) > 0; width *= 2 {
-		var ids, contents []string
-		for content, first := range next {
-			for n := range width {
-				ids, contents = append(ids, sheet.RowID(content, first+n)), append(contents, content)
-			}
-			next[content] += width
-		}
-		stored, err := c.loadTwins(ctx, ids)
+	records := map[string][]numberedRecord{}
+	for page := range slices.Chunk(ids, rowsPerRead) {
+		results, err := c.load(ctx, page)
 		if err != nil {
 			return err
 		}
-		for i, content := range contents {
-			t, found := stored[ids[i]]
-			if !found {
-				delete(next, content)
-				continue
-			} else if c.dropped[content] == nil {
-				c.dropped[content] = &droppedNumbers{passed: map[[2]string]int{}}
+		for i, r := range results {
+			name, number := sheet.SplitRowID(page[i])
+			if content := contentOf[name]; r.Err == nil && number > 0 && number <= len(c.numbered[content]) {
+				records[content] = append(records[content], numberedRecord{number, marksOfRecord(r.Entry), name != content})
 			}
-			c.dropped[content].twins = append(c.dropped[content].twins, t)
 		}
 	}
+	for content := range records {
+		renumber(c.numbered[content], records[content])
+	}
 	return nil
+}
+
+// renumber deals out the numbers of the rows of one content again, by ever less sure marks.
+func renumber(rows []*sheet.Row, records []numberedRecord) {
+	slices.SortFunc(records, func(a, b numberedRecord) int { return a.number - b.number })
+	rowMarks := map[*sheet.Row]marks{}
+	for _, row := range rows {
+		rowMarks[row] = marksOf(row.Request)
+	}
+	d := dealer{waiting: slices.Clone(rows), taken: map[int]bool{}}
+	for level := range len(marks{}) {
+		// Two records can have one number. The one that was bought again goes second, since findAlike can still find it.
+		for _, again := range []bool{false, true} {
+			byMark := map[string][]int{}
+			for _, r := range records {
+				if r.again == again {
+					byMark[r.marks[level]] = append(byMark[r.marks[level]], r.number)
+				}
+			}
+			d.deal(byMark, func(row *sheet.Row) string { return rowMarks[row][level] })
+		}
+	}
+	var all []int
+	for n := range rows {
+		all = append(all, n+1)
+	}
+	d.deal(map[string][]int{"": all}, func(*sheet.Row) string { return "" })
+}
+
+// A dealer gives each row one number, and each number to one row.
+type dealer struct {
+	waiting []*sheet.Row
+	taken   map[int]bool
+}
+
+// deal gives waiting rows the numbers that are listed, in order, under their mark. A row keeps its present number if it can.
+func (d *dealer) deal(byMark map[string][]int, markOf func(*sheet.Row) string) {
+	d.waiting = slices.DeleteFunc(d.waiting, func(row *sheet.Row) bool {
+		_, listed := slices.BinarySearch(byMark[markOf(row)], row.Copy)
+		return listed && d.give(row, row.Copy)
+	})
+	var unmatched []*sheet.Row
+	for _, row := range d.waiting {
+		mark, given := markOf(row), false
+		for ; !given && len(byMark[mark]) > 0; byMark[mark] = byMark[mark][1:] {
+			given = d.give(row, byMark[mark][0])
+		}
+		if !given {
+			unmatched = append(unmatched, row)
+		}
+	}
+	d.waiting = unmatched
+}
+
+// give reports false if the number is taken.
+func (d *dealer) give(row *sheet.Row, number int) bool {
+	if d.taken[number] {
+		return false
+	}
+	row.Copy, row.ID, d.taken[number] = number, sheet.RowID(row.Content, number), true
+	return true
 }

@@ -15,12 +15,12 @@ import (
 func TestKnownRowsKeepTheirNumbersWhereverNewOnesSortIn(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
-		requests, records := make([]request.Request, 1+random.IntN(8)), map[int]marks{}
+		requests, records := make([]request.Request, 1+random.IntN(8)), []numberedRecord{}
 		known := random.IntN(len(requests) + 1)
 		for i := range requests {
 			requests[i] = request.Request{Batch: strconv.Itoa(random.IntN(2)), Labels: map[string]string{"n": strconv.Itoa(random.IntN(3))}}
 			if i < known {
-				records[i+1] = marksOf(requests[i])
+				records = append(records, numberedRecord{i + 1, marksOf(requests[i]), random.IntN(2) == 0})
 			}
 		}
 		var rows []*sheet.Row
@@ -34,7 +34,7 @@ func TestKnownRowsKeepTheirNumbersWhereverNewOnesSortIn(t *testing.T) {
 		for i, row := range rows {
 			require.Equal(t, sheet.RowID("c", i+1), row.ID, "each number is dealt once")
 			if i < known {
-				require.Equal(t, records[i+1], marksOf(row.Request))
+				require.Equal(t, records[i].marks, marksOf(row.Request))
 			}
 		}
 	}

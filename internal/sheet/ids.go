@@ -22,9 +22,22 @@ import (
 // RowID is the id of a row that has none: the nth with this content.
 func RowID(content string, n int) string { return "row-" + content + "-" + strconv.Itoa(n) }
 
+// SplitRowID undoes RowID. n is 0 for any other id.
+func SplitRowID(id string) (content string, n int) {
+	content, number, _ := strings.Cut(strings.TrimPrefix(id, "row-"), "-")
+	n, _ = strconv.Atoi(number)
+	if n < 1 || id != RowID(content, n) {
+		return "", 0
+	}
+	return content, n
+}
+
 // OwnID is the id under which a row that has none is bought again on purpose, for its own caller and batch.
-func (row *Row) OwnID() string {
-	return RowID(shortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch)), row.Copy)
+func (row *Row) OwnID() string { return RowID(row.OwnContent(), row.Copy) }
+
+// OwnContent stands for the row's content, caller and batch.
+func (row *Row) OwnContent() string {
+	return shortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch))
 }
 
 func shortHash(prefix string, text []byte) string {

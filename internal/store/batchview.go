@@ -87,7 +87,7 @@ func (v batchView) paused() bool {
 		return false
 	}
 	for paused := range v.fleet.Paused { // a whole batch is paused too if all that waits is in one paused part
-		if paused.Batch == v.part.Batch && v.field(paused.Caller, string(request.Queued)) == waiting {
+		if paused.Caller != "" && paused.Batch == v.part.Batch && v.field(paused.Caller, string(request.Queued)) == waiting {
 			return true
 		}
 	}

@@ -134,7 +134,7 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 func (s *Store) repeat(ctx context.Context, caller string, r Result, c validate.Checked) request.Outcome {
 	conflict := request.Outcome{Err: named(c.ID, request.ErrConflict)}
 	if receipt, expired := errors.AsType[Receipt](r.Err); expired {
-		if !receipt.SameWork(c) || (caller != "" && !receipt.belongsTo(caller)) {
+		if !receipt.SameWork(c) || (caller != "" && !receipt.BelongsTo(caller)) {
 			return conflict
 		}
 		return request.Outcome{Record: receipt.Record(s.newEntry(c).Record)}

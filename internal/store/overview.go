@@ -175,7 +175,7 @@ func (s *Store) GetAs(ctx context.Context, caller, id string) (*Entry, error) {
 
 func visibleTo(caller, id string, r Result) Result {
 	receipt, expired := errors.AsType[Receipt](r.Err)
-	if caller != "" && ((r.Err == nil && r.Entry.Caller != caller) || (expired && !receipt.belongsTo(caller))) {
+	if caller != "" && ((r.Err == nil && r.Entry.Caller != caller) || (expired && !receipt.BelongsTo(caller))) {
 		return Result{Err: named(id, request.ErrNotFound)}
 	}
 	return r

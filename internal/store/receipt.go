@@ -89,7 +89,8 @@ func (Receipt) Unwrap() error { return request.ErrNotFound }
 // SameWork reports whether the request had c's id, kind and input.
 func (r Receipt) SameWork(c validate.Checked) bool { return r.Work == [6]byte(digest(c.Key)) }
 
-func (r Receipt) belongsTo(caller string) bool { return r.Caller == [4]byte(digest(caller)) }
+// BelongsTo reports whether the request was this caller's.
+func (r Receipt) BelongsTo(caller string) bool { return r.Caller == [4]byte(digest(caller)) }
 
 // Record fills in, on the record of a repeat, how the request ended.
 func (r Receipt) Record(repeat request.Record) request.Record {
