@@ -126,7 +126,7 @@ func (s *session) change(ctx context.Context, f changeFlags, a action) (report c
 		return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", len(done.Changed), err)
 	}
 	report.Changed, report.changedIDs = len(done.Changed), done.Changed
-	report.Refused, report.problems = done.Refused, append(done.Reasons, unread)
+	report.Refused, report.problems = done.Refused, slices.Concat(done.Reasons, []error{unread})
 	return report, nil
 }
 
