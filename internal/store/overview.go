@@ -14,7 +14,6 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -88,25 +87,6 @@ type overviewCache struct {
 	sync.Mutex
 	last   Overview
 	readAt time.Time
-	// newLines holds the lines that this process has written to since then.
-	newLines map[admission.Line]bool
-}
-
-// crowded reports whether there are too many lines for e's to have a group of its own.
-func (c *overviewCache) crowded(e *Entry) bool {
-	if e.Step != lifecycle.Send {
-		return false
-	}
-	c.Lock()
-	defer c.Unlock()
-	if int(c.last.Lines)+len(c.newLines) >= queue.MaxGroups {
-		return true
-	}
-	if c.newLines == nil {
-		c.newLines = map[admission.Line]bool{}
-	}
-	c.newLines[e.Line()] = true
-	return false
 }
 
 // recentOverview returns the overview as it was a moment ago. If Redis is away, that is the last one read.
@@ -127,7 +107,8 @@ func (s *Store) recentOverview(ctx context.Context) Overview {
 	}
 	c.Lock()
 	defer c.Unlock()
-	c.last, c.readAt, c.newLines = o, time.Now(), nil
+	c.last, c.readAt = o, time.Now()
+	s.groups.counted(int(o.Lines))
 	return o
 }
 

@@ -6,9 +6,11 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 )
 
@@ -75,7 +77,7 @@ func (s *Store) commit(before, after *Entry, term string) call {
 		if before.ID != "" {
 			after.NoteChanges(&before.Request)
 		}
-		c.chores = append(after.placeTask(before, s.overview.crowded(after)), after.announce()...)
+		c.chores = append(after.placeTask(before, after.Step == lifecycle.Send && !s.groups.admit(after.Line(), time.Now())), after.announce()...)
 	} else if before.TaskID != "" {
 		c.chores = []chore{before.dropTask()}
 	}

@@ -35,6 +35,7 @@ type Store struct {
 	proofs   proofs
 	watchers watchers
 	overview overviewCache
+	groups   groupLimit
 	finished finishedChores
 	skew     atomic.Int64
 	// sawRecords is set by the first enqueue.

@@ -1,0 +1,28 @@
+package store
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/queue"
+)
+
+func TestACountThatMissesWritesOnTheirWayAdmitsNoMoreGroups(t *testing.T) {
+	var g groupLimit
+	now, admitted := time.Now(), 0
+	for i := range 3 * queue.MaxGroups {
+		if i%500 == 499 {
+			g.counted(admitted / 2)
+		}
+		if g.admit(admission.Line{Batch: strconv.Itoa(i)}, now) {
+			admitted++
+		}
+	}
+	require.Equal(t, queue.MaxGroups, admitted)
+	g.counted(0)
+	require.True(t, g.admit(admission.Line{}, now.Add(2*burstLength)), "once the lines are gone there is room again")
+}
