@@ -25,7 +25,7 @@ var (
 	only      = flag.String("only", "", "run only the scenarios and ways in whose name matches this regular expression")
 	replicas  = flag.String("replicas", "1,3,10", "fleet sizes")
 	baselines = flag.String("baselines", "pool,plain", "baselines for the scenarios")
-	processes = flag.Int("processes", 70, "worker processes that the scenarios may run at once")
+	processes = flag.Int("processes", 70, "the most worker processes that the scenarios may run at once")
 	records   = flag.Int("records", 1_000_000, "records for the release and scale parts")
 )
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"regexp"
@@ -85,7 +86,10 @@ func benchSharing() {
 // compare runs each line with each contender, and on the virtual clock.
 func compare(title string, lines []line, contenders []contender) {
 	lines = slices.DeleteFunc(lines, func(l line) bool { return !regexp.MustCompile(*only).MatchString(l.Name) })
-	// The runs mostly wait, so two cores carry many at once, up to this many worker processes.
+	var load loadMeter
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	go load.watch(watching)
 	room := semaphore.NewWeighted(int64(*processes))
 	columns, cells := []string{"Scenario"}, make([][]string, len(lines))
 	var runs sync.WaitGroup
@@ -97,18 +101,20 @@ func compare(title string, lines []line, contenders []contender) {
 			}
 			weight := int64(min(max(1, c.processes), *processes))
 			check(room.Acquire(ctx, weight))
+			load.awaitRoom()
 			runs.Go(func() { defer room.Release(weight); cells[i][column] = l.cell(play(l.Scenario, c)) })
-			time.Sleep(700 * time.Millisecond) // so that the starts do not compete
 		}
 		if c.name == plainFleet.name { // its retries fill the machine
 			runs.Wait()
 		}
 	}
 	runs.Wait()
+	average, busiest := mean(load.measured()), load.busiest()
 	header(title, append(columns, "Virtual clock")...)
 	for i, l := range lines {
 		row(slices.Concat([]string{l.Name}, cells[i], []string{l.cell(new(scenario.Virtual).Run(l.Scenario))})...)
 	}
+	fmt.Printf("\nThe machine's CPU was %.0f%% busy on average, and %.0f%% in its busiest ten seconds.\n", 100*average, 100*busiest)
 }
 
 func benchVirtual() {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/repeat"
 )
 
@@ -22,7 +23,7 @@ type runningTasks struct {
 }
 
 // start reports false if the task is running here already.
-func (r *runningTasks) start(queue, taskID string) bool {
+func (r *runningTasks) start(queueName, taskID string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, running := r.since[taskID]; running {
@@ -32,12 +33,16 @@ func (r *runningTasks) start(queue, taskID string) bool {
 		r.since = map[string]time.Time{}
 	}
 	r.since[taskID] = time.Now()
-	if time.Since(r.countedFrom) > busyWithin {
+	if time.Since(r.countedFrom) > serverCheck {
 		r.started, r.countedFrom = map[string]int{}, time.Now()
 	}
-	r.started[queue]++
-	if r.started[queue] == busyTasks {
-		r.busy = append(r.busy, queue)
+	r.started[queueName]++
+	busyAt := busySends
+	if queueName == queue.Poll {
+		busyAt = busyPolls
+	}
+	if r.started[queueName] == busyAt {
+		r.busy = append(r.busy, queueName, queue.Poll) // each send is followed by a poll
 		r.gotBusy.Send()
 	}
 	return true

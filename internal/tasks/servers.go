@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// serverCheck is the longest pause between looks at which servers are wanted.
-	serverCheck = 500 * time.Millisecond
-	// A server takes one task for each round trip to Redis. So a queue that starts busyTasks
-	// within busyWithin gets extraServers, until it has not been that busy for extraFor.
-	busyTasks, busyWithin = 32, 100 * time.Millisecond
-	extraServers          = 4
-	extraFor              = 10 * time.Second
+	// A server takes one task for each round trip to Redis. So a queue that starts busySends or busyPolls tasks
+	// within one serverCheck gets extraServers, until it has not been that busy for extraFor. Idle extra servers cost
+	// CPU, so both numbers are above what a plan of 40 running slots starts at once.
+	serverCheck          = 500 * time.Millisecond
+	busySends, busyPolls = 48, 100
+	extraServers         = 4
+	extraFor             = 10 * time.Second
 )
 
 // RetryDelay is asynq's RetryDelayFunc. It returns the wait that the retry policy gave the
