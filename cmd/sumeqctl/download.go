@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -99,7 +100,7 @@ func (c *downloadCmd) download(ctx context.Context, s *session, copier *artifact
 // downloadOne returns an error only if the folder fails, since all the others would then fail too.
 func (c *downloadCmd) downloadOne(ctx context.Context, copier *artifact.Copier, r request.Record, report *downloadReport) error {
 	result, fetched := copier.Copy(ctx, r, c.ByProducts)
-	for tries := 1; result.Fault == lifecycle.MediaAway && tries < downloadTries && repeat.Sleep(ctx, retrypolicy.Backoff(tries-1)); tries++ {
+	for tries := 1; result.Fault == lifecycle.MediaAway && tries < downloadTries && repeat.Sleep(ctx, retrypolicy.Backoff(tries-1, rand.Float64())); tries++ {
 		var more int
 		result, more = copier.Copy(ctx, r, c.ByProducts)
 		fetched += more

@@ -29,6 +29,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -42,6 +43,8 @@ type Settings struct {
 	// MaxCentsPerDay is the fleet's cap, which the dispatcher puts in the fleet's Standing. AlertCentsPerDay only alerts.
 	MaxCentsPerDay   *int64 `json:"max_cents_per_day"`
 	AlertCentsPerDay int64  `json:"alert_cents_per_day"`
+
+	Haste timing.Haste `json:"-"`
 }
 
 // State is what a successor needs to carry on. The lines and the slots are not

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/timing"
 )
 
 const (
@@ -72,8 +74,8 @@ func (in *Incident) explains(h *Hold) bool {
 	return slices.ContainsFunc(in.Scopes, overlaps) || (sameCode && !in.AlertAt.IsZero())
 }
 
-func (in *Incident) awaitQuiet(now time.Time) {
-	in.QuietAt = now.Add(quietSpell)
+func (in *Incident) awaitQuiet(haste timing.Haste, now time.Time) {
+	in.QuietAt = now.Add(haste.Of(quietSpell))
 	if in.CameBack {
 		in.QuietAt = now.Add(longQuietSpell)
 	}
@@ -85,7 +87,7 @@ func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 	if i < 0 {
 		in := &Incident{Widest: *h, Scopes: []Scope{h.Scope}, AlertAt: now, CameBack: now.Sub(a.EndedAt[h.Reason]) < longQuietSpell}
 		if h.Reason == Outage {
-			in.AlertAt = now.Add(outageAlertDelay)
+			in.AlertAt = now.Add(a.settings.Haste.Of(outageAlertDelay))
 		}
 		a.Incidents = append(a.Incidents, in)
 		return in
@@ -113,7 +115,7 @@ func (a *Admission) holdLifted(h *Hold, surely bool, now time.Time) {
 		if in.includes(h) && surely {
 			in.QuietAt = now
 		} else if in.includes(h) {
-			in.awaitQuiet(now)
+			in.awaitQuiet(a.settings.Haste, now)
 		}
 	}
 }
@@ -130,7 +132,7 @@ func (a *Admission) incidentCovering(reason Reason, l Line) *Incident {
 // troubleGoesOn keeps an outage's incident open while sends still fail in runs, though too short for a hold.
 func (a *Admission) troubleGoesOn(l Line, now time.Time) {
 	if in := a.incidentCovering(Outage, l); in != nil {
-		in.awaitQuiet(now)
+		in.awaitQuiet(a.settings.Haste, now)
 	}
 }
 

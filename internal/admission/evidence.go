@@ -193,7 +193,7 @@ func (a *Admission) weighFailedPoll(answer Answer, now time.Time) {
 	}
 	polls := &a.evidence.polls
 	polls.add(answer.ID, now)
-	if polls.showsOutage() && now.Sub(polls.since) >= pollPatience {
+	if polls.showsOutage() && now.Sub(polls.since) >= a.settings.Haste.Of(pollPatience) {
 		a.open(outage(Scope{}, *answer.Refusal, AnyAnswer), answer.SentAt, now)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/usd"
 )
 
@@ -58,6 +59,7 @@ type Replica struct {
 	RedisNoEviction        bool `name:"redis-noeviction" env:"SUMEQ_REDIS_NOEVICTION" help:"Accept a managed Redis that never evicts keys but does not report its policy."`
 
 	Secrets `kong:"-"`
+	Haste   timing.Haste `kong:"-"`
 }
 
 // RedisAssurances returns what the operator has said about Redis that it cannot show for itself.

@@ -48,7 +48,7 @@ func (r *Request) doubt(unanswered bool) {
 // Sume makes of two overlapping submits, so the resend waits, and looks in the list first.
 func (r *Request) cutOff() {
 	r.doubt(true)
-	r.SendEndsAt = when.Later(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit))
+	r.SendEndsAt = when.Later(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit)))
 	r.NotBefore, r.Step = when.Later(r.NotBefore, r.SendEndsAt), LookBeforeResend
 }
 
@@ -58,7 +58,7 @@ func (r *Request) ListTrustedAt() time.Time {
 		return time.Time{}
 	}
 	// A record of format 1 has no SendEndsAt.
-	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(slowestSubmit)).Add(listLag)
+	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit))).Add(r.Haste.Of(listLag))
 }
 
 // SettleDoubt makes a request that waits to be sent again look for its job instead.
@@ -119,14 +119,14 @@ func (r *Request) LookedUp(l Lookup) {
 func (r *Request) rescheduleIfTooEarly(trustedAt time.Time, l Lookup) bool {
 	r.LookupAt = time.Time{}
 	if l.Began.Before(trustedAt) {
-		r.LookupAt = r.Now.Add(min(lookAgain, trustedAt.Sub(r.Now)))
+		r.LookupAt = r.Now.Add(min(r.Haste.Of(lookAgain), trustedAt.Sub(r.Now)))
 	}
 	return !r.LookupAt.IsZero()
 }
 
 func (r *Request) lookupFailed(f *sumeclient.Refusal) {
 	r.ReadErrors++
-	r.LookupAt = r.Now.Add(retrypolicy.Wait(f, r.ReadErrors))
+	r.LookupAt = r.Now.Add(r.wait(f, r.ReadErrors))
 	if d := retrypolicy.Decide(f); d.Action == retrypolicy.Fix && d.Fleet != retrypolicy.HoldKey && r.ReadErrors >= maxLookupRefusals {
 		unread := failure(f, retrypolicy.Alert)
 		unread.Message = "the job list cannot be read, so a job may exist: " + unread.Message

@@ -53,7 +53,7 @@ func (r *Request) readFailed(f *sumeclient.Refusal) {
 	if r.ReadErrors > 1 && retrypolicy.Decide(f).Fleet == retrypolicy.Trouble {
 		r.PollWholeJob = !r.PollWholeJob
 	}
-	r.NotBefore = r.Now.Add(retrypolicy.Wait(f, r.ReadErrors))
+	r.NotBefore = r.Now.Add(r.wait(f, r.ReadErrors))
 	switch {
 	case r.NotFound < maxNotFound:
 		r.note(failure(f, retrypolicy.Poll))
@@ -75,7 +75,7 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 	madeFiles := len(request.Record{Kind: r.Kind, Artifacts: result.Artifacts}.MainArtifacts()) > 0
 	unclear := job.NewState() && !madeFiles && !billed
 	incomplete := unclear || (job.Result == nil && !job.Dead())
-	if !read || (incomplete && r.Now.Sub(r.JobEndedAt) < detailsPatience) {
+	if !read || (incomplete && r.Now.Sub(r.JobEndedAt) < r.Haste.Of(detailsPatience)) {
 		r.Polled(last)
 		return
 	}
@@ -128,7 +128,7 @@ func (r *Request) BillRead(reply sumeclient.Reply) {
 	var final bool
 	r.CostUSDCents, final = reply.Job.Cost()
 	r.BillReads++
-	r.NotBefore = r.Now.Add(retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{BodyWait: reply.PollAfter}), r.BillReads))
+	r.NotBefore = r.Now.Add(r.wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{BodyWait: reply.PollAfter}), r.BillReads))
 	r.nextWhenCompleted(!final && r.Now.Sub(r.EndedAt) < billPatience)
 }
 
@@ -139,13 +139,13 @@ func (r *Request) WantsCancel() bool { return r.Step == Poll && r.Cancel == requ
 func (r *Request) CancelAnswered(reply sumeclient.Reply) {
 	switch f := reply.Refusal; {
 	case f == nil:
-		r.retryCancel(retrypolicy.Backoff(3))
+		r.retryCancel(r.Backoff(3))
 	case f.Code == "job_generation_already_started":
-		r.Step, r.Cancel, r.NotBefore = Poll, request.CancelTooLate, r.Now.Add(retrypolicy.Wait(f, 1))
+		r.Step, r.Cancel, r.NotBefore = Poll, request.CancelTooLate, r.Now.Add(r.wait(f, 1))
 	case f.Code == "job_not_cancelable": // it has ended, and the next poll says how
 		r.Step, r.Cancel = Poll, request.CancelTooLate
 	default:
-		r.retryCancel(retrypolicy.Wait(f, 2+r.ReadErrors))
+		r.retryCancel(r.wait(f, 2+r.ReadErrors))
 	}
 }
 

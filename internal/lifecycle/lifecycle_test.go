@@ -170,7 +170,7 @@ func TestNoWalkBuysTwiceSendsEarlyForgetsACancelOrLosesAJob(t *testing.T) {
 	endings := map[request.State]int{}
 	for seed := range uint64(5000) {
 		w := &walk{random: rand.New(rand.NewPCG(seed, 0)), refusedKeys: map[string]bool{}, remembers402: seed%2 == 0}
-		w.Request = New(request.Record{ID: "a", IdempotencyKey: "first"}, "", "", time.Unix(1e9, 0))
+		w.Request = New(request.Record{ID: "a", IdempotencyKey: "first"}, "", "", Moment{Now: time.Unix(1e9, 0)})
 		for i := 0; i < 25 || w.Step != None || w.ArchivedInDoubt(); i++ {
 			require.Less(t, i, 500, "seed %d never ends: %v", seed, w.trace)
 			w.step(t)

@@ -47,7 +47,7 @@ func (r *Request) Replace(c validate.Checked) error {
 		record.Labels = c.Labels
 	}
 	*r = Request{
-		Record: record, Now: r.Now, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
+		Record: record, Moment: r.Moment, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
 		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement,
 	}
 	r.reopen()

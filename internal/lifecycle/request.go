@@ -45,8 +45,7 @@ const (
 // A Request is a record with the notes that the workers keep on it. Its JSON is part of the stored format.
 type Request struct {
 	request.Record
-	// Now is the time that every method takes as the present.
-	Now time.Time `json:"-"`
+	Moment `json:"-"`
 
 	// Prompt is the start of the input's prompt, for people.
 	Prompt      string `json:"prompt"`
@@ -110,9 +109,9 @@ type Progress struct {
 }
 
 // New returns a queued request.
-func New(r request.Record, prompt, callbackURL string, now time.Time) Request {
-	created := Request{Record: r, Now: now, Prompt: prompt, CallbackURL: callbackURL}
-	created.CreatedAt = now
+func New(r request.Record, prompt, callbackURL string, m Moment) Request {
+	created := Request{Record: r, Moment: m, Prompt: prompt, CallbackURL: callbackURL}
+	created.CreatedAt = m.Now
 	created.reopen()
 	return created
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -90,7 +89,7 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 		r.nextWhenCompleted(billOpen)
 		return nil
 	case again:
-		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: c.Error}, r.Now.Add(retrypolicy.Backoff(r.SaveTries))
+		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: c.Error}, r.Now.Add(r.Backoff(r.SaveTries))
 	default:
 		r.Save, r.Saving = &request.Delivery{State: request.DeliveryFailed, Error: c.Error}, Saving{}
 		r.nextWhenCompleted(billOpen)
@@ -116,12 +115,14 @@ func (r *Request) copyNotice(c Copy, again bool) *admission.Notice {
 }
 
 // CopyIsDue reports whether the artifacts are not copied yet, and it is still worth waiting for that.
-func (r *Request) CopyIsDue() bool { return r.unsaved() && r.Now.Sub(r.EndedAt) < copyPatience }
+func (r *Request) CopyIsDue() bool {
+	return r.unsaved() && r.Now.Sub(r.EndedAt) < r.Haste.Of(copyPatience)
+}
 
 // CopyAwaitedUntil is the time up to which the callback waits for the copy. It is zero if none does.
 func (r *Request) CopyAwaitedUntil() time.Time {
 	if r.CallbackURL == "" || r.Announced == r.Endings || !r.unsaved() {
 		return time.Time{}
 	}
-	return r.EndedAt.Add(copyPatience)
+	return r.EndedAt.Add(r.Haste.Of(copyPatience))
 }

@@ -55,7 +55,7 @@ func (r *Request) countSend() {
 func (r *Request) WaitAfter(reply sumeclient.Reply) time.Duration {
 	switch {
 	case reply.Refusal != nil:
-		return retrypolicy.Wait(reply.Refusal, r.Attempts-r.FullAttempts+1)
+		return r.wait(reply.Refusal, r.Attempts-r.FullAttempts+1)
 	case reply.Job.Ended():
 		return 0
 	}

@@ -2,7 +2,6 @@ package retrypolicy
 
 import (
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/sumeclient"
@@ -22,7 +21,7 @@ const (
 
 // Wait is how long to wait after a refusal: the retry-after header, else the
 // body's hint, else the backoff for that attempt, counted from 1.
-func Wait(f *sumeclient.Refusal, attempt int) time.Duration {
+func Wait(f *sumeclient.Refusal, attempt int, chance float64) time.Duration {
 	hint := sumeclient.FirstNumber(f.HeaderWait, f.BodyWait)
 	switch d := Decide(f); {
 	case d.Fleet == Full:
@@ -30,16 +29,16 @@ func Wait(f *sumeclient.Refusal, attempt int) time.Duration {
 	case d.Action == Poll:
 		return hintOr(hint, jobWait)
 	}
-	return hintOr(hint, Backoff(attempt))
+	return hintOr(hint, Backoff(attempt, chance))
 }
 
 // PollWait is how long to wait between polls of an unfinished job.
 func PollWait(hint sumeclient.Number) time.Duration { return hintOr(hint, defaultPoll) }
 
-// Backoff is 2^attempt seconds, at most a minute, times a random 0.5 to 1.
-func Backoff(attempt int) time.Duration {
+// Backoff is 2^attempt seconds, at most a minute, times 0.5 to 1 as chance goes from 0 to 1.
+func Backoff(attempt int, chance float64) time.Duration {
 	seconds := min(math.Pow(2, float64(attempt)), maxBackoff.Seconds())
-	return time.Duration(seconds * (0.5 + rand.Float64()/2) * float64(time.Second))
+	return time.Duration(seconds * (0.5 + chance/2) * float64(time.Second))
 }
 
 func hintOr(seconds sumeclient.Number, fallback time.Duration) time.Duration {

@@ -81,7 +81,7 @@ func (v *Virtual) Run(s Scenario) Result {
 
 func (v *Virtual) enqueue(w Work, n int) {
 	record := request.Record{ID: w.ID(n), Kind: w.Kind(), Model: w.Name, Batch: w.Name, Priority: w.Priority}
-	r := &virtualRequest{lifecycle.New(record, "", "", v.now()), len(v.Requests)}
+	r := &virtualRequest{lifecycle.New(record, "", "", lifecycle.Moment{Now: v.now()}), len(v.Requests)}
 	v.Requests = append(v.Requests, &r.Request)
 	v.queued[w.Priority]++
 	v.joinLine(r)
@@ -102,7 +102,7 @@ func (v *Virtual) tell(e admission.Event) {
 // change does what the store does: it applies a change at the present time, and tells of the slot.
 func (v *Virtual) change(r *virtualRequest, change func()) {
 	wasQueued := r.State == request.Queued
-	r.Now = v.now()
+	r.Now, r.Chance = v.now(), v.random.Float64()
 	change()
 	r.Settle()
 	if wasQueued && r.State != request.Queued {

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/lifecycle"
 )
 
 // maxSkew is the largest difference from Redis's clock that is corrected. A larger
@@ -13,6 +16,11 @@ const maxSkew = 10 * time.Second
 // towards Redis's so that a wait which one replica starts is not cut short by another.
 func (s *Store) Now() time.Time {
 	return time.Now().Add(time.Duration(s.skew.Load()) + time.Millisecond).Truncate(time.Millisecond).UTC()
+}
+
+// Moment is the present, as a request's methods take it.
+func (s *Store) Moment() lifecycle.Moment {
+	return lifecycle.Moment{Now: s.Now(), Chance: rand.Float64(), Haste: s.Haste}
 }
 
 // correctClock takes in Redis's time, as read between two of our own, and corrects by the least that agrees with it.

@@ -178,5 +178,5 @@ func (s *Store) newEntry(c validate.Checked) *Entry {
 	return &Entry{Likeness: c.Likeness, Request: lifecycle.New(request.Record{
 		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: cmp.Or(c.Caller, request.DefaultCaller), Batch: c.Batch, Labels: c.Labels,
 		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
-	}, c.Prompt, c.CallbackURL, s.Now())}
+	}, c.Prompt, c.CallbackURL, s.Moment())}
 }

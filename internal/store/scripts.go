@@ -165,7 +165,7 @@ func (s *Store) resultsOf(calls []call, cmds []*redis.Cmd, pipeErr error) []Resu
 			r.Entry, err = stored{version: v[0], doc: v[1], rev: v[2], busy: v[3], bodyBytes: int(integer(v[4])), body: v[5]}.open()
 			r.Err = named(calls[i].id, err)
 			if err == nil {
-				r.Entry.Now = s.Now()
+				r.Entry.Moment = s.Moment()
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/coalesce"
 	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -27,6 +28,8 @@ type Change func(*Entry) error
 // A Store keeps records in one Redis database.
 type Store struct {
 	Tasks *queue.Tasks
+	// Haste may be set before the first call.
+	Haste timing.Haste
 
 	rdb      redis.UniversalClient
 	rules    rulesCache
@@ -155,7 +158,7 @@ func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []R
 				continue
 			}
 			before := *r.Entry
-			before.Now = s.Now()
+			before.Moment = s.Moment()
 			after := before
 			if err := change(&after); err != nil {
 				done[i] = true

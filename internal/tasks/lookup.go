@@ -29,7 +29,7 @@ const (
 // lookUp finds out whether a job exists under the request's key.
 func (w *Worker) lookUp(ctx context.Context, e *store.Entry) outcome {
 	if !w.searches.TryAcquire(1) {
-		return outcome{change: func(e *store.Entry) { e.LookupAt = e.Now.Add(retrypolicy.Backoff(3)) }}
+		return outcome{change: func(e *store.Entry) { e.LookupAt = e.Now.Add(e.Backoff(3)) }}
 	}
 	defer w.searches.Release(1)
 	lookup, q := lifecycle.Lookup{Began: w.Store.Now()}, queryFor(e)

@@ -22,7 +22,7 @@ func TestRetryDelayIsTheHandlersWait(t *testing.T) {
 func TestAPanicStopsAnUnsentRequestAndNoPaidJob(t *testing.T) {
 	w := &Worker{}
 	for job, want := range map[string]request.State{"": request.Archived, "job_1": request.Submitted} {
-		e := &store.Entry{Request: lifecycle.New(request.Record{ID: "a"}, "", "", time.Now())}
+		e := &store.Entry{Request: lifecycle.New(request.Record{ID: "a"}, "", "", lifecycle.Moment{Now: time.Now()})}
 		if job != "" {
 			e.Accept(job)
 		}

@@ -45,6 +45,7 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	}
 	records := store.NewForWorker(rdb, rules)
 	defer records.Close()
+	records.Haste, settings.Haste = cfg.Haste, cfg.Haste
 	guard := binding.NewGuard(binding.New(rdb, records, base), key)
 	sume, receivers := sumeclient.New(base, guard.Key), sumeclient.NewHTTPClient()
 	defer sume.Close()
