@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [browser, live]
+  build-tags: [browser, live, long]
 linters:
   enable: [bodyclose, errorlint, gocritic, misspell, modernize, nilerr, nolintlint, revive, unconvert, unparam]
   exclusions:

@@ -22,7 +22,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	program := filepath.Join(dir, "worker")
-	if out, err := exec.Command("go", "build", "-o", program, "./cmd/worker").CombinedOutput(); err != nil {
+	// Go caches what `go run` links, and not what `go build` does.
+	if out, err := exec.Command("go", "run", "-exec", "cp", "./cmd/worker", program).CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)
 	}
 	demo := exec.Command(program, "--demo", "--listen", "127.0.0.1:0")

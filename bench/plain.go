@@ -46,7 +46,7 @@ func runPlainWorker() {
 		if r.Refusal != nil && retrypolicy.Decide(r.Refusal).Action != retrypolicy.Retry {
 			return asynq.SkipRetry
 		} else if r.Refusal != nil {
-			return retryIn(retrypolicy.Wait(r.Refusal, 1, rand.Float64()))
+			return retryIn(retrypolicy.Wait(r.Refusal, 1, rand.Float64(), 0))
 		}
 		wait := retrypolicy.PollWait(r.PollAfter)
 		if r.Job.Ended() {

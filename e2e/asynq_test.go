@@ -115,21 +115,6 @@ func TestStockCancelOfAnActiveTask(t *testing.T) {
 	}
 }
 
-func TestStockArchiveAllStrandsNothing(t *testing.T) {
-	const n = 10_500
-	s := newRealStack(t, sume{})
-	s.EnqueueMany("a", n, sumeq.Default)
-	_, err := s.Inspector.ArchiveAllAggregatingTasks(defaultQueue, defaultGroup)
-	require.NoError(t, err)
-	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
-	s.Spawn()
-	s.AwaitCount(sumeq.Archived, n)
-	require.Contains(t, s.Run("sumeqctl", "redrive", "--all", "--yes").OK(t), "10500 done")
-	info, err := s.Inspector.GetQueueInfo(defaultQueue)
-	require.NoError(t, err)
-	require.Equal(t, [2]int{n, 0}, [2]int{info.Aggregating, info.Archived})
-}
-
 func TestAnArchivedRequestOutlivesItsTask(t *testing.T) {
 	s := newStack(t, sume{})
 	s.Sume.Inject(sumetest.Submit, refusal(400, "invalid_request"))

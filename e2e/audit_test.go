@@ -1,3 +1,5 @@
+//go:build long
+
 package e2e
 
 import (
@@ -29,9 +31,9 @@ var (
 )
 
 // TestAudit harms real workers and a real Redis while they work, and then checks the records against Sume's ledger.
-// It runs alone, so that it starves no other test.
+// It keeps real time, since its freezes are set against a claim's life, which no haste shortens.
 func TestAudit(t *testing.T) {
-	c := newChaos(t, testkit.Program(t, "worker"))
+	c := newChaos(t, testkit.RealTimeProgram(t, "worker"))
 	c.run()
 	require.Empty(t, c.findings())
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,36 +110,6 @@ func TestACallbackThatFinallyFailsIsVisible(t *testing.T) {
 	require.Contains(t, e.Callback.Error, "410")
 	s.Until("it is archived", func() bool { return s.Status().Callbacks.Failed == 1 })
 	require.Contains(t, s.HTTP("GET", "/metrics", "").Body, "sumeq_callbacks_failed 1")
-}
-
-func TestResendReachesEveryFailedCallback(t *testing.T) {
-	const n = 10_200 // more than asynq's archive lists
-	s := testkit.NewReal(t, sume{})
-	var mended atomic.Bool
-	hook := newReceiver(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
-		if !mended.Load() {
-			w.WriteHeader(http.StatusGone)
-		}
-	})
-	s.Spawn("SUMEQ_CALLBACK_ALLOW="+hook.URL, "SUMEQ_CALLBACK_SECRET="+callbackSecret, "SUMEQ_LOG_LEVEL=error")
-	requests := make([]sumeq.Request, n)
-	for i := range requests {
-		requests[i] = testkit.Request(fmt.Sprint("a", i))
-		requests[i].CallbackURL, requests[i].ExpiresAt = hook.URL, time.Now() // so each ends at once
-	}
-	_, err := s.Client.EnqueueMany(t.Context(), requests)
-	require.NoError(t, err)
-	s.Until("all have failed", func() bool { return s.Status().Callbacks.Failed == n })
-
-	mended.Store(true)
-	require.Contains(t, s.Run("sumeqctl", "resend", "--all", "--yes").OK(t), fmt.Sprint(n, " done"))
-	s.Until("all are delivered", func() bool { return len(hook.deliveries()) >= 2*n && s.Status().Callbacks.Waiting == 0 })
-	require.Zero(t, s.Status().Callbacks.Failed)
-	events := map[string]bool{}
-	for _, d := range hook.deliveries() {
-		events[d.header.Get("Webhook-Id")] = true
-	}
-	require.Len(t, events, n, "a resent event keeps its id")
 }
 
 func TestAGrowingBacklogOfCallbacksAlerts(t *testing.T) {

@@ -104,7 +104,7 @@ func TestCancelAfterAnUnknownOutcomeFindsOutFirst(t *testing.T) {
 				require.Equal(t, "canceled", s.Sume.Ledger()[0].Status)
 			} else {
 				lists := s.Sume.Calls(sumetest.List)
-				require.Greater(t, lists[len(lists)-1].At.Sub(s.Sends()[0].At), 9*time.Second, "a slow job has had time to appear")
+				require.Greater(t, lists[len(lists)-1].At.Sub(s.Sends()[0].At), haste.Of(9*time.Second), "a slow job has had time to appear")
 			}
 		})
 	}

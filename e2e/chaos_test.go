@@ -1,3 +1,5 @@
+//go:build long
+
 package e2e
 
 import (
@@ -80,6 +82,7 @@ func newChaos(t *testing.T, program string) *chaos {
 			return plan
 		},
 	}, "--appendfsync", "always")
+	s.Store.Haste = 0
 	sick := new(atomic.Bool)
 	s.Sume.Script(func(c sumetest.Call) *fault {
 		if sick.Load() && strings.Contains(c.Body, `"model":"frail"`) {

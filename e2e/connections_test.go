@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"encoding/pem"
-	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -14,15 +12,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/testkit"
 )
 
 // proxyTo relays calls to a server on loopback.
@@ -81,66 +76,4 @@ func TestAWorkerReachesSumeAndAReceiverThroughAProxy(t *testing.T) {
 	s.Spawn("HTTP_PROXY="+proxy.URL, "SUME_API_BASE_URL=http://sume.invalid", "SUMEQ_CALLBACK_ALLOW="+hook, "SUMEQ_CALLBACK_SECRET="+callbackSecret)
 	s.Enqueue("a", callbackTo(hook))
 	require.Equal(t, sumeq.Completed, awaitDelivery(s, "a", "delivered").State)
-}
-
-func TestAWorkerStaysSmallWhateverTheSizeOfItsCallsToSume(t *testing.T) {
-	const n = 120
-	padding := `"padding":"` + strings.Repeat("x", 5<<20) + `",`
-	for name, reply := range map[string]func(w io.Writer, body string){
-		"replies of 5 MB": func(w io.Writer, body string) { _, _ = io.WriteString(w, strings.Replace(body, `{`, `{`+padding, 1)) },
-		"results of 5 MB": func(w io.Writer, body string) {
-			_, _ = io.WriteString(w, strings.Replace(body, `"artifacts":[{`, padding+`"artifacts":[{`+padding, 1))
-		},
-		"replies that never end": func(w io.Writer, _ string) {
-			for range 200 {
-				if _, err := io.WriteString(w, padding); err != nil {
-					return
-				}
-			}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := testkit.NewReal(t, sume{Running: 200, PollHint: 2 * time.Second})
-			var first sync.Map
-			host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				honest := httptest.NewRecorder()
-				proxyTo(s.Sume.URL).ServeHTTP(honest, r)
-				maps.Copy(w.Header(), honest.Header())
-				w.Header().Del("Content-Length")
-				w.WriteHeader(honest.Code)
-				if _, repeated := first.LoadOrStore(r.URL.Path, true); repeated || !strings.HasPrefix(r.URL.Path, "/v1/jobs/") {
-					_, _ = honest.Body.WriteTo(w)
-					return
-				}
-				reply(w, honest.Body.String())
-			}))
-			t.Cleanup(host.Close)
-			s.Sume.Update(func(c *sume) { c.JobTime = time.Second })
-			s.EnqueueMany("a", n, sumeq.Default)
-			worker := s.Spawn("SUME_API_BASE_URL=" + host.URL)
-			s.AwaitCount(sumeq.Completed, n)
-			require.Contains(t, s.Await("a0", sumeq.Completed).Artifacts[0].URL, "image.png")
-			requireSmall(t, worker)
-			require.Less(t, usedMemory(s), 50<<20)
-		})
-	}
-	t.Run("inputs of 4 MiB", func(t *testing.T) {
-		const n = 100
-		s := testkit.NewReal(t, sume{Running: 200}, "--appendfsync", "no")
-		slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodPost {
-				_, _ = io.Copy(io.Discard, r.Body)
-				time.Sleep(time.Second)
-				r.Body, r.ContentLength = io.NopCloser(strings.NewReader(`{"model":"m","prompt":"p"}`)), -1
-			}
-			proxyTo(s.Sume.URL).ServeHTTP(w, r)
-		}))
-		t.Cleanup(slow.Close)
-		for i := range n {
-			s.Enqueue(fmt.Sprint("a", i), withInputOf(4<<20))
-		}
-		worker := s.Spawn("SUME_API_BASE_URL=" + slow.URL)
-		s.AwaitCount(sumeq.Completed, n)
-		requireSmall(t, worker)
-	})
 }

@@ -1,11 +1,13 @@
+//go:build long
+
 package e2e
 
 import (
-	"bufio"
 	"fmt"
 	"io"
-	"net"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -19,71 +21,6 @@ import (
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
 )
-
-const producerAuth = "Authorization: Bearer producer\r\n"
-
-var tokenSettings = []string{"SUMEQ_API_TOKEN=producer", "SUMEQ_ADMIN_TOKEN=operator"}
-
-// A wire is one TCP connection, on which a test writes HTTP by hand.
-type wire struct{ net.Conn }
-
-func dialWire(s *testkit.Stack, text string) wire {
-	s.T.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
-	require.NoError(s.T, err)
-	s.T.Cleanup(func() { _ = conn.Close() })
-	require.NoError(s.T, conn.SetDeadline(time.Now().Add(testkit.Patience)))
-	_, err = io.WriteString(conn, text)
-	require.NoError(s.T, err)
-	return wire{conn}
-}
-
-func callHead(call, headers string) string {
-	return call + " HTTP/1.1\r\nHost: localhost\r\n" + headers + "\r\n"
-}
-
-// reply reads one whole reply. When none comes, the status is 0 and the body says why.
-func (w wire) reply() testkit.Response {
-	resp, err := http.ReadResponse(bufio.NewReader(w), nil)
-	if err != nil {
-		return testkit.Response{Body: err.Error()}
-	}
-	defer resp.Body.Close()
-	var start strings.Builder
-	_, _ = io.CopyN(&start, resp.Body, 1000)
-	if _, err := io.Copy(io.Discard, resp.Body); err != nil {
-		return testkit.Response{Body: err.Error()}
-	}
-	return testkit.Response{Status: resp.StatusCode, Header: resp.Header, Body: start.String()}
-}
-
-// bulkOf is n requests at low priority. The fields complete each one.
-func bulkOf(n int, fields string) string {
-	items := make([]string, n)
-	for i := range items {
-		items[i] = fmt.Sprintf(`{"id":"bulk%d","kind":"image","priority":"low",%s}`, i, fields)
-	}
-	return "[" + strings.Join(items, ",") + "]"
-}
-
-func promptOf(size int) string {
-	return `"input":{"model":"m","prompt":"` + strings.Repeat("x", size) + `"}`
-}
-
-func manyLabels(n, size int) string {
-	labels := make([]string, n)
-	for i := range labels {
-		labels[i] = fmt.Sprintf(`"%0*d":"%s"`, size, i, strings.Repeat("x", size))
-	}
-	return `,"labels":{` + strings.Join(labels, ",") + `}`
-}
-
-func manyHeaders(n int) (text string) {
-	for i := range n {
-		text += fmt.Sprintf("h%d:\r\n", i)
-	}
-	return text
-}
 
 // The floods run one at a time and before the parallel tests, since each fills the machine.
 func TestAFloodOfEnqueuesLeavesTheWorkerSmallAndWorking(t *testing.T) {
@@ -109,7 +46,7 @@ func TestAFloodOfEnqueuesLeavesTheWorkerSmallAndWorking(t *testing.T) {
 		t.Run(flood.name, func(t *testing.T) {
 			s := testkit.NewReal(t, sume{}, "--appendfsync", "no")
 			require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Low)))
-			worker := s.Spawn()
+			worker := s.SpawnProgram(testkit.RealTimeProgram(t, "worker"))
 			if flood.known != "" {
 				require.Equal(t, 200, s.HTTP("POST", "/v1/requests/bulk", flood.known).Status)
 			}
@@ -151,107 +88,81 @@ func TestAFloodOfEnqueuesLeavesTheWorkerSmallAndWorking(t *testing.T) {
 	}
 }
 
-func TestAStalledClientIsDroppedOnEveryRoute(t *testing.T) {
-	s := newRealStack(t, sume{})
-	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Default)))
-	s.Enqueue("a")
-	worker := s.Spawn(tokenSettings...)
-	const longPoll = "GET /v1/requests/a?wait=5m"
-	waiters := []wire{dialWire(s, callHead(longPoll, producerAuth)), dialWire(s, callHead(longPoll, producerAuth+"Content-Length: 2\r\n")+"{}")}
+func manyLabels(n, size int) string {
+	labels := make([]string, n)
+	for i := range labels {
+		labels[i] = fmt.Sprintf(`"%0*d":"%s"`, size, i, strings.Repeat("x", size))
+	}
+	return `,"labels":{` + strings.Join(labels, ",") + `}`
+}
 
-	const operatorAuth, length = "Authorization: Bearer operator\r\n", "Content-Length: 100\r\n"
-	var wg sync.WaitGroup
-	for head, status := range map[string]int{
-		callHead("POST /v1/requests", length):                                                           401,
-		callHead("POST /dashboard/", length):                                                            401,
-		callHead("GET /healthz", length):                                                                408,
-		callHead("GET /", length):                                                                       408,
-		callHead("POST /nothing", length):                                                               408,
-		callHead("POST /v1/requests", producerAuth+length):                                              408,
-		callHead("POST /v1/requests/a/cancel", producerAuth+length):                                     408,
-		callHead("POST /v1/requests/bulk", producerAuth+"Transfer-Encoding: chunked\r\n") + "9\r\n":     408,
-		callHead("POST /dashboard/api/queues/sume-low/pending_tasks:batch_delete", operatorAuth+length): 408,
-		callHead("GET /healthz", "Cookie: "+strings.Repeat("x", 40<<10)+"\r\n"):                         431,
-		callHead("GET /healthz", manyHeaders(150)):                                                      431,
-		callHead("GET /healthz", manyHeaders(2000)):                                                     400,
+func TestAWorkerStaysSmallWhateverTheSizeOfItsCallsToSume(t *testing.T) {
+	const n = 120
+	padding := `"padding":"` + strings.Repeat("x", 5<<20) + `",`
+	for name, reply := range map[string]func(w io.Writer, body string){
+		"replies of 5 MB": func(w io.Writer, body string) { _, _ = io.WriteString(w, strings.Replace(body, `{`, `{`+padding, 1)) },
+		"results of 5 MB": func(w io.Writer, body string) {
+			_, _ = io.WriteString(w, strings.Replace(body, `"artifacts":[{`, padding+`"artifacts":[{`+padding, 1))
+		},
+		"replies that never end": func(w io.Writer, _ string) {
+			for range 200 {
+				if _, err := io.WriteString(w, padding); err != nil {
+					return
+				}
+			}
+		},
 	} {
-		w := dialWire(s, head+"{")
-		wg.Go(func() {
-			assert.Equal(t, status, w.reply().Status, "%.80s", head)
-			_, err := io.ReadAll(w)
-			assert.NoError(t, err, "the connection stays open: %.80s", head)
+		t.Run(name, func(t *testing.T) {
+			s := testkit.NewReal(t, sume{Running: 200, PollHint: 2 * time.Second})
+			var first sync.Map
+			host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				honest := httptest.NewRecorder()
+				proxyTo(s.Sume.URL).ServeHTTP(honest, r)
+				maps.Copy(w.Header(), honest.Header())
+				w.Header().Del("Content-Length")
+				w.WriteHeader(honest.Code)
+				if _, repeated := first.LoadOrStore(r.URL.Path, true); repeated || !strings.HasPrefix(r.URL.Path, "/v1/jobs/") {
+					_, _ = honest.Body.WriteTo(w)
+					return
+				}
+				reply(w, honest.Body.String())
+			}))
+			t.Cleanup(host.Close)
+			s.Sume.Update(func(c *sume) { c.JobTime = time.Second })
+			s.EnqueueMany("a", n, sumeq.Default)
+			worker := s.SpawnProgram(testkit.RealTimeProgram(t, "worker"), "SUME_API_BASE_URL="+host.URL)
+			s.AwaitCount(sumeq.Completed, n)
+			require.Contains(t, s.Await("a0", sumeq.Completed).Artifacts[0].URL, "image.png")
+			requireSmall(t, worker)
+			require.Less(t, usedMemory(s), 50<<20)
 		})
 	}
-
-	// Two uploads that trickle take all the room for bulk bodies, and lose it again.
-	for _, size := range []int{32 << 20, 16 << 20} {
-		w := dialWire(s, callHead("POST /v1/requests/bulk", fmt.Sprintf("%sContent-Length: %d\r\n", producerAuth, size))+strings.Repeat(" ", 20_000))
-		wg.Go(func() {
-			assert.True(t, rig.Until(testkit.Patience/2, func() bool { _, err := io.WriteString(w, " "); return err != nil }), "a trickle goes on")
-		})
-	}
-	// This client asks for more than the sockets can buffer, and reads none of it.
-	deaf := dialWire(s, strings.Repeat(callHead("GET /openapi.yaml", ""), 2000))
-	assert.True(t, rig.Until(testkit.Patience/2, func() bool { _, err := io.WriteString(deaf, "\r\n"); return err != nil }), "a client that never reads stays")
-	wg.Wait()
-	require.Equal(t, 200, s.HTTP("POST", "/v1/requests/bulk", bulkOf(1, promptOf(1<<20)), "Authorization", "Bearer producer").Status)
-
-	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Default)))
-	for _, w := range waiters {
-		require.Contains(t, w.reply().Body, `"state":"completed"`, "a long poll outlasts the deadlines")
-	}
-
-	s.Server.Kill()
-	for range 20 {
-		require.Equal(t, 503, s.HTTP("GET", "/readyz", "").Status)
-	}
-	require.Contains(t, worker.Log(), `"route":"GET /readyz"`)
-	require.Less(t, strings.Count(worker.Log(), `"route":"GET /readyz"`), 20)
+	t.Run("inputs of 4 MiB", func(t *testing.T) {
+		const n = 100
+		s := testkit.NewReal(t, sume{Running: 200}, "--appendfsync", "no")
+		slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPost {
+				_, _ = io.Copy(io.Discard, r.Body)
+				time.Sleep(time.Second)
+				r.Body, r.ContentLength = io.NopCloser(strings.NewReader(`{"model":"m","prompt":"p"}`)), -1
+			}
+			proxyTo(s.Sume.URL).ServeHTTP(w, r)
+		}))
+		t.Cleanup(slow.Close)
+		for i := range n {
+			s.Enqueue(fmt.Sprint("a", i), withInputOf(4<<20))
+		}
+		worker := s.SpawnProgram(testkit.RealTimeProgram(t, "worker"), "SUME_API_BASE_URL="+slow.URL)
+		s.AwaitCount(sumeq.Completed, n)
+		requireSmall(t, worker)
+	})
 }
 
-func TestConnectionsCannotUseUpTheWorkersFiles(t *testing.T) {
-	const files, longPolls = 400, 160 // half of the files for connections, and 80% of those
-	s := newRealStack(t, sume{})
-	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Low)))
-	s.EnqueueMany("slow", 1, sumeq.Low)
-	worker, err := rig.StartWorker(t.TempDir(), s.Env(tokenSettings...),
-		"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, files), testkit.Program(t, "worker"))
+// requireSmall checks that a worker has never held 512 MB.
+func requireSmall(t *testing.T, w *rig.Worker) {
+	t.Helper()
+	peak, err := w.PeakMB()
 	require.NoError(t, err)
-	t.Cleanup(worker.Kill)
-	s.URL = worker.URL
-
-	const extra = 10
-	replies := make(chan testkit.Response, longPolls+extra)
-	for range longPolls + extra {
-		w := dialWire(s, callHead("GET /v1/requests/slow0?wait=50s", producerAuth))
-		go func() { replies <- w.reply() }()
-	}
-	for range extra {
-		reply := <-replies
-		require.Equal(t, 429, reply.Status, reply.Body)
-		require.NotEmpty(t, reply.Header.Get("Retry-After"))
-	}
-
-	stalls := []string{"", "GET /hea", callHead("GET /healthz", ""), callHead("GET /healthz", "Content-Length: 9\r\n")}
-	for i := range files {
-		dialWire(s, stalls[i%len(stalls)])
-	}
-	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("a"), "Authorization", "Bearer producer").Status)
-	s.Await("a", sumeq.Completed)
-
-	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Low)))
-	for range longPolls {
-		require.Contains(t, (<-replies).Body, `"state":"completed"`)
-	}
-	require.NotContains(t, worker.Log(), "too many open files")
-}
-
-func TestTheDashboardRefusesAnUnboundedPage(t *testing.T) {
-	s := newRealStack(t, sume{})
-	s.Enqueue("a")
-	s.Spawn()
-	const list = "/dashboard/api/queues/sume-default/pending_tasks?size="
-	for size, status := range map[string]int{"100": 200, "1000000": 400, "0": 400, "-1": 400} {
-		require.Equal(t, status, s.HTTP("GET", list+size, "").Status, size)
-	}
+	t.Logf("the worker's peak memory is %.0f MB", peak)
+	require.Less(t, peak, 512.0)
 }

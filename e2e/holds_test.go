@@ -98,7 +98,7 @@ func TestAnEmptyBalanceHoldsSendsButNotPolls(t *testing.T) {
 func TestAHoldThatNoReadCanSeeLiftsByTrial(t *testing.T) {
 	s := newStack(t, sume{BalanceCents: new(int64(0)), HideBalance: true})
 	s.EnqueueMany("a", 20, sumeq.Default)
-	s.Start()
+	s.Start(inRealTime)
 	awaitHolds(s, 1)
 	topUp(s, 1000)
 	awaitHolds(s, 0)
@@ -109,7 +109,7 @@ func TestAHoldThatNoReadCanSeeLiftsByTrial(t *testing.T) {
 
 func TestOneCostlyVideoDoesNotStopImages(t *testing.T) {
 	s := newStack(t, sume{BalanceCents: new(int64(39))})
-	s.Start(oneAtATime)
+	s.Start(oneAtATime, inRealTime)
 	s.Enqueue("video0", asVideo)
 	require.Equal(t, "video/m", awaitHolds(s, 1)[0].Scope)
 	for _, id := range []string{"video1", "video2", "video3", "video4", "video5", "video6"} {
@@ -133,7 +133,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 		}
 		return nil
 	})
-	s.Start()
+	s.Start(inRealTime)
 	s.Enqueue("video0", asVideo)
 	require.Equal(t, "video/", awaitHolds(s, 1)[0].Scope)
 	s.Sume.Script(nil)
@@ -161,7 +161,7 @@ func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
 		return calls
 	}
 	s.Until("two trials", func() bool { return len(trials()) >= 2 })
-	require.Greater(t, trials()[1].At.Sub(trials()[0].At), 3*time.Second, "the gaps grow")
+	require.Greater(t, trials()[1].At.Sub(trials()[0].At), haste.Of(3*time.Second), "the gaps grow")
 
 	s.Sume.Script(nil)
 	s.AwaitCount(sumeq.Completed, 100)

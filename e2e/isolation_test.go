@@ -287,24 +287,6 @@ func TestAStockRunOnAWaitingTaskSendsItBackToItsLine(t *testing.T) {
 	require.Len(t, s.Sends(), 1)
 }
 
-func TestRequestsThatExpireTogetherDelayNothingBehindThem(t *testing.T) {
-	const n = 20_000
-	s := testkit.NewReal(t, sume{}, "--appendfsync", "no")
-	at := time.Now().Add(time.Second)
-	for again := true; again; again = s.Status().States[sumeq.Queued] < n { // until a machine of any speed has stored them in time
-		require.NoError(t, s.Redis.FlushAll(t.Context()).Err())
-		at = time.Now().Add(3*time.Since(at).Abs() + time.Second)
-		enqueueLine(s, "old", "m", "", n, func(r *sumeq.Request) { r.ExpiresAt = at })
-	}
-	s.Enqueue("behind")
-	time.Sleep(time.Until(at))
-	s.Spawn()
-	s.Await("behind", sumeq.Submitted)
-	require.Greater(t, s.Status().States[sumeq.Queued], int64(n/4), "it did not wait for them to be ended")
-	s.AwaitCount(sumeq.Expired, n)
-	require.Equal(t, []string{"behind"}, prompts(s.Sends()))
-}
-
 func TestAnotherReplicaReleasesOnceTheLeaderIsKilled(t *testing.T) {
 	s := newRealStack(t, sume{})
 	leader := s.Spawn()

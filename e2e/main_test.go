@@ -19,6 +19,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
@@ -32,6 +33,12 @@ type (
 	sume  = sumetest.Config
 	fault = sumetest.Fault
 )
+
+// haste shortens the workers' long waits.
+const haste = testkit.Haste
+
+// inRealTime is for a test that must act before a hold's first trial, or that counts the trials.
+func inRealTime(c *config.Worker) { c.Haste = 0 }
 
 // forever is a time that no test waits out.
 const forever = time.Hour
@@ -109,15 +116,6 @@ func (r *receiver) await(s *testkit.Stack, n int) []delivery {
 	s.T.Helper()
 	s.Until("the receiver is called", func() bool { return len(r.deliveries()) >= n })
 	return r.deliveries()
-}
-
-// requireSmall checks that a worker has never held 512 MB.
-func requireSmall(t *testing.T, w *rig.Worker) {
-	t.Helper()
-	peak, err := w.PeakMB()
-	require.NoError(t, err)
-	t.Logf("the worker's peak memory is %.0f MB", peak)
-	require.Less(t, peak, 512.0)
 }
 
 // asynqKey names one of asynq's own structures, for the tests that damage or age a task behind its back.

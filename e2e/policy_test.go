@@ -21,14 +21,15 @@ import (
 func TestRetryRowsResendTheSameKeyAndBytesAndNeverEarly(t *testing.T) {
 	t.Parallel()
 	const backoff = time.Second // the least for a first attempt
+	fullWait := haste.Of(30 * time.Second)
 	type row struct {
 		fault   fault
 		wait    time.Duration
 		unknown bool
 	}
 	rows := map[string]row{
-		"queue_full waits 30 s":     {fault{Status: 429, Code: "queue_full", RetryAfter: "1"}, 30 * time.Second, false},
-		"concurrency_limit_reached": {fault{Status: 400, Code: "concurrency_limit_reached", Retryable: raw("false")}, 30 * time.Second, false},
+		"queue_full waits 30 s":     {fault{Status: 429, Code: "queue_full", RetryAfter: "1"}, fullWait, false},
+		"concurrency_limit_reached": {fault{Status: 400, Code: "concurrency_limit_reached", Retryable: raw("false")}, fullWait, false},
 		"dropped":                   {fault{Drop: true}, backoff, true},
 		"408":                       {fault{Status: 408}, backoff, true},
 		"HTML 502":                  {fault{Status: 502, Body: "<html>"}, backoff, true},
@@ -65,7 +66,7 @@ func TestRetryRowsResendTheSameKeyAndBytesAndNeverEarly(t *testing.T) {
 			s.RequireCharges(1)
 
 			// The same answer with one try allowed shows what the record says of it.
-			if row.wait < 30*time.Second {
+			if row.wait < fullWait {
 				s := testkit.New(t, sume{})
 				s.Sume.Inject(sumetest.Submit, row.fault)
 				s.Enqueue("b")
@@ -217,19 +218,6 @@ func TestAWaitingRetryShowsInAsynqAndIgnoresRun(t *testing.T) {
 	})
 	require.WithinDuration(t, task.NextProcessAt, s.AwaitTask("a", "retry").NextProcessAt, time.Second)
 	require.Len(t, s.Sends(), 1)
-}
-
-func TestRetryDelayFuncGoverns(t *testing.T) {
-	s := newRealStack(t, sume{})
-	worker, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Mutant(t, "tasks/servers.go", "return again.Wait", "return max(again.Wait, time.Hour)"))
-	require.NoError(t, err)
-	defer worker.Kill()
-	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "0"})
-	s.Enqueue("refused")
-	require.Greater(t, time.Until(s.AwaitTask("refused", "retry").NextProcessAt), 59*time.Minute)
-	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(3 * time.Second) })
-	s.Await("later", sumeq.Completed)
-	require.Equal(t, []string{"refused", "later"}, prompts(s.Sends()))
 }
 
 func TestSumeBeingUnreachableIsRetriedAndLeavesNoDoubt(t *testing.T) {

@@ -67,12 +67,6 @@ func TestEachOfSumesimsPromptsCausesItsFault(t *testing.T) {
 	}
 }
 
-func docPage(t *testing.T, name string) string {
-	text, err := os.ReadFile("../docs/" + name)
-	require.NoError(t, err)
-	return string(text)
-}
-
 func TestSumesimsRoutesSteerItAndItsWebhooksAreSigned(t *testing.T) {
 	s := newRealStack(t, sume{})
 	sim := startSumesim(t, "--job-time", "1s", "--poll-hint", "10m", "--image-usd", "0.07", "--balance", "10")

@@ -80,7 +80,7 @@ func TestAFailedRequestThatWasAskedToStopIsBoughtOnlyByName(t *testing.T) {
 
 func TestACancelWaitsUntilTheJobListCanBeTrusted(t *testing.T) {
 	t.Parallel()
-	const lag = 10 * time.Second
+	lag := haste.Of(10 * time.Second)
 	requireBooked := func(s *testkit.Stack) {
 		rec := s.AwaitRecord("a", "ended", func(r sumeq.Record) bool { return r.State.Ended() })
 		require.Equal(s.T, sumeq.Completed, rec.State)
@@ -124,7 +124,7 @@ func TestACancelWaitsUntilTheJobListCanBeTrusted(t *testing.T) {
 
 func TestNoResendOverlapsASendThatSumeMayStillBeWorkingOn(t *testing.T) {
 	t.Parallel()
-	const slow = 10 * time.Second
+	slow := haste.Of(10 * time.Second)
 	for name, lag := range map[string]time.Duration{"": 0, ", and the list lags": slow} {
 		t.Run("the replica is killed"+name, func(t *testing.T) {
 			s := newRealStack(t, sume{OverlapsBuyTwice: true, ListLag: lag})

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,8 +21,6 @@ import (
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/sumetest"
 )
-
-var upgradeRequests = flag.Int("upgrade.requests", 10_000, "waiting requests in the test of an upgrade")
 
 // storeInFormat1 enqueues as a producer of format 1 does. testdata/format-1.json shows that layout.
 func storeInFormat1(s *testkit.Stack, requests ...sumeq.Request) {
@@ -51,51 +48,6 @@ func storeInFormat1(s *testkit.Stack, requests ...sumeq.Request) {
 			require.NoError(s.T, err)
 		}
 	}
-}
-
-// This test runs alone, since it fills the machine.
-func TestAnUpgradeOfALargeBacklogSurvivesAKill(t *testing.T) {
-	n := *upgradeRequests
-	s := testkit.NewReal(t, sume{JobTime: forever, PollHint: time.Minute}, "--appendfsync", "no")
-	requests := make([]sumeq.Request, n)
-	for i := range requests {
-		requests[i] = testkit.Request(fmt.Sprint("a", i))
-	}
-	storeInFormat1(s, requests...)
-	inLine := func() int { return int(s.Redis.ZCard(t.Context(), "sumeq:line:default\tdefault\t\timage\tm").Val()) }
-
-	victim := s.Spawn()
-	s.Until("a part is converted", func() bool { return inLine() > n/10 })
-	victim.Kill()
-	require.Less(t, inLine(), n*9/10, "the kill came half way")
-	s.Spawn()
-	storeInFormat1(s, testkit.Request("during"))
-	require.Eventually(t, func() bool {
-		status := s.Status()
-		return s.Redis.Get(t.Context(), "sumeq:migrated-to-2").Val() == "done" && inLine() == int(status.States[sumeq.Queued])
-	}, 5*testkit.Patience, 100*time.Millisecond)
-
-	late := testkit.Request("after")
-	late.Priority = sumeq.High
-	storeInFormat1(s, late)
-	s.Await("after", sumeq.Submitted)
-
-	seen := 0
-	for e, err := range s.Store.List(t.Context(), store.Filter{}) {
-		require.NoError(t, err)
-		c, _ := validate.Rules{}.Check(testkit.Request(e.ID))
-		require.Equal(t, c.Key, e.IdempotencyKey)
-		require.False(t, e.State.Ended(), "%+v", e)
-		seen++
-	}
-	require.Equal(t, n+2, seen)
-	s.Until("the accounts count each request once", func() bool {
-		f := s.Status()
-		return f.Callers[0].Backlog == f.States[sumeq.Queued] && f.Today.ReservedUSDCents == 4*f.States[sumeq.Submitted]
-	})
-	s.Until("each waiting request has one task, and each job its record", func() bool {
-		return inLine() == queueInfo(s, defaultQueue).Aggregating && len(s.Sume.Ledger()) == int(s.Status().States[sumeq.Submitted])
-	})
 }
 
 func TestAnUpgradeKeepsHoldsParkedWorkAndUnsentAlerts(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker"
 )
@@ -46,6 +47,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if _, err := cli.Parse(&f, "worker", description, args, std); err != nil {
 		return err
 	}
+	f.Haste = timing.Linked()
 	level, _ := zerolog.ParseLevel(f.LogLevel) // Check names a bad one
 	log := logging.New(std.Err, level)
 	logging.CaptureRedis(log)

@@ -69,6 +69,6 @@ func (a *Admission) countTrial(line *waitingLine, now time.Time) {
 		} else {
 			h.TrialInterval = min(h.TrialInterval*intervalGrowth, maxInterval)
 		}
-		h.TrialAt = now.Add(seconds(h.TrialInterval))
+		h.TrialAt = now.Add(a.settings.Haste.Of(seconds(h.TrialInterval)))
 	}
 }

@@ -33,7 +33,7 @@ func (t *term) chores() []chore {
 		{"read the fleet", time.Second, t.watchFleet},
 		{"deliver alerts", time.Second, t.Alerts.Deliver},
 		{"probe the balance", time.Second, func(ctx context.Context) error { t.Replica.ProbeFunds(ctx, t.fleet.Load().holds); return nil }},
-		{"report the balance", 10 * time.Second, t.Replica.ReportBalance},
+		{"report the balance", t.Store.Haste.Of(10 * time.Second), t.Replica.ReportBalance},
 		{"empty the outbox", time.Second, func(ctx context.Context) error { return t.flushOutbox(ctx, soon()) }},
 		{"expire requests", time.Second, func(ctx context.Context) error { return t.Store.Expire(ctx, soon()) }},
 		{"delete old records", 2 * time.Second, func(ctx context.Context) error { return t.Store.Forget(ctx, t.Store.Now().Add(-t.Retention), soon()) }},

@@ -19,7 +19,7 @@ type Moment struct {
 
 // wait is how long to wait after a refusal of the nth call in a row.
 func (m Moment) wait(f *sumeclient.Refusal, n int) time.Duration {
-	return retrypolicy.Wait(f, n, m.Chance)
+	return retrypolicy.Wait(f, n, m.Chance, m.Haste)
 }
 
 // Backoff is how long to wait after the nth failure in a row, when nobody has asked for a wait.

@@ -76,7 +76,7 @@ func (r *Request) AwaitsWebhook(url string) bool {
 // keeps to Sume's hint, since admission needs to know when it starts.
 func (r *Request) PollRarely() {
 	if r.JobStarted && r.Error == nil {
-		r.NotBefore = when.Later(r.NotBefore, r.Now.Add(min(rareFactor*r.Now.Sub(r.SubmittedAt), longestRareWait)))
+		r.NotBefore = when.Later(r.NotBefore, r.Now.Add(min(rareFactor*r.Now.Sub(r.SubmittedAt), r.Haste.Of(longestRareWait))))
 	}
 }
 

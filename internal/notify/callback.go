@@ -18,6 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/redact"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -108,6 +109,7 @@ func redeliver(err error, tries int) error {
 
 // A BacklogWatch notices callbacks that pile up.
 type BacklogWatch struct {
+	Haste timing.Haste
 	// count is the backlog as it was at the time since. Both are zero while the backlog is below largeBacklog.
 	count int64
 	since time.Time
@@ -117,12 +119,12 @@ type BacklogWatch struct {
 func (b *BacklogWatch) Stuck(waiting int64, now time.Time) bool {
 	switch {
 	case waiting < largeBacklog:
-		*b = BacklogWatch{}
+		b.count, b.since = 0, time.Time{}
 	case b.since.IsZero():
-		*b = BacklogWatch{waiting, now}
-	case now.Sub(b.since) >= backlogPatience:
+		b.count, b.since = waiting, now
+	case now.Sub(b.since) >= b.Haste.Of(backlogPatience):
 		grew := waiting >= b.count
-		*b = BacklogWatch{waiting, now}
+		b.count, b.since = waiting, now
 		return grew
 	}
 	return false

@@ -22,7 +22,7 @@ func Call(ctx context.Context, call func() *sumeclient.Refusal) *sumeclient.Refu
 		if retrypolicy.Decide(f).Action != retrypolicy.Retry || tries == callTries {
 			return f
 		}
-		if wait := retrypolicy.Wait(f, tries-1, rand.Float64()); wait > longestWait || !Sleep(ctx, wait) {
+		if wait := retrypolicy.Wait(f, tries-1, rand.Float64(), 0); wait > longestWait || !Sleep(ctx, wait) {
 			return f
 		}
 	}

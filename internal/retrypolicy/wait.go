@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/timing"
 )
 
 const (
@@ -21,11 +22,11 @@ const (
 
 // Wait is how long to wait after a refusal: the retry-after header, else the
 // body's hint, else the backoff for that attempt, counted from 1.
-func Wait(f *sumeclient.Refusal, attempt int, chance float64) time.Duration {
+func Wait(f *sumeclient.Refusal, attempt int, chance float64, haste timing.Haste) time.Duration {
 	hint := sumeclient.FirstNumber(f.HeaderWait, f.BodyWait)
 	switch d := Decide(f); {
 	case d.Fleet == Full:
-		return max(hintOr(hint, 0), fullWait)
+		return max(hintOr(hint, 0), haste.Of(fullWait))
 	case d.Action == Poll:
 		return hintOr(hint, jobWait)
 	}

@@ -19,7 +19,7 @@ func TestWaitProperties(t *testing.T) {
 	for range 20_000 {
 		f := sumeclient.Refusal{Status: 503, Code: "overloaded", HeaderWait: hint(), BodyWait: hint()}
 		attempt := 1 + random.IntN(1<<random.IntN(12))
-		got := Wait(&f, attempt, rand.Float64()).Seconds()
+		got := Wait(&f, attempt, rand.Float64(), 0).Seconds()
 
 		asked := f.HeaderWait
 		if !asked.OK {
@@ -35,9 +35,9 @@ func TestWaitProperties(t *testing.T) {
 
 		f.Status, f.Code = 429, "queue_full"
 		if asked.OK && asked.Value > 30 {
-			require.InDelta(t, got, Wait(&f, attempt, rand.Float64()).Seconds(), 0)
+			require.InDelta(t, got, Wait(&f, attempt, rand.Float64(), 0).Seconds(), 0)
 		} else {
-			require.Equal(t, 30*time.Second, Wait(&f, attempt, rand.Float64()))
+			require.Equal(t, 30*time.Second, Wait(&f, attempt, rand.Float64(), 0))
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (s *Store) noteReplicas(ctx context.Context, r replication) (replication, e
 	r.recent, r.justPromoted = max(r.online, int(integer(noted[0]))), noted[1] != ""
 	if err == nil && r.online > 0 && r.online == r.recent {
 		var w Writes
-		w.Add("SET", countKey(r.id), strconv.Itoa(r.online), "PX", strconv.FormatInt(failoverTime.Milliseconds(), 10))
+		w.Add("SET", countKey(r.id), strconv.Itoa(r.online), "PX", strconv.FormatInt(s.Haste.Of(failoverTime).Milliseconds(), 10))
 		err = s.Write(ctx, w)
 	}
 	return r, err

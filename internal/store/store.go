@@ -53,7 +53,7 @@ type Store struct {
 
 // New returns a store that checks new requests against rules until a worker has published its own.
 func New(rdb redis.UniversalClient, rules validate.Rules) *Store {
-	return &Store{Tasks: queue.NewTasks(rdb), rdb: rdb, rules: rulesCache{current: rules}}
+	return &Store{Tasks: queue.NewTasks(rdb), Haste: timing.Linked(), rdb: rdb, rules: rulesCache{current: rules}}
 }
 
 // NewForWorker returns a store that keeps to its own rules, and whose concurrent calls share

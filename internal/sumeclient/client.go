@@ -14,6 +14,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/timing"
 )
 
 const (
@@ -49,7 +51,8 @@ func NewHTTPClient() *http.Client {
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 1024
 	// Shorter than load balancers keep them, so a send seldom meets a closed connection.
 	transport.IdleConnTimeout = 30 * time.Second
-	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout}
+	haste := timing.Linked()
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: haste.Of(pingAfter), PingTimeout: haste.Of(pingTimeout)}
 	return &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

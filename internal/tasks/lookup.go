@@ -52,7 +52,7 @@ func (w *Worker) LookUpArchived(ctx context.Context) error {
 		queries = append(queries, queryFor(e))
 	}
 	if f := w.search(ctx, queries); f != nil {
-		repeat.Sleep(ctx, archivedLookupGap)
+		repeat.Sleep(ctx, w.Store.Haste.Of(archivedLookupGap))
 		return f
 	}
 	for i, read := range entries {

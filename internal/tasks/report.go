@@ -77,7 +77,7 @@ func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call fun
 	if ctx.Err() != nil {
 		return reply
 	}
-	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1, rand.Float64()))
+	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1, rand.Float64(), w.Store.Haste))
 	w.observe(name, e, reply.Refusal, retrypolicy.Poll)
 	w.reads.learn(answer, w.Store.Now())
 	last, now := w.readReportedAt.Load(), time.Now().UnixMilli()

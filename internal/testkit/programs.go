@@ -1,14 +1,11 @@
 package testkit
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -35,54 +32,20 @@ func NeedProgram(t *testing.T, name string) {
 	}
 }
 
-var (
-	binDir string
-	build  = sync.OnceValue(func() (err error) {
-		if binDir, err = os.MkdirTemp("", "sumeq-bin"); err != nil {
-			return err
-		}
-		return rig.Build(binDir)
-	})
-)
-
 // Main is the TestMain of a package that uses the kit. It fails the run if a goroutine has leaked.
 func Main(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores can run at once.
-	_ = flag.Set("test.parallel", "12")
+	_ = flag.Set("test.parallel", "32")
 	flag.Parse()
 	logging.CaptureRedis(zerolog.Nop())
 	code := m.Run()
-	_ = os.RemoveAll(binDir)
+	hasty.remove()
+	released.remove()
 	if err := goleak.Find(); code == 0 && err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
 	os.Exit(code)
-}
-
-// Program returns the path of one of the programs, built from this tree.
-func Program(t *testing.T, name string) string {
-	t.Helper()
-	require.NoError(t, build())
-	return filepath.Join(binDir, name)
-}
-
-// Mutant builds a worker in which one piece of a file below internal/ is replaced. The test must run in e2e/.
-func Mutant(t *testing.T, file, old, replacement string) (program string) {
-	t.Helper()
-	source, err := filepath.Abs("../internal/" + file)
-	require.NoError(t, err)
-	text, err := os.ReadFile(source)
-	require.NoError(t, err)
-	require.Equal(t, 1, strings.Count(string(text), old))
-	dir := t.TempDir()
-	changed, overlay, program := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "worker")
-	replace, _ := json.Marshal(struct{ Replace map[string]string }{map[string]string{source: changed}})
-	require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600))
-	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-	out, err := exec.Command("go", "build", "-overlay", overlay, "-o", program, "../cmd/worker").CombinedOutput()
-	require.NoError(t, err, string(out))
-	return program
 }
 
 // Env points a program at this stack.
@@ -91,7 +54,13 @@ func (s *Stack) Env(more ...string) []string { return append(rig.Env(s.RedisURL,
 // Spawn runs a worker as a process until the test ends.
 func (s *Stack) Spawn(env ...string) *rig.Worker {
 	s.T.Helper()
-	w, err := rig.StartWorker(s.T.TempDir(), s.Env(env...), Program(s.T, "worker"))
+	return s.SpawnProgram(Program(s.T, "worker"), env...)
+}
+
+// SpawnProgram is Spawn for another build of the worker.
+func (s *Stack) SpawnProgram(program string, env ...string) *rig.Worker {
+	s.T.Helper()
+	w, err := rig.StartWorker(s.T.TempDir(), s.Env(env...), program)
 	require.NoError(s.T, err)
 	s.T.Cleanup(w.Kill)
 	s.URL = w.URL

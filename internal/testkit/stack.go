@@ -27,6 +27,7 @@ import (
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker"
 	"github.com/sumeq/sumeq/sumetest"
@@ -34,6 +35,10 @@ import (
 
 // Patience is how long a test waits for something that must happen. It is no measure of speed.
 const Patience = 60 * time.Second
+
+// Haste shortens the long waits of the tests' workers, stores and programs. A test that sets one of the simulator's
+// times against such a wait passes it through Haste.Of too.
+const Haste timing.Haste = 4
 
 // A Stack is one test's world.
 type Stack struct {
@@ -81,6 +86,7 @@ func New(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 func (s *Stack) UseRedis(url string) {
 	s.RedisURL, s.Redis = url, s.open(url)
 	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), store.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
+	s.Store.Haste = Haste
 }
 
 // NewReal is New for a test that needs a real redis-server.
@@ -101,7 +107,7 @@ func (s *Stack) open(url string) *redis.Client {
 func Settings(redisURL, sumeURL string) config.Worker {
 	return config.Worker{Store: config.Store{RedisURL: redisURL}, Replica: config.Replica{
 		Sume: config.Sume{SumeAPIBaseURL: sumeURL}, Listen: "127.0.0.1:0", MaxAttempts: 8, Retention: 720 * time.Hour, Drain: time.Second, LogLevel: "debug",
-		Secrets: config.Secrets{SumeAPIKey: sumetest.DefaultKey},
+		Secrets: config.Secrets{SumeAPIKey: sumetest.DefaultKey}, Haste: Haste,
 	}}
 }
 

@@ -9,11 +9,14 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/timing"
 )
 
+// maxStall is how long a client may send or read nothing. It outlasts several TCP retransmissions.
+var maxStall = timing.Linked().Of(10 * time.Second)
+
 const (
-	// maxStall is how long a client may send or read nothing. It outlasts several TCP retransmissions.
-	maxStall = 10 * time.Second
 	// minBytesPerSecond ends a transfer that trickles. At this rate the largest body takes about two minutes.
 	minBytesPerSecond = 256 << 10
 	// writeBytes is how much of a reply goes out under one deadline.
