@@ -40,7 +40,7 @@ func (b *browser) press(text string) {
 }
 
 func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
-	s := testkit.New(t, sume{})
+	s := newStack(t, sume{})
 	b := openBrowser(s)
 	demo, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Program(t, "worker"), "--demo")
 	require.NoError(t, err)
@@ -79,7 +79,7 @@ func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
 }
 
 func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testing.T) {
-	s := testkit.NewReal(t, sume{})
+	s := newRealStack(t, sume{})
 	link := s.Link()
 	stop := s.Start(withBothTokens, through(link))
 	const markup = `<img src=x onerror="document.title='run'">`
@@ -110,7 +110,7 @@ func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testi
 	link.Cut()
 	b.see("Redis cannot be reached.", "Timeline")
 	link.Down.Store(false)
-	b.until(`document.getElementById("lost").hidden`)
+	b.until(`document.getElementById("stale").hidden`)
 	stop()
 	b.see("The server cannot be reached.", "Timeline")
 	require.NotEqual(t, "run", eval[string](b, "document.title"))

@@ -32,10 +32,17 @@ type browser struct {
 	agree atomic.Bool
 	// question is the last that the page has asked.
 	question atomic.Pointer[string]
+	// pageErrors fail the test, unless it takes them.
+	pageErrors pageErrors
 }
+
+// openBrowsers bounds the browsers that run at once. More would only slow each other down.
+var openBrowsers = make(chan struct{}, 3)
 
 func openBrowser(s *testkit.Stack) *browser {
 	testkit.NeedProgram(s.T, "chromium")
+	openBrowsers <- struct{}{}
+	s.T.Cleanup(func() { <-openBrowsers })
 	opts := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath("chromium"), chromedp.WindowSize(1600, 950), chromedp.WSURLReadTimeout(testkit.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
@@ -47,6 +54,7 @@ func openBrowser(s *testkit.Stack) *browser {
 	s.T.Cleanup(func() { cancel(); closeTab(); stopBrowser() })
 	b := &browser{Stack: s, ctx: ctx}
 	b.do(chromedp.Navigate("about:blank"))
+	b.failOnPageErrors()
 	dialogs := chromedp.Events(ctx, page.JavascriptDialogOpening)
 	go func() {
 		for dialog, err := range dialogs {
@@ -72,6 +80,7 @@ func (b *browser) visit(queue, tab string) {
 func (b *browser) until(condition string) {
 	b.T.Helper()
 	b.Until(condition, func() bool {
+		b.requireNoPageError()
 		met, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
 		return err == nil && met
 	})
@@ -119,16 +128,17 @@ func (b *browser) clickInRow(id, title string) {
 }
 
 func (b *browser) screenshot(name string) {
-	b.do(chromedp.Sleep(500 * time.Millisecond))
+	if *screenshots == "" {
+		return
+	}
+	b.do(chromedp.Sleep(time.Second)) // for animations to end
 	png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 	require.NoError(b.T, err)
-	if *screenshots != "" {
-		require.NoError(b.T, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o600))
-	}
+	require.NoError(b.T, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o600))
 }
 
 func TestBrowserOnTheDashboard(t *testing.T) {
-	s := testkit.New(t, sume{})
+	s := newStack(t, sume{})
 	s.Start()
 	enqueue := func(id, model, prompt string) {
 		s.Enqueue(id, func(r *sumeq.Request) { r.Input = raw(fmt.Sprintf(`{"model":%q,"prompt":%q}`, model, prompt)) })
@@ -167,10 +177,12 @@ func TestBrowserOnTheDashboard(t *testing.T) {
 			chromedp.Click(chromedp.Search(fmt.Sprintf(`//li[contains(., %q)]`, item))), chromedp.Sleep(500*time.Millisecond))
 	}
 	choose("Archive All")
+	b.expectPageError("archiveAllAggregatingTasksAsync") // asynqmon logs each click that is refused or declined
 	b.see("Refused: asynq's archive lists only")
 	b.screenshot("refused")
 
 	choose("Delete All")
+	b.expectPageError("deleteAllAggregatingTasksAsync")
 	b.awaitQuestion("delete 1 task(s)")
 	require.Equal(t, sumeq.Queued, s.Entry("waiting").State)
 	b.agree.Store(true)
@@ -180,7 +192,7 @@ func TestBrowserOnTheDashboard(t *testing.T) {
 }
 
 func TestBrowserMeetsNoTrapOnTheDashboard(t *testing.T) {
-	s := testkit.New(t, sume{Plan: failingJobs})
+	s := newStack(t, sume{Plan: failingJobs})
 	stop := s.Start()
 	const oddID = "sku/ü 7?50% off"
 	s.Enqueue("failed")
@@ -204,6 +216,7 @@ func TestBrowserMeetsNoTrapOnTheDashboard(t *testing.T) {
 
 	b.visit(failedQueue, "archived")
 	b.clickInRow("failed", "Run")
+	b.expectPageError("runArchivedTaskAsync")
 	b.awaitQuestion("this buys a new one")
 	require.Len(t, s.Sends(), 1)
 
@@ -218,5 +231,6 @@ func TestBrowserMeetsNoTrapOnTheDashboard(t *testing.T) {
 	b.see("failed")
 	stop()
 	b.clickInRow("failed", "Delete")
+	b.expectPageError("deleteArchivedTaskAsync")
 	b.see("nothing was done")
 }

@@ -1,73 +1,64 @@
-// Refreshes a live page in place, so that scroll, focus, typing and a playing video all stay as they are.
+// Keeps a live page up to date, and says so whenever it is not. Idiomorph changes only what differs, and knows
+// elements by their ids, so scroll, focus, loaded pictures and a playing video all stay as they are.
 "use strict";
 
 const refreshMillis = 2000;
 const timeoutMillis = 6000;
 const main = document.getElementById("main");
-const lost = document.getElementById("lost");
+const stale = document.getElementById("stale");
 let shownAt = new Date();
 
-const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+// What is open, and what is typed, is the reader's.
+const morphing = { callbacks: { beforeNodeMorphed: (node) => !node.matches?.("details, form") } };
 
-// patch makes a node like a fresh one, and changes only what differs.
-function patch(node, fresh) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (node.nodeName === "DETAILS") return; // what is open, and what is typed there, is the reader's
-  for (const name of node.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) node.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  }
-
-  const unused = Map.groupBy(node.childNodes, keyOf);
-  const children = [...fresh.childNodes].map((child) => {
-    const old = unused.get(keyOf(child))?.shift();
-    if (old) patch(old, child);
-    return old ?? child;
-  });
-  for (const gone of [...unused.values()].flat()) gone.remove();
-  // A moved element would lose the focus, so the others are put around those that are in order already.
-  let next = node.firstChild;
-  for (const child of children) {
-    while (child.parentNode === node && next !== child && next.nodeType !== Node.ELEMENT_NODE) next = next.nextSibling;
-    if (child === next) next = next.nextSibling;
-    else node.insertBefore(child, next);
-  }
-}
-
-function warn(text) {
-  const message = text && `${text} This page is from ${shownAt.toLocaleTimeString()}, and is tried again by itself.`;
-  if (lost.textContent !== message) lost.textContent = message;
-  lost.hidden = !text;
-}
-
+// refresh brings the page up to date, or returns the reason why it cannot.
 async function refresh() {
   let reply, fresh;
   try {
-    reply = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(timeoutMillis) });
+    const address = location.origin + location.pathname + location.search; // fetch refuses one with a password
+    reply = await fetch(address, { signal: AbortSignal.timeout(timeoutMillis) });
     fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   } catch {
-    return warn("The server cannot be reached.");
+    return "The server cannot be reached.";
   }
   const content = fresh.getElementById("main");
-  if (!content) return warn(`The server cannot be reached: the answer was HTTP ${reply.status}.`);
-  if (!reply.ok) return warn(content.querySelector("h1").textContent + ".");
-  shownAt = new Date();
-  warn("");
+  if (!content) return `The server cannot be reached: the answer was HTTP ${reply.status}.`;
+  if (!reply.ok) return content.querySelector("h1").textContent + ".";
+  if (!getSelection().isCollapsed) return "Updates wait while text is selected.";
+  Idiomorph.morph(main, content, morphing);
   document.title = fresh.title;
-  if (getSelection().isCollapsed) patch(main, content); // the reader may be copying something
+  shownAt = new Date();
+  return "";
 }
 
-(async () => {
+function showStale(reason) {
+  const text = reason && `${reason} This page is from ${shownAt.toLocaleTimeString()}, and is tried again by itself.`;
+  if (stale.textContent !== text) stale.textContent = text; // a screen reader announces every write
+  stale.hidden = !reason;
+}
+
+// nextTurn waits until a refresh is due, or the reader comes back to the tab.
+function nextTurn() {
+  return new Promise((resolve) => {
+    setTimeout(resolve, refreshMillis);
+    document.onvisibilitychange = resolve;
+  });
+}
+
+async function keepLive() {
+  showStale("");
   while (main.hasAttribute("data-live")) {
-    await new Promise((resolve) => setTimeout(resolve, refreshMillis));
-    if (!document.hidden) await refresh();
+    await nextTurn();
+    try {
+      if (!document.hidden) showStale(await refresh());
+    } catch (error) {
+      showStale("The page's script failed.");
+      reportError(error);
+    }
   }
-})();
+}
+
+keepLive();
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.matches("input, select")) {
