@@ -114,7 +114,8 @@ func TestBrowserRefreshKeepsTheFilterAndAPlayingVideo(t *testing.T) {
 	s.Enqueue("newer", inBatch("b"))
 	b.refreshUntilSeen("newer")
 	require.Equal(t, "true typed film", eval[string](b, `[
-		document.querySelector("details").open, document.querySelector("[name=model]").value, document.activeElement.innerText,
+		document.querySelector("details").open, document.querySelector("[name=model]").value,
+		document.activeElement.innerText,
 	].join(" ")`))
 
 	s.Await("newer", sumeq.Completed)

@@ -157,16 +157,13 @@ func (c *command) input() ([]byte, error) {
 		if text == "" {
 			continue
 		}
-		value, err := jsontext.AppendQuote(nil, text)
 		switch {
-		case err != nil:
-			return nil, fmt.Errorf("--%s: must be UTF-8", name)
 		case input[name] != nil:
 			return nil, fmt.Errorf("--%s: --input has a %[1]s too", name)
 		case input == nil:
 			input = map[string]jsontext.Value{}
 		}
-		input[name] = value
+		input[name], _ = jsontext.AppendQuote(nil, text) // cli.Parse has checked that it is UTF-8
 	}
 	if input == nil {
 		return nil, nil

@@ -12,8 +12,10 @@ import (
 	"reflect"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 	"github.com/go-json-experiment/json"
@@ -100,6 +102,10 @@ func Main(name string, run Program) {
 
 // Parse fills a struct of flags from the arguments and the environment.
 func Parse[T any](flags *T, name, description string, args []string, std IO) (*kong.Context, error) {
+	// kong would replace the bad bytes, and so change a prompt, or make two ids one.
+	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return nil, WithCode(ExitUsage, fmt.Errorf("argument %d is not UTF-8: check the script's encoding", i+1))
+	}
 	done := false
 	parser, err := kong.New(flags, kong.Name(name), kong.Description(description), kong.Writers(std.Out, std.Err),
 		kong.Exit(func(int) { done = true }), kong.Vars{"version": name + " " + Version()},
@@ -126,12 +132,21 @@ func Parse[T any](flags *T, name, description string, args []string, std IO) (*k
 func checkFlags(parsed *kong.Context) error {
 	seen := map[string]bool{}
 	for _, step := range parsed.Path {
-		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String {
-			if flag.Target.String() == "" || seen[flag.Name] {
-				return fmt.Errorf("--%s: needs one value that is not empty", flag.Name)
-			}
-			seen[flag.Name] = true
+		flag := step.Flag
+		if flag == nil {
+			continue
 		}
+		var bad bool
+		switch value := reflect.Indirect(flag.Target); value.Kind() {
+		case reflect.String, reflect.Struct:
+			bad = value.IsZero() || seen[flag.Name]
+		case reflect.Slice:
+			bad = flag.Enum != "" && value.Len() == 0
+		}
+		if bad {
+			return fmt.Errorf("--%s: needs one value that is not empty", flag.Name)
+		}
+		seen[flag.Name] = true
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/store"
@@ -29,7 +30,8 @@ import (
 // the callback origins, and no secret or file.
 func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logger) error {
 	if !config.IsLoopback(cfg.Listen) {
-		return errors.New("SUMEQ_LISTEN: the demo has no tokens, so it listens only on loopback")
+		err := errors.New("SUMEQ_LISTEN: the demo has no tokens, so it listens only on loopback")
+		return cli.WithCode(cli.ExitUsage, err)
 	}
 	listener, err := net.Listen("tcp", cfg.Listen)
 	if err != nil { // the first command should work even when the port is taken
@@ -50,7 +52,7 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	cfg.Secrets, cfg.SumeAPIKeyFile, cfg.SumeAPIBaseURL = config.Secrets{SumeAPIKey: sumetest.DefaultKey}, "", sume.URL
 	cfg.CallbackSecret = "whsec_" + base64.StdEncoding.EncodeToString([]byte(rand.Text()))
 	if err := cfg.Check(); err != nil {
-		return err
+		return cli.WithCode(cli.ExitUsage, err)
 	}
 	rdb, err := redisconn.Open(cfg.RedisURL)
 	if err != nil {

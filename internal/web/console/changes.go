@@ -115,11 +115,19 @@ func (c *console) redrive(ctx context.Context, t target) (string, error) {
 	return count(int64(len(done.Changed)), "request") + " redriven." + refusals(done), err
 }
 
-func (c *console) askResend(ctx context.Context, t target) (question, error) {
-	n, err := c.store.FailedCallbacks(ctx)
-	if t.id != "" {
-		n = 1
+func (c *console) failedCallbacks(ctx context.Context, t target) (int64, error) {
+	if t.id == "" {
+		return c.store.FailedCallbacks(ctx)
 	}
+	e, err := c.store.Load(ctx, t.id)
+	if err != nil || !e.CallbackFailed() {
+		return 0, err
+	}
+	return 1, nil
+}
+
+func (c *console) askResend(ctx context.Context, t target) (question, error) {
+	n, err := c.failedCallbacks(ctx, t)
 	return question{Button: "Resend", Object: "the failed callbacks of " + t.String(), Pointless: n == 0, Facts: []string{
 		fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(n, "failed callback")),
 	}}, err
