@@ -167,7 +167,7 @@ func TestADueRetryDoesNotWaitBehindTheBacklog(t *testing.T) {
 }
 
 func TestACeilingOnWritesHolds(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newStack(t, sume{SlidingWindow: true}) // so that the first answer names the whole minute
 	s.EnqueueMany("h", 20, sumeq.High)
 	startFleet(s, func(c *config.Worker) { c.MaxWritesPerMinute = 5 })
 	s.AwaitCount(sumeq.Completed, 5)

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -163,32 +161,4 @@ func TestTokens(t *testing.T) {
 		require.Equal(t, 200, get("/readyz"))
 	}
 	require.Equal(t, 403, s.HTTP("POST", "/v1/requests", body("a"), "Authorization", basicOperator, "Sec-Fetch-Site", "cross-site").Status)
-}
-
-func TestAThousandWaitersShareFewConnectionsAndDoNotPoll(t *testing.T) {
-	s := newRealStack(t, sume{})
-	link := s.Link()
-	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Default)))
-	s.EnqueueMany("a", 10, sumeq.Default)
-	s.Start(func(c *config.Worker) { c.RedisURL = "redis://" + link.Addr + "?pool_size=10" })
-	require.Contains(t, s.HTTP("GET", "/v1/requests/a0?wait=100ms", "").Body, `"state":"queued"`)
-
-	var wg sync.WaitGroup
-	for i := range 1000 {
-		wg.Go(func() {
-			assert.Contains(t, s.HTTP("GET", fmt.Sprintf("/v1/requests/a%d?wait=2m", i%10), "").Body, `"state":"completed"`)
-		})
-	}
-	scripts := func() (n int) {
-		_, _ = fmt.Sscanf(s.Redis.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha"), "calls=%d", &n)
-		return n
-	}
-	s.Until("all are waiting", func() bool { return scripts() > 1000 })
-	settle()
-	before := scripts()
-	settle()
-	require.Less(t, scripts()-before, 1500, "polling once a second would be 2,500")
-	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Default)))
-	wg.Wait()
-	require.Less(t, link.Dials.Load(), int64(40))
 }

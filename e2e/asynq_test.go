@@ -92,7 +92,8 @@ func TestNoStockButtonAbandonsAPaidJob(t *testing.T) {
 			s := newStack(t, sume{JobTime: time.Second, PollHint: 3 * time.Second})
 			s.Enqueue("a")
 			s.Start()
-			require.NoError(t, press(s.Inspector, queue.Poll, s.Await("a", sumeq.Submitted).TaskID))
+			s.Await("a", sumeq.Submitted) // the record names its poll's task before that is added
+			s.Until("the task takes the press", func() bool { return press(s.Inspector, queue.Poll, s.Entry("a").TaskID) == nil })
 			s.Await("a", sumeq.Completed)
 			require.Len(t, s.Sends(), 1)
 		})

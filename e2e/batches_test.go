@@ -89,6 +89,7 @@ func TestEveryWayInListsTheSameRequests(t *testing.T) {
 }
 
 func TestAPauseStopsOnlyWhatItNamesAndLetsPaidJobsFinish(t *testing.T) {
+	t.Parallel()
 	type way struct{ pause, resume func(s *testkit.Stack) }
 	post := func(path string) func(*testkit.Stack) {
 		return func(s *testkit.Stack) { require.Less(s.T, s.HTTP("POST", path, "").Status, 300) }

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +10,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/spend"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 )
 
@@ -97,40 +94,4 @@ func TestAnExpiredIDBuysNothingAndBooksNothing(t *testing.T) {
 	require.Equal(t, 5, file.Code)
 	require.Len(t, s.Sends(), 2)
 	require.EqualValues(t, 8, spendOf(s).TotalUSDCents)
-}
-
-func TestAReceiptTakesUnder100BytesAndStaysFor400Days(t *testing.T) {
-	for name, args := range map[string][]string{"small hashes": nil, "large hashes": {"--hash-max-ziplist-entries", "0"}} {
-		t.Run(name, func(t *testing.T) {
-			const n = 8000
-			s, ctx := newRealStack(t, sume{}, args...), t.Context()
-			requests := make([]sumeq.Request, n)
-			for i := range requests {
-				requests[i] = testkit.Request(fmt.Sprint(strings.Repeat("x", 150), i))
-				requests[i].ExpiresAt = time.Unix(1, 0)
-			}
-			_, err := s.Client.EnqueueMany(ctx, requests)
-			require.NoError(t, err)
-			require.NoError(t, s.Store.Forget(ctx, time.Now().Add(time.Second), time.Now().Add(testkit.Patience)))
-			var bytes int64
-			for _, key := range s.Redis.Keys(ctx, "sumeq:receipts:*").Val() {
-				bytes += s.Redis.MemoryUsage(ctx, key, 0).Val()
-			}
-			t.Logf("%d bytes a receipt", bytes/n)
-			require.InDelta(t, 60, bytes/n, 40)
-
-			hasReceiptAfter := func(days time.Duration) bool {
-				var walk store.ReceiptWalk
-				for range 256 {
-					require.NoError(t, s.Store.ForgetReceipts(ctx, &walk, time.Now().Add(days*24*time.Hour-store.ReceiptLife)))
-				}
-				_, err := s.Store.Load(ctx, requests[0].ID)
-				_, has := errors.AsType[store.Receipt](err)
-				return has
-			}
-			require.True(t, hasReceiptAfter(399))
-			require.False(t, hasReceiptAfter(401))
-			require.Empty(t, s.Redis.Keys(ctx, "sumeq:receipts:*").Val())
-		})
-	}
 }

@@ -171,6 +171,7 @@ func TestCallbackSecretsAreLongEnoughAndCanBeRotated(t *testing.T) {
 }
 
 func TestACallbackThatIsStoppedInTheDashboardCanBeResent(t *testing.T) {
+	t.Parallel()
 	for verb, c := range map[string]struct {
 		method, suffix string
 		failed         int64

@@ -236,7 +236,12 @@ func TestTheBalanceIsAMetricAndAlertsBeforeItRunsOut(t *testing.T) {
 	alerts := newReceiver(t, nil)
 	s.Start(alertsTo(alerts))
 	s.Until("the balance is a metric", func() bool { return strings.Contains(s.HTTP("GET", "/metrics", "").Body, "sumeq_balance_usd 5\n") })
+	s.Sume.Script(func(c sumetest.Call) *fault { // so that no read sees it half way down
+		return map[sumetest.Op]*fault{sumetest.Balance: {Status: 503}}[c.Op]
+	})
 	enqueueN(s, "a", 25)
+	s.AwaitCount(sumeq.Completed, 25)
+	s.Sume.Script(nil)
 	require.Contains(t, alerts.await(s, 1)[0].body, "the balance of $4.00 will last about 40 minutes")
 	require.Equal(t, []string{"low_balance"}, alerts.codes(s))
 }

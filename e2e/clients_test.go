@@ -135,43 +135,6 @@ func TestAStalledClientIsDroppedOnEveryRoute(t *testing.T) {
 	require.Less(t, strings.Count(worker.Log(), `"route":"GET /readyz"`), 20)
 }
 
-func TestConnectionsCannotUseUpTheWorkersFiles(t *testing.T) {
-	const files, longPolls = 400, 160 // half of the files for connections, and 80% of those
-	s := newRealStack(t, sume{})
-	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Low)))
-	s.EnqueueMany("slow", 1, sumeq.Low)
-	worker, err := rig.StartWorker(t.TempDir(), s.Env(tokenSettings...),
-		"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, files), testkit.Program(t, "worker"))
-	require.NoError(t, err)
-	t.Cleanup(worker.Kill)
-	s.URL = worker.URL
-
-	const extra = 10
-	replies := make(chan testkit.Response, longPolls+extra)
-	for range longPolls + extra {
-		w := dialWire(s, callHead("GET /v1/requests/slow0?wait=50s", producerAuth))
-		go func() { replies <- w.reply() }()
-	}
-	for range extra {
-		reply := <-replies
-		require.Equal(t, 429, reply.Status, reply.Body)
-		require.NotEmpty(t, reply.Header.Get("Retry-After"))
-	}
-
-	stalls := []string{"", "GET /hea", callHead("GET /healthz", ""), callHead("GET /healthz", "Content-Length: 9\r\n")}
-	for i := range files {
-		dialWire(s, stalls[i%len(stalls)])
-	}
-	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("a"), "Authorization", "Bearer producer").Status)
-	s.Await("a", sumeq.Completed)
-
-	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Low)))
-	for range longPolls {
-		require.Contains(t, (<-replies).Body, `"state":"completed"`)
-	}
-	require.NotContains(t, worker.Log(), "too many open files")
-}
-
 func TestTheDashboardRefusesAnUnboundedPage(t *testing.T) {
 	s := newRealStack(t, sume{})
 	s.Enqueue("a")

@@ -85,8 +85,11 @@ func TestARequestIsFoundByAnyOfItsNamesAndItsPageTellsItsStory(t *testing.T) {
 		r.Labels, r.Input = map[string]string{markup: markup}, raw(fmt.Sprintf(`{"model":"m","prompt":%q}`, markup+strings.Repeat(" and more", 99)+" the end"))
 	})
 	e := awaitDelivery(s, id, "delivered")
+	wait := e.History[0].Until.Sub(e.History[0].At) // it counts from the send, so it includes the time of the call
+	require.GreaterOrEqual(t, wait, time.Second)
+	seconds := fmt.Sprint(int(wait.Seconds()))
 	for _, name := range []string{id, e.JobID, " " + s.Sends()[0].RequestID} {
-		require.Regexp(t, `Enqueued .*Sent, and not accepted rate_limited HTTP 429 .*Not to be repeated for 1 s.*has it as the job `+e.JobID+
+		require.Regexp(t, `Enqueued .*Sent, and not accepted rate_limited HTTP 429 .*Not to be repeated for `+seconds+` s.*has it as the job `+e.JobID+
 			` .*Ended as completed .*Callback not taken.*HTTP 502.*Callback delivered .* the end .*\$0\.04`, shown(s, "requests?q="+url.QueryEscape(name)))
 	}
 	require.Contains(t, shown(s, "requests?q=nothing"), "No request has")

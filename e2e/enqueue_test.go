@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -94,30 +91,6 @@ func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
 	require.Contains(t, file("prompt,label.sku\nsame,B\nsame,A\n").OK(t), "1 new, 1 already known")
 	require.Len(t, listed(s, "--label", "sku=A"), 1)
 	require.Len(t, listed(s, "--label", "sku=B"), 1)
-}
-
-func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
-	const n = 8000
-	s := newRealStack(t, sume{})
-	text := []byte("prompt\n")
-	for i := range n {
-		text = fmt.Appendf(text, "picture %d\n", i)
-	}
-	path := filepath.Join(t.TempDir(), "rows.csv")
-	require.NoError(t, os.WriteFile(path, text, 0o600))
-	link := s.Link()
-	link.Delay.Store(int64(100 * time.Millisecond))
-	args := []string{"--file", path, "--kind", "image", "--model", "m"}
-	first, err := rig.Start(t.TempDir(), s.Env("REDIS_URL=redis://"+link.Addr), testkit.Program(t, "enqueue"), args...)
-	require.NoError(t, err)
-	s.Until("some rows are stored", func() bool { return s.Status().States[sumeq.Queued] > 0 })
-	first.Kill()
-	require.Less(t, s.Status().States[sumeq.Queued], int64(n))
-
-	s.Run("enqueue", args...).OK(t)
-	require.EqualValues(t, n, s.Status().States[sumeq.Queued])
-	startPaused(s)
-	s.Until("the tasks that the killed program left in the outbox are added", func() bool { return queueInfo(s, defaultQueue).Aggregating == n })
 }
 
 func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {

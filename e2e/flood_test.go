@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/testkit"
@@ -165,4 +170,118 @@ func requireSmall(t *testing.T, w *rig.Worker) {
 	require.NoError(t, err)
 	t.Logf("the worker's peak memory is %.0f MB", peak)
 	require.Less(t, peak, 512.0)
+}
+
+func TestAThousandWaitersShareFewConnectionsAndDoNotPoll(t *testing.T) {
+	s := newRealStack(t, sume{})
+	link := s.Link()
+	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Default)))
+	s.EnqueueMany("a", 10, sumeq.Default)
+	s.Start(func(c *config.Worker) { c.RedisURL = "redis://" + link.Addr + "?pool_size=10" })
+	require.Contains(t, s.HTTP("GET", "/v1/requests/a0?wait=100ms", "").Body, `"state":"queued"`)
+
+	var wg sync.WaitGroup
+	for i := range 1000 {
+		wg.Go(func() {
+			assert.Contains(t, s.HTTP("GET", fmt.Sprintf("/v1/requests/a%d?wait=2m", i%10), "").Body, `"state":"completed"`)
+		})
+	}
+	scripts := func() (n int) {
+		_, _ = fmt.Sscanf(s.Redis.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha"), "calls=%d", &n)
+		return n
+	}
+	s.Until("all are waiting", func() bool { return scripts() > 1000 })
+	settle()
+	before := scripts()
+	settle()
+	require.Less(t, scripts()-before, 1500, "polling once a second would be 2,500")
+	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Default)))
+	wg.Wait()
+	require.Less(t, link.Dials.Load(), int64(40))
+}
+
+func TestConnectionsCannotUseUpTheWorkersFiles(t *testing.T) {
+	const files, longPolls = 400, 160 // half of the files for connections, and 80% of those
+	s := newRealStack(t, sume{})
+	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Low)))
+	s.EnqueueMany("slow", 1, sumeq.Low)
+	worker, err := rig.StartWorker(t.TempDir(), s.Env(tokenSettings...),
+		"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, files), testkit.Program(t, "worker"))
+	require.NoError(t, err)
+	t.Cleanup(worker.Kill)
+	s.URL = worker.URL
+
+	const extra = 10
+	replies := make(chan testkit.Response, longPolls+extra)
+	for range longPolls + extra {
+		w := dialWire(s, callHead("GET /v1/requests/slow0?wait=50s", producerAuth))
+		go func() { replies <- w.reply() }()
+	}
+	for range extra {
+		reply := <-replies
+		require.Equal(t, 429, reply.Status, reply.Body)
+		require.NotEmpty(t, reply.Header.Get("Retry-After"))
+	}
+
+	stalls := []string{"", "GET /hea", callHead("GET /healthz", ""), callHead("GET /healthz", "Content-Length: 9\r\n")}
+	for i := range files {
+		dialWire(s, stalls[i%len(stalls)])
+	}
+	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("a"), "Authorization", "Bearer producer").Status)
+	s.Await("a", sumeq.Completed)
+
+	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Low)))
+	for range longPolls {
+		require.Contains(t, (<-replies).Body, `"state":"completed"`)
+	}
+	require.NotContains(t, worker.Log(), "too many open files")
+}
+
+func TestTheProxyCarriesManyLongPollsAndNoScrape(t *testing.T) {
+	testkit.NeedProgram(t, "nginx")
+	s := newRealStack(t, sume{})
+	require.NoError(t, s.Inspector.PauseQueue(queue.Submit(sumeq.Low)))
+	s.EnqueueMany("slow/", 1, sumeq.Low)
+	s.Spawn()
+	require.Equal(t, 200, s.HTTP("GET", "/metrics", "").Status)
+	behindNginx(s)
+
+	waiters := make([]wire, 1100)
+	for i := range waiters {
+		waiters[i] = dialWire(s, callHead("GET /v1/requests/slow%2F0?wait=50s", ""))
+	}
+	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("a"), "Origin", s.URL).Status)
+	require.Equal(t, 200, s.HTTP("POST", "/v1/requests/bulk", bulkOf(1, promptOf(2<<20))).Status)
+	require.NoError(t, s.Inspector.UnpauseQueue(queue.Submit(sumeq.Low)))
+	for _, w := range waiters {
+		require.Contains(t, w.reply().Body, `"state":"completed"`)
+	}
+
+	for _, path := range []string{"/metrics", "/metrics?x=1", "/%6detrics"} {
+		require.Equal(t, 404, s.HTTP("GET", path, "").Status, path)
+	}
+}
+
+// behindNginx runs deploy/nginx.conf in front of the stack's worker, and points the stack at it.
+// Only the file's addresses and directory are changed.
+func behindNginx(s *testkit.Stack) {
+	t := s.T
+	conf, err := os.ReadFile("../deploy/nginx.conf")
+	require.NoError(t, err)
+	dir, addr := t.TempDir(), rig.FreeAddr()
+	local := strings.NewReplacer("listen 8080", "listen "+addr, "worker:8080", strings.TrimPrefix(s.URL, "http://"), "/tmp/", dir+"/")
+	path := filepath.Join(dir, "nginx.conf")
+	require.NoError(t, os.WriteFile(path, []byte(local.Replace(string(conf))), 0o600))
+	nginx, err := rig.Start(dir, nil, "nginx", "-e", "stderr", "-c", path, "-g", "daemon off;")
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		nginx.Signal(syscall.SIGTERM) // a kill would orphan its worker process
+		<-nginx.Exited()
+	})
+	listens := rig.Until(testkit.Patience, func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
+	require.True(t, listens, nginx.Log())
+	s.URL = "http://" + addr
 }

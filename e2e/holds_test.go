@@ -45,10 +45,11 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 	s := newStack(t, sume{Key: "sume_live_new"})
 	pager, keyFile := newReceiver(t, nil), filepath.Join(t.TempDir(), "key")
 	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_old\n"), 0o600))
-	s.EnqueueMany("a", 60, sumeq.Default)
+	s.Enqueue("first")
 	startFleet(s, func(c *config.Worker) { c.SumeAPIKey, c.SumeAPIKeyFile, c.AlertURL = "", keyFile, pager.URL })
 
 	awaitHolds(s, 1)
+	s.EnqueueMany("a", 59, sumeq.Default)
 	hold := testkit.Decode[status.Fleet](t, s.HTTP("GET", "/v1/status", "").Body).Holds[0]
 	require.Equal(t, admission.Key, hold.Reason)
 	require.Contains(t, hold.Remedy, "SUME_API_KEY")
@@ -97,9 +98,10 @@ func TestAnEmptyBalanceHoldsSendsButNotPolls(t *testing.T) {
 
 func TestAHoldThatNoReadCanSeeLiftsByTrial(t *testing.T) {
 	s := newStack(t, sume{BalanceCents: new(int64(0)), HideBalance: true})
-	s.EnqueueMany("a", 20, sumeq.Default)
-	s.Start(inRealTime)
+	s.Enqueue("first")
+	s.Start()
 	awaitHolds(s, 1)
+	s.EnqueueMany("a", 19, sumeq.Default)
 	topUp(s, 1000)
 	awaitHolds(s, 0)
 	s.AwaitCount(sumeq.Queued, 0)
@@ -133,7 +135,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 		}
 		return nil
 	})
-	s.Start(inRealTime)
+	s.Start()
 	s.Enqueue("video0", asVideo)
 	require.Equal(t, "video/", awaitHolds(s, 1)[0].Scope)
 	s.Sume.Script(nil)

@@ -3,9 +3,13 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -126,4 +131,65 @@ func TestStockArchiveAllStrandsNothing(t *testing.T) {
 	info, err := s.Inspector.GetQueueInfo(defaultQueue)
 	require.NoError(t, err)
 	require.Equal(t, [2]int{n, 0}, [2]int{info.Aggregating, info.Archived})
+}
+
+func TestAnInterruptedFileIsFinishedByARepeat(t *testing.T) {
+	const n = 8000
+	s := newRealStack(t, sume{})
+	text := []byte("prompt\n")
+	for i := range n {
+		text = fmt.Appendf(text, "picture %d\n", i)
+	}
+	path := filepath.Join(t.TempDir(), "rows.csv")
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	link := s.Link()
+	link.Delay.Store(int64(100 * time.Millisecond))
+	args := []string{"--file", path, "--kind", "image", "--model", "m"}
+	first, err := rig.Start(t.TempDir(), s.Env("REDIS_URL=redis://"+link.Addr), testkit.Program(t, "enqueue"), args...)
+	require.NoError(t, err)
+	s.Until("some rows are stored", func() bool { return s.Status().States[sumeq.Queued] > 0 })
+	first.Kill()
+	require.Less(t, s.Status().States[sumeq.Queued], int64(n))
+
+	s.Run("enqueue", args...).OK(t)
+	require.EqualValues(t, n, s.Status().States[sumeq.Queued])
+	startPaused(s)
+	s.Until("the tasks that the killed program left in the outbox are added", func() bool { return queueInfo(s, defaultQueue).Aggregating == n })
+}
+
+func TestAReceiptTakesUnder100BytesAndStaysFor400Days(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"small hashes": nil, "large hashes": {"--hash-max-ziplist-entries", "0"}} {
+		t.Run(name, func(t *testing.T) {
+			const n = 8000
+			s, ctx := newRealStack(t, sume{}, args...), t.Context()
+			requests := make([]sumeq.Request, n)
+			for i := range requests {
+				requests[i] = testkit.Request(fmt.Sprint(strings.Repeat("x", 150), i))
+				requests[i].ExpiresAt = time.Unix(1, 0)
+			}
+			_, err := s.Client.EnqueueMany(ctx, requests)
+			require.NoError(t, err)
+			require.NoError(t, s.Store.Forget(ctx, time.Now().Add(time.Second), time.Now().Add(testkit.Patience)))
+			var bytes int64
+			for _, key := range s.Redis.Keys(ctx, "sumeq:receipts:*").Val() {
+				bytes += s.Redis.MemoryUsage(ctx, key, 0).Val()
+			}
+			t.Logf("%d bytes a receipt", bytes/n)
+			require.InDelta(t, 60, bytes/n, 40)
+
+			hasReceiptAfter := func(days time.Duration) bool {
+				var walk store.ReceiptWalk
+				for range 256 {
+					require.NoError(t, s.Store.ForgetReceipts(ctx, &walk, time.Now().Add(days*24*time.Hour-store.ReceiptLife)))
+				}
+				_, err := s.Store.Load(ctx, requests[0].ID)
+				_, has := errors.AsType[store.Receipt](err)
+				return has
+			}
+			require.True(t, hasReceiptAfter(399))
+			require.False(t, hasReceiptAfter(401))
+			require.Empty(t, s.Redis.Keys(ctx, "sumeq:receipts:*").Val())
+		})
+	}
 }

@@ -37,7 +37,7 @@ type (
 // haste shortens the workers' long waits.
 const haste = testkit.Haste
 
-// inRealTime is for a test that must act before a hold's first trial, or that counts the trials.
+// inRealTime is for a test that must be done before one of those waits is over.
 func inRealTime(c *config.Worker) { c.Haste = 0 }
 
 // forever is a time that no test waits out.

@@ -71,9 +71,10 @@ func TestAnOldUnknownOutcomeIsLookedUpBeforeItIsResent(t *testing.T) {
 	s := newStack(t, sume{KeyLifetime: time.Nanosecond})
 	s.Sume.Inject(sumetest.Submit, fault{Accept: true, Drop: true})
 	s.Enqueue("a")
-	s.Start(func(c *config.Worker) { c.MaxAttempts = 1 })
+	s.Start(inRealTime, func(c *config.Worker) { c.MaxAttempts = 1 })
 	s.Await("a", sumeq.Archived)
-	s.EnqueueMany("newer", 150, sumeq.Default) // so that the job is not on the list's first page
+	s.Edit("a", func(e *store.Entry) { e.DoubtChecked = true }) // so that only the redrive looks for its job
+	s.EnqueueMany("newer", 150, sumeq.Default)                  // so that the job is not on the list's first page
 	s.AwaitCount(sumeq.Completed, 150)
 	s.Edit("a", func(e *store.Entry) { e.DoubtSince = e.DoubtSince.Add(-2 * time.Hour) })
 	s.Redrive("a")

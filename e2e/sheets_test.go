@@ -21,6 +21,7 @@ func enqueueSheet(s *testkit.Stack, text string, args ...string) testkit.Exit {
 }
 
 func TestAFileThatOnlyLooksNewIsRefusedAsAmbiguous(t *testing.T) {
+	t.Parallel()
 	const signed = "prompt,mask_url\ncat,https://a.example/1.png?w=2&X-Amz-Signature="
 	for name, c := range map[string]struct{ first, second string }{
 		"fresh signatures":     {signed + "aaa\n", signed + "bbb\n"},
@@ -112,6 +113,7 @@ func TestEnqueueWaitSaysWhyARequestIsNotSent(t *testing.T) {
 }
 
 func TestNamingOneOfSeveralIdenticalRowsBuysNothing(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ first, second string }{
 		"the other stays blank": {"id,prompt\n,cat\n,cat\n", "id,prompt\nc1,cat\n,cat\n"},
 		"both are named":        {"id,prompt\n,cat\n,cat\n", "id,prompt\nc1,cat\nc2,cat\n"},
@@ -128,6 +130,7 @@ func TestNamingOneOfSeveralIdenticalRowsBuysNothing(t *testing.T) {
 }
 
 func TestARowThatIsAddedBesideAnIdenticalOneKeepsItsOwnFields(t *testing.T) {
+	t.Parallel()
 	for column, c := range map[string]struct {
 		known, added string
 		of           func(*store.Entry) string
@@ -194,6 +197,7 @@ func TestABalanceThatIsExactlyEnoughCoversAQuote(t *testing.T) {
 }
 
 func TestARowThatWasBoughtAgainKeepsItsRecordWhenTheFileGrows(t *testing.T) {
+	t.Parallel()
 	const header = "prompt,batch,label.size\n"
 	for name, c := range map[string]struct{ others, added string }{
 		"beside another batch": {"kite,a,\n", "kite,c,\n"},

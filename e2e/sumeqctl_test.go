@@ -154,7 +154,7 @@ func TestSumeqctlCancelCountsEachOutcomeApart(t *testing.T) {
 }
 
 func TestSumeqctlStatusShowsTheWorkersOwnCeilings(t *testing.T) {
-	s := newRealStack(t, sume{})
+	s := newRealStack(t, sume{SlidingWindow: true}) // so that the first answer names the whole minute
 	s.Spawn("SUMEQ_MAX_JOBS=3", "SUMEQ_MAX_WRITES_PER_MINUTE=50")
 	s.Enqueue("a")
 	s.Await("a", sumeq.Completed)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -125,15 +128,25 @@ func TestACancelWaitsUntilTheJobListCanBeTrusted(t *testing.T) {
 func TestNoResendOverlapsASendThatSumeMayStillBeWorkingOn(t *testing.T) {
 	t.Parallel()
 	slow := haste.Of(10 * time.Second)
-	for name, lag := range map[string]time.Duration{"": 0, ", and the list lags": slow} {
+	for name, lags := range map[string]time.Duration{"": 0, ", and the list lags": 1} {
 		t.Run("the replica is killed"+name, func(t *testing.T) {
-			s := newRealStack(t, sume{OverlapsBuyTwice: true, ListLag: lag})
+			// The send must outlast the 3 s in which its task is taken over, and no haste shortens those.
+			const haste = timing.Haste(2)
+			slow := haste.Of(10 * time.Second)
+			s := newRealStack(t, sume{OverlapsBuyTwice: true, ListLag: lags * slow})
 			s.Sume.Inject(sumetest.Submit, fault{Delay: slow})
-			victim := s.Spawn()
-			s.Enqueue("a")
+			// The dispatcher lives on. It lacks the kind, so the send is the victim's.
+			const routes = "music=/v1/music-router/generate"
+			s.Start(func(c *config.Worker) { c.Haste = haste })
+			s.Until("it leads", func() bool { return strings.Contains(s.Logs(), "is now the dispatcher") })
+			victim := s.Spawn("SUMEQ_ROUTES=" + routes)
+			s.Until("producers know the kind", func() bool {
+				_, err := s.Client.Enqueue(t.Context(), sumeq.Request{ID: "a", Kind: "music", Input: raw(`{"model":"m"}`)})
+				return err == nil
+			})
 			s.AwaitSends(1)
 			victim.Kill()
-			s.Spawn()
+			s.Start(func(c *config.Worker) { c.Haste, c.Routes = haste, routes })
 			s.Await("a", sumeq.Completed)
 			s.RequireCharges(1)
 		})

@@ -72,7 +72,8 @@ func TestNoWebhookChangesAResult(t *testing.T) {
 
 func TestPollsAreRareWhileWebhooksArriveAndFollowTheHintWhenTheyStop(t *testing.T) {
 	s := newStack(t, sume{WebhookSecret: webhookSecret, PollHint: 250 * time.Millisecond, Plan: func(_, prompt string) sumetest.Plan {
-		return sumetest.Plan{Cents: 4, Time: map[string]time.Duration{"long": forever, "medium": 8 * time.Second}[prompt]}
+		times := map[string]time.Duration{"long": forever, "medium": 8 * time.Second, "unreported": time.Millisecond}
+		return sumetest.Plan{Cents: 4, Time: times[prompt]}
 	}})
 	s.Start(withWebhooks)
 	s.Enqueue("first")
@@ -81,8 +82,11 @@ func TestPollsAreRareWhileWebhooksArriveAndFollowTheHintWhenTheyStop(t *testing.
 	s.Enqueue("medium")
 	require.LessOrEqual(t, readsOf(s, s.Await("medium", sumeq.Completed).JobID), 6, "the hint alone would take 32")
 
-	s.Sume.Update(func(c *sume) { c.WebhookSecret = "" })
-	s.Enqueue("unreported", func(r *sumeq.Request) { r.Input = raw(`{"model":"m","prompt":"medium"}`) })
+	// By this job's first poll, its webhook is overdue.
+	s.Sume.Update(func(c *sume) { c.WebhookSecret, c.PollHint = "", 4*time.Second })
+	s.Enqueue("unreported")
+	s.Await("unreported", sumeq.Submitted)
+	s.Sume.Update(func(c *sume) { c.PollHint = 250 * time.Millisecond })
 	s.Await("unreported", sumeq.Completed)
 	s.Until("webhooks are no longer relied on", func() bool { return !s.Status().WebhooksArrive })
 	long := s.Entry("long").JobID

@@ -132,7 +132,7 @@ func (a *Admission) open(h Hold, sentAt, now time.Time) {
 	if h.Reason == Key && incident.TrialInterval > 0 {
 		h.TrialInterval = min(incident.TrialInterval*intervalGrowth, maxInterval)
 	}
-	incident.TrialInterval, h.TrialAt = h.TrialInterval, now.Add(a.settings.Haste.Of(seconds(h.TrialInterval)))
+	incident.TrialInterval, h.TrialAt = h.TrialInterval, now.Add(seconds(h.TrialInterval))
 	a.Holds = append(a.Holds, &h)
 }
 

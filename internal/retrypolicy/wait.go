@@ -26,7 +26,7 @@ func Wait(f *sumeclient.Refusal, attempt int, chance float64, haste timing.Haste
 	hint := sumeclient.FirstNumber(f.HeaderWait, f.BodyWait)
 	switch d := Decide(f); {
 	case d.Fleet == Full:
-		return max(hintOr(hint, 0), haste.Of(fullWait))
+		return haste.Of(max(hintOr(hint, 0), fullWait))
 	case d.Action == Poll:
 		return hintOr(hint, jobWait)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -12,30 +13,37 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/sumeq/sumeq/sumetest"
 )
 
-var portsTried atomic.Int64
+// claims keeps each port's UDP socket open. That tells other processes that the TCP port is taken,
+// even while its server is down.
+var claims sync.Map
 
 // FreeAddr returns an unused loopback address. Its port is below those that the
 // kernel gives to clients, so it is still free after a server's restart.
 func FreeAddr() string {
 	for {
-		addr := fmt.Sprintf("127.0.0.1:%d", 10000+(int64(os.Getpid())*1000+portsTried.Add(1))%22000)
+		addr := fmt.Sprintf("127.0.0.1:%d", 10000+rand.N(22000))
+		claim, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			continue
+		}
+		claims.Store(addr, claim)
 		if l, err := net.Listen("tcp", addr); err == nil && l.Close() == nil {
 			return addr
 		}
 	}
 }
 
-// Until polls a condition, and reports whether it came true in time.
+// Until polls a condition, less often as time goes by, and reports whether it came true in time.
 func Until(limit time.Duration, done func() bool) bool {
-	for deadline := time.Now().Add(limit); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !done(); time.Sleep(min(10*time.Millisecond+time.Since(start)/8, 100*time.Millisecond)) {
+		if time.Since(start) > limit {
 			return false
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -35,7 +36,8 @@ func NeedProgram(t *testing.T, name string) {
 // Main is the TestMain of a package that uses the kit. It fails the run if a goroutine has leaked.
 func Main(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores can run at once.
-	_ = flag.Set("test.parallel", "32")
+	_ = flag.Set("test.parallel", "24")
+	debug.SetGCPercent(400) // the tests are short of CPU, not of memory
 	flag.Parse()
 	logging.CaptureRedis(zerolog.Nop())
 	code := m.Run()

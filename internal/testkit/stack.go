@@ -57,7 +57,13 @@ type Stack struct {
 }
 
 // New starts a Redis and a simulator, and no worker. Jobs are polled every 50 ms unless cfg says otherwise.
-func New(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
+// The Redis writes nothing to disk, so a worker's own process would refuse it: see NewReal.
+func New(t *testing.T, cfg sumetest.Config) *Stack {
+	t.Helper()
+	return start(t, cfg, "--appendonly", "no")
+}
+
+func start(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 	t.Helper()
 	s := &Stack{T: t}
 	if HaveProgram("redis-server") {
@@ -89,11 +95,11 @@ func (s *Stack) UseRedis(url string) {
 	s.Store.Haste = Haste
 }
 
-// NewReal is New for a test that needs a real redis-server.
+// NewReal is New for a test that needs a real redis-server, with its append-only file.
 func NewReal(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 	t.Helper()
 	NeedProgram(t, "redis-server")
-	return New(t, cfg, redisArgs...)
+	return start(t, cfg, redisArgs...)
 }
 
 func (s *Stack) open(url string) *redis.Client {
