@@ -33,6 +33,7 @@ var (
 // TestAudit harms real workers and a real Redis while they work, and then checks the records against Sume's ledger.
 // It keeps real time, since its freezes are set against a claim's life, which no haste shortens.
 func TestAudit(t *testing.T) {
+	t.Parallel()
 	c := newChaos(t, testkit.RealTimeProgram(t, "worker"))
 	c.run()
 	require.Empty(t, c.findings())

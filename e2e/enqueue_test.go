@@ -95,6 +95,7 @@ func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
 
 func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 	s := newStack(t, sume{})
+	help := s.Run("worker", "--help").OK(t)
 	for _, setting := range []string{
 		"SUME_API_KEY=", "SUME_API_KEY=two TOPSECRET", "SUME_API_KEY_FILE=/no/such/file", "SUME_API_BASE_URL=http://api.example",
 		"REDIS_URL=redis://:TOPSECRET^@host", "REDIS_URL=redis://:12/TOPSECRET@host", "REDIS_URL=mysql://:TOPSECRET@host", "SUMEQ_LISTEN=0.0.0.0:8080", "SUMEQ_LISTEN=:8080", "SUMEQ_LISTEN=8080",
@@ -107,8 +108,13 @@ func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
 		require.Equal(t, 2, exit.Code, setting)
 		require.Contains(t, exit.Err, name)
 		require.NotContains(t, exit.Err, "TOPSECRET")
-		require.Contains(t, s.Run("worker", "--help").OK(t), name)
+		require.Contains(t, help, name)
 	}
+}
+
+// This test is not parallel, so the programs are built before the others begin and the compiler starves none of them.
+func TestEachProgramNamesItsVersion(t *testing.T) {
+	s := testkit.New(t, sume{})
 	for _, program := range []string{"worker", "enqueue", "sumeqctl", "sumesim"} {
 		require.Contains(t, s.Run(program, "--version").OK(t), program+" ")
 	}

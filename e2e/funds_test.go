@@ -125,5 +125,5 @@ func TestARedriveBeforeTheTopUpIsPaidOnceAfterAWipe(t *testing.T) {
 
 // forgetHolds spares a test the wait for a trial. No worker may be running.
 func forgetHolds(s *testkit.Stack) {
-	require.NoError(s.T, s.Redis.Del(s.T.Context(), "sumeq:dispatcher", "sumeq:events").Err())
+	require.NoError(s.T, s.Redis.Del(s.T.Context(), "sumeq:dispatcher", "sumeq:events", "sumeq:stops").Err())
 }

@@ -107,9 +107,12 @@ func TestFixAndAlertRowsArchiveWithTheRequestID(t *testing.T) {
 			s.Start()
 			e := s.Await("a", sumeq.Archived)
 			var holds string
-			for _, h := range s.Status().Holds {
-				holds += string(h.Reason)
-			}
+			s.Until("the dispatcher has heard of it", func() bool {
+				for _, h := range s.Status().Holds {
+					holds += string(h.Reason)
+				}
+				return holds != "" || row.hold == ""
+			})
 			require.Equal(t, row.hold, holds)
 
 			requestID := s.Sends()[0].RequestID

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"testing"
@@ -38,6 +39,8 @@ func Main(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores can run at once.
 	_ = flag.Set("test.parallel", "24")
 	debug.SetGCPercent(400) // the tests are short of CPU, not of memory
+	// This process runs most of the workers. With few threads, its own children would starve it.
+	runtime.GOMAXPROCS(max(6, runtime.GOMAXPROCS(0)))
 	flag.Parse()
 	logging.CaptureRedis(zerolog.Nop())
 	code := m.Run()

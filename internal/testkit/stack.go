@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -239,12 +240,18 @@ func (s *Stack) TaskState(e *store.Entry) string {
 	return string(state)
 }
 
-// AwaitCount waits for that many requests to be in a state.
+// AwaitCount waits for that many requests to be in a state, for as long as their number comes closer.
 func (s *Stack) AwaitCount(state sumeq.State, n int64) {
 	s.T.Helper()
 	var c store.Counts
 	var err error
-	ok := rig.Until(Patience, func() bool { c, err = s.Store.Counts(s.T.Context()); return err == nil && c.States[state] == n })
+	reached := func() bool { c, err = s.Store.Counts(s.T.Context()); return err == nil && c.States[state] == n }
+	distance := func() int64 { return max(n-c.States[state], c.States[state]-n) }
+	ok := reached()
+	for before := int64(math.MaxInt64); !ok && distance() < before; {
+		before = distance()
+		ok = rig.Until(Patience, reached)
+	}
 	require.True(s.T, ok, "there never were %d %s: %v, %v", n, state, c.States, err)
 }
 
