@@ -46,9 +46,9 @@ func TestTheAuditCatchesABrokenWorker(t *testing.T) {
 	}
 	for _, m := range []struct{ name, file, sound, broken, finding string }{
 		{"key", "tasks/submit.go", "e.IdempotencyKey, body)", "time.Now().String(), body)", "charged twice"},
-		{"claim", "tasks/step.go", "case sameStep(e, read):", "case true:", "overwritten"},
-		{"sweep", "dispatch/repair.go", "case s.workerLost:", "case false:", "never ended"},
-		{"reservation", "dispatch/grant.go", "e.PriceCents = g.priceCents", "e.PriceCents = new(int64(0))", "cap passed"},
+		{"claim", "lifecycle/outcome.go", "case ownTask && r.Step == read.Step && sameGrant:", "case sameGrant || true:", "overwritten"},
+		{"sweep", "sweep/sweep.go", "case s.WorkerLost:", "case false:", "never ended"},
+		{"reservation", "lifecycle/grant.go", "r.PriceCents = p.PriceCents", "r.PriceCents = new(int64(0))", "cap passed"},
 	} {
 		t.Run(m.name, func(t *testing.T) {
 			program := testkit.Mutant(t, m.file, m.sound, m.broken)

@@ -11,6 +11,7 @@ import (
 	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/loss"
 	"github.com/sumeq/sumeq/internal/reconcile"
 	"github.com/sumeq/sumeq/internal/redact"
 	"github.com/sumeq/sumeq/internal/store"
@@ -95,14 +96,13 @@ func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient
 
 // adopt first tells the dispatcher what was found. One that has yet to search the
 // list would otherwise find nothing wrong, and send before a person has resumed.
-func adopt(ctx context.Context, records *store.Store, losses reconcile.Losses) error {
-	search := admission.GapSearch{Stage: admission.LongGap}
-	if search.Unsent, search.Unrecorded = losses.Count(); search.Unsent+search.Unrecorded > 0 {
+func adopt(ctx context.Context, records *store.Store, losses loss.Losses) error {
+	if search := losses.Search(admission.LongGap); search.Unsent+search.Unrecorded > 0 {
 		if err := records.Report(ctx, store.Report{Event: admission.Event{GapSearch: &search}}); err != nil {
 			return err
 		}
 	}
-	return losses.Adopt(ctx, records)
+	return reconcile.Adopt(ctx, records, losses)
 }
 
 func (c *reconcileCmd) differences(found reconcile.Report) (all []difference) {

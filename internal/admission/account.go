@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -124,4 +125,8 @@ func (s Standing) with(price *int64) Standing {
 		s.Reserved += *price
 	}
 	return s
+}
+
+func (a Account) compare(b Account) int {
+	return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Batch, b.Batch))
 }

@@ -21,8 +21,8 @@
 //   - A gap is a time in which Redis may have lost writes; see gap.go.
 //   - An incident is one fault as a person hears of it: one alert and one all-clear.
 //
-// The dispatcher repeats three steps: pass on what has changed (SetFleet, SetWaiting,
-// Apply, Review), call Tick, and call Release, and then Reserve for each grant.
+// The dispatcher repeats a round: TakeIn what has changed, Review the caps, Decide which lines get grants, and Choose
+// their requests. No result depends on a map's order, so the same events always lead to the same decisions.
 package admission
 
 import (
@@ -123,7 +123,9 @@ type Admission struct {
 	settings Settings
 	fleet    Fleet
 	lines    lines
+	// slots is keyed by request id. inOrder has the same slots, oldest first, so that every sum over them is repeatable.
 	slots    map[string]*usedSlot
+	inOrder  []*usedSlot
 	evidence evidence
 	// freeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
 	freeSince time.Time

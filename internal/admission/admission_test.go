@@ -155,6 +155,7 @@ func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
 		for _, g := range s.Release(s.now) {
 			require.True(t, g.Free && g.LeastTried)
 			tried = append(tried, g.Line)
+			s.Choose([]Grant{g}, map[Line][]Order{g.Line: {{Line: g.Line}}}, Standings{}, s.now)
 		}
 	}
 	require.Equal(t, []Line{high, low, high, low, high}, tried, "after 2, 4, 8, 13 and 13 s")

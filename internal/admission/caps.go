@@ -7,22 +7,14 @@ import (
 	"time"
 )
 
-// Release picks lines, and does not know which request stands first in each. So the dispatcher then asks
-// Reserve about that request. If it is paused, does not fit under a cap or has no price yet, its line is set
-// aside and Release no longer sees it. The line comes back when that changes, or another request stands first.
+// A line whose first request is paused, does not fit under a cap or has no price yet is set aside, and Release
+// no longer sees it. The line comes back when that changes, or another request stands first.
 
-// reviewSize bounds the accounts of one review.
-const reviewSize = 500
-
-// An Order is a request that a grant is about to go to.
-type Order struct {
-	ID   string
-	Line Line
-	// PriceKey is the same for requests that cost the same.
-	PriceKey string
-	// AlreadyCounted means that its price counts against the caps already, because an earlier send may have made a job.
-	AlreadyCounted bool
-}
+const (
+	// reviewGap is the least time between two reviews, and reviewSize bounds the accounts of one.
+	reviewGap  = 200 * time.Millisecond
+	reviewSize = 500
+)
 
 // An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap or pause.
 type obstacle struct {
@@ -35,12 +27,13 @@ type asideLine struct {
 	Order
 	obstacle obstacle
 	waiting  int
-	since    time.Time
+	// turn orders the lines by when they were set aside.
+	turn int64
 }
 
 // compare puts the most urgent line first, and then the one that has been aside longest.
 func (l *asideLine) compare(other *asideLine) int {
-	return cmp.Or(l.Line.urgency()-other.Line.urgency(), l.since.Compare(other.since))
+	return cmp.Or(l.Line.urgency()-other.Line.urgency(), cmp.Compare(l.turn, other.turn))
 }
 
 // caps is what a dispatcher remembers about caps. None of it is needed by a successor, who finds it out again.
@@ -49,6 +42,9 @@ type caps struct {
 	behind map[obstacle]map[Line]*asideLine
 	// spending has the capped accounts that have had a grant since the last review.
 	spending map[Account]bool
+	// toReview has the accounts whose turn has not come yet, since one review may not reach them all.
+	toReview   []Account
+	reviewedAt time.Time
 }
 
 func newCaps() caps {
@@ -83,7 +79,7 @@ func (a *Admission) Fits(o Order, standings Standings, now time.Time) bool {
 // The dispatcher must store that price, Prices.Of(o.PriceKey), with the grant. Otherwise the line is set aside.
 func (a *Admission) Reserve(o Order, standings Standings, now time.Time) bool {
 	if blocked, found := a.obstacleTo(o, standings, now); found {
-		a.setAside(&asideLine{Order: o, obstacle: blocked, waiting: 1, since: now})
+		a.setAside(&asideLine{Order: o, obstacle: blocked, waiting: 1})
 		return false
 	}
 	for _, account := range o.Line.Accounts() {
@@ -96,6 +92,8 @@ func (a *Admission) Reserve(o Order, standings Standings, now time.Time) bool {
 
 func (a *Admission) setAside(line *asideLine) {
 	a.lines.set(line.Line, 0)
+	a.lines.turns++
+	line.turn = a.lines.turns
 	if a.caps.behind[line.obstacle] == nil {
 		a.caps.behind[line.obstacle] = map[Line]*asideLine{}
 	}
@@ -143,28 +141,12 @@ func (a *Admission) NextToEstimate(asking map[string]bool) (_ Line, found bool) 
 	return next.Line, true
 }
 
-// AccountsToReview lists the accounts that Review should be told about: the fleet's, and those near or at their caps.
-func (a *Admission) AccountsToReview() []Account {
-	accounts := map[Account]bool{{}: true}
-	for account := range a.caps.spending {
-		if len(accounts) < reviewSize/2 {
-			accounts[account] = true
-		}
-	}
-	for blocked := range a.caps.behind { // a map's order is random, so each has its turn
-		if len(accounts) == reviewSize {
-			break
-		}
-		accounts[blocked.account] = true
-	}
-	return slices.Collect(maps.Keys(accounts))
-}
-
 // Review brings back the lines that fit again, as after a refund, a raise or midnight, and raises the
 // alerts about spending. It returns the accounts whose Told has changed, for the dispatcher to store.
 func (a *Admission) Review(standings Standings, now time.Time) map[Account]Told {
 	told := map[Account]Told{}
-	for account, s := range standings {
+	for _, account := range slices.SortedFunc(maps.Keys(standings), Account.compare) {
+		s := standings[account]
 		delete(a.caps.spending, account)
 		held := a.reviewLines(account, s, now)
 		a.showCapHold(account, s, held, now)
@@ -184,7 +166,7 @@ func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (hel
 		return false
 	}
 	var fitting []*asideLine
-	for _, line := range a.caps.behind[obstacle{account: account}] {
+	for _, line := range a.caps.inTurn(obstacle{account: account}) {
 		if price := a.Prices.Of(line.PriceKey); s.Cap != nil && price == nil && a.Prices.NeedsEstimate(line.PriceKey, now) {
 			a.bringBack(line)
 		} else if s.affords(price) {
@@ -193,7 +175,6 @@ func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (hel
 			held = true
 		}
 	}
-	slices.SortFunc(fitting, (*asideLine).compare)
 	for _, line := range fitting {
 		if price := a.Prices.Of(line.PriceKey); s.affords(price) {
 			s = s.with(price)
@@ -202,4 +183,30 @@ func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (hel
 		}
 	}
 	return held
+}
+
+// inTurn lists the lines behind an obstacle, next first.
+func (c *caps) inTurn(o obstacle) []*asideLine {
+	return slices.SortedFunc(maps.Values(c.behind[o]), (*asideLine).compare)
+}
+
+// AccountsToReview lists the accounts that Review should be told about: the fleet's, and those near or at their caps.
+// It is empty while no review is due.
+func (a *Admission) AccountsToReview(now time.Time) []Account {
+	c := &a.caps
+	if now.Sub(c.reviewedAt).Abs() < reviewGap {
+		return nil
+	}
+	if len(c.toReview) == 0 {
+		due := maps.Clone(c.spending)
+		for blocked := range c.behind {
+			due[blocked.account] = true
+		}
+		delete(due, Account{})
+		c.toReview = slices.SortedFunc(maps.Keys(due), Account.compare)
+	}
+	n := min(len(c.toReview), reviewSize)
+	accounts := append([]Account{{}}, c.toReview[:n]...)
+	c.toReview, c.reviewedAt = c.toReview[n:], now
+	return accounts
 }

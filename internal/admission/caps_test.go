@@ -61,7 +61,7 @@ func (b *bank) round() {
 	for l, queue := range b.queues {
 		b.SetWaiting(l, len(queue), append(queue, Order{})[0].ID)
 	}
-	for account, told := range b.Review(b.read(b.AccountsToReview()), b.now) {
+	for account, told := range b.Review(b.read(b.AccountsToReview(b.now)), b.now) {
 		s := b.accounts[account]
 		s.Told = told
 		b.accounts[account] = s
@@ -174,7 +174,8 @@ func TestOneRefundBringsBackOneOfManyLines(t *testing.T) {
 	}
 	require.Empty(t, b.Release(b.now))
 	b.end(0, false)
-	b.Review(b.read(b.AccountsToReview()), b.now)
+	b.wait(time.Second)
+	b.Review(b.read(b.AccountsToReview(b.now)), b.now)
 	require.Len(t, b.Release(b.now), 1)
 }
 

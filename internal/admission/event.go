@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
@@ -147,3 +148,8 @@ func (a *Admission) judged(v Verdict, now time.Time) {
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// compare orders the slots by age.
+func (c SlotChange) compare(other SlotChange) int {
+	return cmp.Or(c.Slot.Since.Compare(other.Slot.Since), cmp.Compare(c.ID, other.ID))
+}

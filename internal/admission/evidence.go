@@ -123,7 +123,7 @@ func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Tim
 
 func (a *Admission) weighSuccess(answer Answer, now time.Time) {
 	if a.evidence.polls.total() > 0 {
-		for _, slot := range a.slots {
+		for _, slot := range a.inOrder {
 			slot.failsAlone = slot.Unreadable
 		}
 	}
@@ -232,7 +232,7 @@ func (a *Admission) addAndLongestRow(scope Scope, slot *usedSlot, code string, j
 		return len(r.orders)
 	}
 	failed := map[int64]bool{}
-	for _, other := range a.slots {
+	for _, other := range a.inOrder {
 		if scope.Covers(other.Line) && (job || !other.Accepted) {
 			failed[other.order] = false
 		}

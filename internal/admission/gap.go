@@ -60,6 +60,21 @@ type GapSearch struct {
 	Hopeless bool   `json:"hopeless,omitzero"`
 }
 
+// AdoptsAtOnce reports whether the lost jobs are to be adopted now. An old backup stays
+// as it is, so that `sumeqctl reconcile` can show a person what was lost.
+func (s GapSearch) AdoptsAtOnce() bool { return s.Stage != LongGap || s.Unsent+s.Unrecorded == 0 }
+
+// NoteEmptyRedis tells a person that a Redis which had data has none.
+func (a *Admission) NoteEmptyRedis(now time.Time) {
+	a.notice(Notice{
+		Summary: "Redis has turned up empty under running workers: its requests, callers, caps and books are gone",
+		Cause: Cause{
+			Code:   "redis_empty",
+			Remedy: "Restore a backup. Without one, run `sumeqctl reconcile --adopt` before requests are enqueued again, so that none is bought twice.",
+		},
+	}, now)
+}
+
 // NoteSilence opens a Gap for a new dispatcher. aliveAt is the last sign of life in the data, or zero if there is no data.
 func (a *Admission) NoteSilence(aliveAt, now time.Time) {
 	long := now.Sub(aliveAt) > longSilence

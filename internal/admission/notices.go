@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -89,8 +90,8 @@ func (a *Admission) noticeUnknownKinds(now time.Time) {
 			unserved[l.Kind] = cmp.Or(a.unservedSince[l.Kind], now)
 		}
 	}
-	for kind, since := range unserved {
-		if now.Sub(since) > stallPatience && !a.StallAlerted {
+	for _, kind := range slices.Sorted(maps.Keys(unserved)) {
+		if now.Sub(unserved[kind]) > stallPatience && !a.StallAlerted {
 			unserved[kind] = now.Add(24 * time.Hour) // once a day is enough
 			a.notice(Notice{
 				Summary: fmt.Sprintf("requests of the kind %q are waiting, and no running worker has that kind", kind),
@@ -119,7 +120,7 @@ func (a *Admission) noticeStall(now time.Time) {
 	a.StallAlerted = true
 	a.alerts = append(a.alerts, Alert{
 		Event: Noticed, At: now, Hold: Hold{Cause: Cause{Code: "stalled", Remedy: "Run `sumeqctl status`."}},
-		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s", stallPatience, a.WhyWaiting(line, a.fleet.Replicas, now)),
+		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s", stallPatience, a.WhyWaiting(line, a.fleet.Replicas, a.fleet.PausedAccounts, now)),
 	})
 }
 

@@ -74,7 +74,7 @@ func (a *Admission) countRunningJobs(now time.Time) {
 	for _, p := range a.Models {
 		p.unfinished = 0
 	}
-	for _, slot := range a.slots {
+	for _, slot := range a.inOrder {
 		if p := a.Models[slot.Line.modelName()]; p != nil && slot.Started {
 			ranFor := now.Sub(when.Later(slot.Since, slot.QueuedAt)).Seconds()
 			p.unfinished = max(0, min(p.unfinished+ranFor/float64(p.Jobs), assumedPace(slot.Line).Run-p.Run))

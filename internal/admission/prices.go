@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -70,7 +71,9 @@ func (p *Prices) learn(news Price, now time.Time) {
 	if len(p.known) <= maxPrices {
 		return
 	}
-	keys := slices.SortedFunc(maps.Keys(p.known), func(x, y string) int { return p.known[x].LearnedAt.Compare(p.known[y].LearnedAt) })
+	keys := slices.SortedFunc(maps.Keys(p.known), func(x, y string) int {
+		return cmp.Or(p.known[x].LearnedAt.Compare(p.known[y].LearnedAt), cmp.Compare(x, y))
+	})
 	for _, key := range keys[:maxPrices/2] {
 		if key != news.Key {
 			delete(p.known, key)
@@ -81,7 +84,7 @@ func (p *Prices) learn(news Price, now time.Time) {
 
 func (a *Admission) priced(p Price, now time.Time) {
 	a.Prices.learn(p, now)
-	for _, line := range a.caps.behind[obstacle{priceKey: p.Key}] {
+	for _, line := range a.caps.inTurn(obstacle{priceKey: p.Key}) {
 		a.bringBack(line)
 	}
 }

@@ -1,6 +1,10 @@
 package admission
 
-import "time"
+import (
+	"time"
+
+	"github.com/sumeq/sumeq/internal/sumeclient"
+)
 
 // A Probe is what a read, which costs nothing, has shown about the cause of a hold.
 type Probe struct {
@@ -22,17 +26,6 @@ const (
 	Hopeless Finding = "hopeless" // no request can succeed, so none is tried
 )
 
-// JudgeBalance says what a balance in dollars means for a hold for funds.
-func (h *Hold) JudgeBalance(usd float64) Finding {
-	switch {
-	case usd == 0:
-		return Hopeless
-	case usd >= h.NeedUSD && usd > h.HaveUSD:
-		return Fixed
-	}
-	return Short
-}
-
 func (a *Admission) probed(p Probe, now time.Time) {
 	h := a.findHold(p.Reason, p.Scope)
 	// A key may be able to read and yet not to submit. So a good read ends a hold
@@ -51,4 +44,29 @@ func (a *Admission) probed(p Probe, now time.Time) {
 	case p.Finding == Fixed && h.trialDue(now) && now.Sub(h.TrialAt) >= trialWait:
 		a.lift(h, true, now)
 	}
+}
+
+// NeedsBalance reports whether a reading of the balance can show that the hold's fault is over.
+func (h *Hold) NeedsBalance() bool { return h.Reason == Funds && h.Cause.Status == 402 }
+
+// ProbeBalance says what a balance in dollars, whose reading began at that time, means for such a hold.
+func (h *Hold) ProbeBalance(usd float64, at time.Time) *Probe {
+	p := &Probe{Reason: h.Reason, Scope: h.Scope, Finding: Short, At: at}
+	if usd == 0 {
+		p.Finding = Hopeless
+	} else if usd >= h.NeedUSD && usd > h.HaveUSD {
+		p.Finding = Fixed
+	}
+	return p
+}
+
+// ProbeKey says what the reply to a read, which began at that time, means for the hold on its API key.
+func ProbeKey(mark string, f *sumeclient.Refusal, at time.Time) *Probe {
+	p := &Probe{Reason: Key, Scope: KeyScope(mark), Finding: Unclear, At: at}
+	if f == nil {
+		p.Finding = Fixed
+	} else if f.Status == 401 {
+		p.Finding = Hopeless
+	}
+	return p
 }

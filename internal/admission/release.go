@@ -25,9 +25,6 @@ const (
 	healthyRoom = 1.75
 )
 
-// LeastTriedAmong is how many requests at the front of a line compete for a LeastTried grant.
-const LeastTriedAmong = 32
-
 // A Grant lets the next request of a line be sent.
 type Grant struct {
 	Line Line
@@ -43,14 +40,13 @@ type Grant struct {
 func (a *Admission) Release(now time.Time) (grants []Grant) {
 	u, onHold := a.measure(now), a.scopesOnHold()
 	a.SlotsForHigh, a.Limit = a.slotsForHigh(now), ""
-	trialsLeft := true // they go first, and once none is found, none is looked for again
 	for !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
 		var line *waitingLine
-		if trialsLeft {
-			line = a.takeTrial(now)
+		if len(grants) == 0 { // a round has one trial at most
+			line = a.nextTrial(now)
 		}
 		if line == nil {
-			trialsLeft, line = false, a.nextInTurn(u, onHold, now)
+			line = a.nextInTurn(u, onHold, now)
 		}
 		if line == nil {
 			break
@@ -65,15 +61,6 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 	}
 	a.load, a.Target = u.load, a.target(u)
 	return grants
-}
-
-// GrantCancel reports whether a cancel may be sent now, and counts it if so. A cancel needs a write and no slot.
-func (a *Admission) GrantCancel(now time.Time) bool {
-	if a.Writes.NextAt(now, true).After(now) {
-		return false
-	}
-	a.Writes.Spend(now)
-	return true
 }
 
 // NextAt is when time alone may allow another grant. It is zero if only an event can, or a Tick.

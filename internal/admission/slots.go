@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/when"
@@ -43,6 +44,9 @@ type usedSlot struct {
 
 func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	if c.Slot == nil {
+		if i := slices.Index(a.inOrder, a.slots[c.ID]); i >= 0 {
+			a.inOrder = slices.Delete(a.inOrder, i, i+1)
+		}
 		delete(a.slots, c.ID)
 		return
 	}
@@ -50,7 +54,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 	if slot == nil {
 		a.grants++
 		slot = &usedSlot{order: a.grants, heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
-		a.slots[c.ID] = slot
+		a.slots[c.ID], a.inOrder = slot, append(a.inOrder, slot)
 		a.noteUrgent(c.ID, *c.Slot, a.pace(c.Slot.Line).Run)
 	}
 	if justStarted := c.Slot.Started && !slot.Started; justStarted && c.Slot.QueuedAt.IsZero() &&
@@ -67,7 +71,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 }
 
 func (a *Admission) unreadableSlots() (n int) {
-	for _, slot := range a.slots {
+	for _, slot := range a.inOrder {
 		if slot.Unreadable {
 			n++
 		}
@@ -131,26 +135,34 @@ func (a *Admission) measure(now time.Time) *usage {
 	u := &usage{share: map[group]float64{}, stuck: map[string]bool{}}
 	started := a.Plan.Others
 	a.countRunningJobs(now)
-	byLine := map[Line]struct{ all, stuck int }{}
-	for _, slot := range a.slots {
+	type lineCount struct {
+		line       Line
+		all, stuck int
+	}
+	var counts []*lineCount
+	byLine := map[Line]*lineCount{}
+	for _, slot := range a.inOrder {
 		if slot.Unreadable {
 			u.all++
 			continue
 		}
 		count := byLine[slot.Line]
+		if count == nil {
+			count = &lineCount{line: slot.Line}
+			byLine[slot.Line], counts = count, append(counts, count)
+		}
 		count.all++
 		if slot.sitting && slot.stuck(a.pace(slot.Line)) {
 			count.stuck++
 		}
-		byLine[slot.Line] = count
 		if !slot.Accepted {
 			u.sending++
 		} else if slot.Started {
 			started++
 		}
 	}
-	for l, count := range byLine {
-		u.add(l, a.pace(l), count.all, count.stuck)
+	for _, count := range counts {
+		u.add(count.line, a.pace(count.line), count.all, count.stuck)
 	}
 	if a.Plan.Running == 0 || started >= 0.95*a.Plan.running() {
 		a.freeSince = time.Time{}

@@ -120,7 +120,11 @@ func (s *State) holdOn(l Line, replicas []Replica) *Hold {
 
 // WhyWaiting says why the requests of a line are not being sent. For the zero Line it speaks of the fleet as a whole.
 // The word before the colon is one of no_worker, paused, hold, cap, lookup, sume_wait and turn.
-func (s *State) WhyWaiting(l Line, replicas []Replica, now time.Time) string {
+func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now time.Time) string {
+	accounts := l.Accounts()
+	if i := slices.IndexFunc(accounts, paused.Has); i >= 0 {
+		return fmt.Sprintf("paused: %s is paused", accounts[i])
+	}
 	capped := slices.IndexFunc(s.Capped, func(h CapHold) bool { return h.Account.Covers(l) })
 	switch h := s.holdOn(l, replicas); {
 	case len(replicas) == 0:

@@ -10,9 +10,9 @@ func (h *Hold) trialDue(now time.Time) bool {
 	return h.EndsBy != Resumed && !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
 }
 
-// takeTrial spends a trial on a line whose holds all allow one now, and returns that line, or nil. The trials take
+// nextTrial returns a line whose holds all allow a trial now, or nil. The trials take
 // turns over the lines: those that have waited longest for one go first, and among them high priority.
-func (a *Admission) takeTrial(now time.Time) (best *waitingLine) {
+func (a *Admission) nextTrial(now time.Time) (best *waitingLine) {
 	if !slices.ContainsFunc(a.Holds, func(h *Hold) bool { return h.Scope.Level != OneKey && h.trialDue(now) }) {
 		return nil
 	}
@@ -36,9 +36,6 @@ func (a *Admission) takeTrial(now time.Time) (best *waitingLine) {
 			}
 		}
 	}
-	if best != nil {
-		a.countTrial(best, now)
-	}
 	return best
 }
 
@@ -58,12 +55,13 @@ func (ls *lines) compareForTrial(a, b *waitingLine) int {
 	return cmp.Or(ls.tried[a.Line].Compare(ls.tried[b.Line]), cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.turn, b.turn))
 }
 
-func (a *Admission) countTrial(line *waitingLine, now time.Time) {
-	a.lines.tried[line.Line] = now
+// countTrial is for a trial that is really sent. One that a cap has stopped says nothing of the hold's fault.
+func (a *Admission) countTrial(l Line, now time.Time) {
 	for _, h := range a.Holds {
-		if !h.Scope.Covers(line.Line) {
+		if !h.Scope.Covers(l) {
 			continue
 		}
+		a.lines.tried[l] = now
 		if h.CheapTrials {
 			h.TrialInterval = min(h.TrialInterval*outageGrowth, maxOutageInterval)
 		} else {

@@ -89,9 +89,8 @@ type term struct {
 	*Dispatcher
 	lead *store.Lead
 	// These belong to the release loop alone.
-	admission  *admission.Admission
-	estimates  estimates
-	reviewedAt time.Time
+	admission *admission.Admission
+	estimates estimates
 
 	fleet atomic.Pointer[fleetView]
 	// gap is a copy of admission's, and migrated means that no record is left in format 1.
@@ -126,7 +125,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 	defer t.loops.Wait()
 	defer end()
 	t.loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
-	t.loops.Go(func() { t.sweep(during) })
+	t.loops.Go(func() { t.sweepLoop(during) })
 	t.loops.Go(func() { t.searchGaps(during) })
 	for _, c := range t.chores() {
 		t.loops.Go(func() { repeat.Every(during, c.pause, logging.Cannot(d.Log, c.name), c.run) })
@@ -144,19 +143,12 @@ func (t *term) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.admission = admission.New(overview.State, t.Settings)
-	slots, err := t.Store.Slots(ctx)
-	if err != nil {
+	slots, slotsErr := t.Store.Slots(ctx)
+	prices, pricesErr := t.Store.Prices(ctx)
+	if err := cmp.Or(slotsErr, pricesErr); err != nil {
 		return err
 	}
-	for _, slot := range slots {
-		t.admission.Apply(admission.Event{Slot: &slot}, t.Store.Now())
-	}
-	prices, err := t.Store.Prices(ctx)
-	t.admission.Prices.Load(prices)
-	if err != nil {
-		return err
-	}
+	t.admission = admission.Resume(overview.State, t.Settings, slots, prices, t.Store.Now())
 	if err := t.noteSilence(ctx); err != nil {
 		return err
 	}

@@ -3,15 +3,13 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/loss"
 	"github.com/sumeq/sumeq/internal/reconcile"
 	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
 )
 
@@ -23,13 +21,7 @@ func (t *term) noteSilence(ctx context.Context) (err error) {
 	a, now := t.admission, t.Store.Now()
 	aliveAt := a.SavedAt
 	if aliveAt.IsZero() && t.sawData {
-		a.Apply(admission.Event{Notice: &admission.Notice{
-			Summary: "Redis has turned up empty under running workers: its requests, callers, caps and books are gone",
-			Cause: admission.Cause{
-				Code:   "redis_empty",
-				Remedy: "Restore a backup. Without one, run `sumeqctl reconcile --adopt` before requests are enqueued again, so that none is bought twice.",
-			},
-		}}, now)
+		a.NoteEmptyRedis(now)
 	}
 	if aliveAt.IsZero() {
 		aliveAt, err = t.Store.LastWork(ctx)
@@ -47,76 +39,61 @@ func (t *term) searchGaps(ctx context.Context) {
 		if !gap.NeedsSearch() || gap == searched {
 			return nil
 		}
-		search, err := t.searchGap(ctx, gap)
-		if err == nil {
-			err = t.Store.Report(ctx, store.Report{Event: admission.Event{GapSearch: &search}})
+		events, done, err := t.searchGap(ctx, gap)
+		for _, event := range events {
+			err = cmp.Or(err, t.Store.Report(ctx, store.Report{Event: event}))
 		}
-		if err == nil && search.Failure == nil {
+		if err == nil && done {
 			searched = gap
 		}
 		return err
 	})
 }
 
-func (t *term) searchGap(ctx context.Context, gap admission.Gap) (search admission.GapSearch, err error) {
-	search.Stage = gap.Stage
+// searchGap returns what admission must hear of one search. done is false if Sume refused it.
+func (t *term) searchGap(ctx context.Context, gap admission.Gap) (_ []admission.Event, done bool, err error) {
 	began := t.Store.Now()
-	jobs, failed := reconcile.List(ctx, t.Sume, gap.From.Add(-reconcile.ClockSlack), func(int) {})
-	if failed.Refusal != nil {
-		answer := lifecycle.AnswerOf(admission.Read, failed, began, began)
-		deadKey := answer.Refusal.Effect == retrypolicy.HoldKey
-		search.Failure, search.Hopeless = &answer.Refusal.Cause, answer.Refusal.Action == retrypolicy.Fix && !deadKey
-		if deadKey && gap.Stage != admission.BriefGap { // no send will come to find that out
-			err = t.Store.Report(ctx, store.Report{Event: admission.Event{Answer: &answer}})
-		}
-		return search, cmp.Or(err, ctx.Err())
+	jobs, failed := reconcile.List(ctx, t.Sume, gap.From.Add(-loss.ClockSlack), func(int) {})
+	if ctx.Err() != nil {
+		return nil, false, ctx.Err()
+	} else if failed.Refusal != nil {
+		return loss.FailedSearch(gap, failed, began), false, nil
 	}
 	losses, err := reconcile.Recent(ctx, t.Store, jobs, gap.From)
-	search.Unsent, search.Unrecorded = losses.Count()
-	// An old backup stays as it is, so that `sumeqctl reconcile` can show a person what was lost.
-	if oldBackup := gap.Stage == admission.LongGap && search.Unsent+search.Unrecorded > 0; err != nil || oldBackup {
-		return search, err
+	search := losses.Search(gap.Stage)
+	if err == nil && search.AdoptsAtOnce() {
+		err = reconcile.Adopt(ctx, t.Store, losses)
 	}
-	return search, losses.Adopt(ctx, t.Store)
+	if err != nil {
+		return nil, false, err
+	}
+	return []admission.Event{{GapSearch: &search}}, true, nil
 }
 
-// laterKeys is how many changes of its idempotency key Redis may have lost with a request's job.
-const laterKeys = 4
-
-// adoptOrphans gives the requests that have an orphan that job, and returns the others.
-func (t *term) adoptOrphans(ctx context.Context, entries []*store.Entry) (others []*store.Entry, err error) {
+// claimOrphans gives the requests that have an orphan that job, and returns the others.
+func (t *term) claimOrphans(ctx context.Context, entries []*store.Entry) (others []*store.Entry, err error) {
 	var keys []string
 	for _, e := range entries {
-		for n := range 1 + laterKeys {
-			keys = append(keys, e.NthKey(e.Rekeys+n))
-		}
+		keys = append(keys, loss.KeysOf(&e.Request)...)
 	}
 	orphans, err := t.Store.Orphans(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	for i, e := range entries {
-		own := keys[i*(1+laterKeys):][:1+laterKeys]
-		n := slices.IndexFunc(own, func(key string) bool { return orphans[key].JobID != "" })
-		if n < 0 {
-			others = append(others, e)
-		} else if err := t.adoptOrphan(ctx, e, e.Rekeys+n, orphans[own[n]]); err != nil {
+	for _, read := range entries {
+		var key string
+		e, err := t.Store.Apply(ctx, read, func(e *store.Entry) error {
+			key = orphans.Claim(&e.Request)
+			return store.ChangedIf(key != "")
+		})
+		if err == nil && key != "" {
+			err = t.Store.ForgetOrphan(ctx, key, orphans[key])
+		}
+		if err != nil {
 			return nil, err
+		} else if key == "" && e.InLine {
+			others = append(others, e)
 		}
 	}
 	return others, nil
-}
-
-func (t *term) adoptOrphan(ctx context.Context, read *store.Entry, nthKey int, orphan store.Orphan) error {
-	e, err := t.Store.Apply(ctx, read, func(e *store.Entry) error {
-		if e.JobID != "" {
-			return store.ErrUnchanged
-		}
-		e.Adopt(orphan.JobID, nthKey, orphan.Cents)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return t.Store.ForgetOrphan(ctx, e.NthKey(nthKey), orphan)
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/sumeq/sumeq/internal/usd"
 )
 
-// reviewGap is the least time between two reviews of the caps.
-const reviewGap = 200 * time.Millisecond
-
 // standings reads accounts. Only this dispatcher's grants add to what they have reserved, so a reading serves until its next ones.
 func (t *term) standings(ctx context.Context, accounts []admission.Account) (admission.Standings, error) {
 	standings, err := t.Store.Standings(ctx, accounts...)
@@ -27,11 +24,11 @@ func (t *term) standings(ctx context.Context, accounts []admission.Account) (adm
 
 // reviewCaps lets admission see what has changed about the money, and adds to writes what must be remembered of that.
 func (t *term) reviewCaps(ctx context.Context, writes *store.Writes, now time.Time) error {
-	if time.Since(t.reviewedAt) < reviewGap {
+	accounts := t.admission.AccountsToReview(now)
+	if len(accounts) == 0 {
 		return nil
 	}
-	t.reviewedAt = time.Now()
-	standings, err := t.standings(ctx, t.admission.AccountsToReview())
+	standings, err := t.standings(ctx, accounts)
 	if err != nil {
 		return err
 	}

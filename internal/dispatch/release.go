@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -51,17 +50,16 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 	}
 	a, now := t.admission, t.Store.Now()
 	before := shownOf(&a.State)
-	t.takeIn(feed, now)
+	a.TakeIn(t.fleet.Load().Fleet, feed.Feed, now)
+	t.takeEstimates(now)
 	var writes store.Writes
 	if err := t.reviewCaps(ctx, &writes, now); err != nil {
 		return false, err
 	}
-	cancels := slices.DeleteFunc(feed.Cancels, func(string) bool { return !a.GrantCancel(now) })
-	var grants []admission.Grant
 	// Records of format 1 count against the fleet's cap only once they are converted.
-	if !feed.More && (t.migrated.Load() || t.fleet.Load().centsPerDay == nil) {
-		grants = a.Release(now)
-	}
+	feed.More = feed.More || (!t.migrated.Load() && t.fleet.Load().centsPerDay != nil)
+	decision := a.Decide(feed.Feed, now)
+	cancels, grants := decision.Cancels, decision.Grants
 	writes.KeepPrices(a.Prices.TakeChanges())
 	raised := t.raiseAlerts(ctx, &writes)
 	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !before.equal(shownOf(&a.State))
@@ -72,19 +70,6 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 		t.gap.Store(new(a.Gap))
 	}
 	return saved, errors.Join(t.grantCancels(ctx, cancels), t.grantSends(ctx, grants, feed.HasOrphans, now), t.startEstimates(ctx, now))
-}
-
-func (t *term) takeIn(feed store.Feed, now time.Time) {
-	a := t.admission
-	a.SetFleet(t.fleet.Load().Fleet)
-	for _, event := range feed.Events {
-		a.Apply(event, now)
-	}
-	for line, state := range feed.Lines {
-		a.SetWaiting(line, state.Size, state.First)
-	}
-	t.takeEstimates(now)
-	a.Tick(now)
 }
 
 // raiseAlerts logs the alerts that have come up, adds them to writes, and counts them.
@@ -115,11 +100,7 @@ func (s shown) equal(other shown) bool {
 func (t *term) grantCancels(ctx context.Context, ids []string) error {
 	var unreadable store.Writes
 	for i, r := range t.Store.UpdateMany(ctx, ids, func(e *store.Entry) error {
-		if !e.WantsCancel() {
-			return store.ErrUnchanged
-		}
-		e.Step = lifecycle.Cancel
-		return nil
+		return store.ChangedIf(e.GrantCancel())
 	}) {
 		if errors.Is(r.Err, request.ErrUnavailable) {
 			return r.Err

@@ -57,7 +57,7 @@ func (t *term) dropStraysAtFront(ctx context.Context, name, group string) (found
 		case errors.Is(r.Err, request.ErrNotFound) || (r.Err == nil && r.Entry.TaskID != tasks[i].ID):
 			found, err = true, errors.Join(err, t.Store.Tasks.Drop(name, tasks[i].ID))
 		case r.Err == nil && r.Entry.Step == lifecycle.None: // it should have been deleted or archived
-			ended = append(ended, sighting{Entry: r.Entry, task: queue.Grouped})
+			ended = append(ended, sight(r.Entry, queue.Grouped))
 		}
 	}
 	replaced, repairErr := t.repair(ctx, ended)

@@ -11,6 +11,7 @@ import (
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sweep"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -18,7 +19,7 @@ const (
 	// leastSweep and idleSweep bound the pause between sweeps.
 	leastSweep = 25 * time.Millisecond
 	idleSweep  = 500 * time.Millisecond
-	// ownerSilence is how long a taken task may go without a replica owning to it. A heartbeat lists it sooner.
+	// ownerSilence is how long a taken task may go without a heartbeat that lists it.
 	ownerSilence = 2500 * time.Millisecond
 )
 
@@ -49,9 +50,9 @@ func (s *suspects) lost(key string, owned bool) bool {
 	return time.Since(s.since[key]) > ownerSilence
 }
 
-// sweep looks at each request whose wait is over or whose step is late, until ctx ends.
+// sweepLoop looks at each request whose wait is over or whose step is late, until ctx ends.
 // asynq alone would need a minute or two to recover a dead replica's tasks.
-func (t *term) sweep(ctx context.Context) {
+func (t *term) sweepLoop(ctx context.Context) {
 	var failures repeat.FailureLog
 	var silent suspects
 	for {
@@ -89,14 +90,14 @@ func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time,
 	view := t.fleet.Load()
 	for i := range sightings {
 		s := &sightings[i]
-		s.paused = slices.Contains(view.Paused, s.Priority)
-		s.workerLost = s.taken() && silent.lost(s.Rev(), view.running[s.TaskID])
-		if s.remedy() != leaveAlone {
+		s.QueuePaused = slices.Contains(view.Paused, s.Priority)
+		s.WorkerLost = s.Taken() && silent.lost(s.entry.Rev(), view.running[s.entry.TaskID])
+		if s.Remedy() != sweep.LeaveAlone {
 			continue
 		}
 		after.Snooze(s.ID, s.Now.Add(s.snooze()))
 		if t.Replica.RedisFull() && !s.Sending() && s.Step != lifecycle.Send && s.Step != lifecycle.Save {
-			t.Replica.RunWithoutAsynq(s.Entry)
+			t.Replica.RunWithoutAsynq(s.entry)
 		}
 	}
 	if _, err = t.repair(ctx, sightings); err != nil {
@@ -110,13 +111,13 @@ const minSnooze = 50 * time.Millisecond
 // snooze is how long to leave a request that is late, but whose task is on its way.
 func (s sighting) snooze() time.Duration {
 	switch {
-	case s.Step == lifecycle.Save && !s.taken():
+	case s.Step == lifecycle.Save && !s.Taken():
 		return store.SaveLateAfter
-	case s.taken() || s.Granted():
+	case s.Taken() || s.Granted():
 		return 500 * time.Millisecond
 	case s.Step != lifecycle.Send:
 		return time.Second
-	case s.TaskGroup == "" && s.task == queue.Pending: // there may be very many, and each one's handler puts it in its line
+	case !s.HasGroup && s.Task == queue.Pending: // there may be very many, and each one's handler puts it in its line
 		return 30 * time.Second
 	}
 	// asynq is about to return it to its group. If it does not, look less and less often.
@@ -148,9 +149,9 @@ func (t *term) readable(ctx context.Context, ids []string, after *store.Writes) 
 // look reads the states of requests' tasks.
 func (t *term) look(ctx context.Context, entries []*store.Entry) ([]sighting, error) {
 	sightings := make([]sighting, len(entries))
-	return sightings, errors.Join(queue.Each(len(entries), func(i int) (err error) {
-		sightings[i].Entry = entries[i]
-		sightings[i].task, err = t.taskState(ctx, entries[i])
+	return sightings, errors.Join(queue.Each(len(entries), func(i int) error {
+		state, err := t.taskState(ctx, entries[i])
+		sightings[i] = sight(entries[i], state)
 		return err
 	})...)
 }

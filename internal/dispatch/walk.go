@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/sweep"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -59,7 +60,7 @@ func (t *term) walkOn(ctx context.Context, p request.Priority, w *walk) error {
 	if err != nil {
 		return err
 	}
-	repaired, err := t.repair(ctx, slices.DeleteFunc(sightings, func(s sighting) bool { return s.remedy() != cancel && s.remedy() != park }))
+	repaired, err := t.repair(ctx, slices.DeleteFunc(sightings, func(s sighting) bool { return s.Remedy() != sweep.Cancel && s.Remedy() != sweep.Park }))
 	w.cursor, w.repaired = next, w.repaired+repaired
 	if next == "" && w.fast {
 		w.fast = false

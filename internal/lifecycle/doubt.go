@@ -141,8 +141,11 @@ func (r *Request) ArchivedInDoubt() bool {
 
 // LookedUpWhileArchived applies a lookup for such a request. A live job is followed, and a
 // cancel that waited for this goes ahead. Anything else is still a person's to decide.
-func (r *Request) LookedUpWhileArchived(job sumeclient.Job) {
-	switch {
+// It reports false if the lookup began too early, or the request has moved on.
+func (r *Request) LookedUpWhileArchived(l Lookup) bool {
+	switch job := l.Job; {
+	case !r.ArchivedInDoubt() || l.Began.Before(r.ListTrustedAt()):
+		return false
 	case job.ID != "" && !job.Dead():
 		r.Accept(job.ID)
 	case r.Cancel == request.CancelRequested:
@@ -152,6 +155,7 @@ func (r *Request) LookedUpWhileArchived(job sumeclient.Job) {
 		r.DoubtChecked, r.Unanswered = true, false
 		r.refreshError()
 	}
+	return true
 }
 
 // JobMentioned reports whether Sume's last answer to a submit spoke of a job without naming it.
@@ -169,4 +173,9 @@ func (r *Request) refreshError() {
 	if r.Error != nil {
 		r.note(*r.Error)
 	}
+}
+
+// OutcomeOf returns what a lookup does to the request.
+func (r *Request) OutcomeOf(l Lookup) Outcome {
+	return Outcome{Bought: r.JobFound(l), Change: func(r *Request) { r.LookedUp(l) }}
 }

@@ -61,7 +61,7 @@ func (w *walk) accept(working time.Duration) sumeclient.Reply {
 }
 
 func (w *walk) send(t *testing.T) {
-	w.Grant(w.chance(20))
+	w.Grant(admission.Pick{Free: w.chance(20)})
 	w.Claim("key", true)
 	if !w.Sending() {
 		return
@@ -138,7 +138,7 @@ func (w *walk) step(t *testing.T) {
 		w.LookedUp(lookup)
 	case None:
 		if w.ArchivedInDoubt() && !w.Now.Before(w.ListTrustedAt()) {
-			w.LookedUpWhileArchived(w.listed())
+			w.LookedUpWhileArchived(Lookup{Began: w.Now, Job: w.listed()})
 		}
 	default:
 		w.follow()

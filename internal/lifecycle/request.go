@@ -59,6 +59,8 @@ type Request struct {
 
 	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for it. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
+	// PricedAs is the price key that it was granted under, for as long as it may be charged.
+	PricedAs string `json:"priced_as"`
 
 	// History has what the other fields no longer show; see Timeline.
 	History []Happening `json:"history"`

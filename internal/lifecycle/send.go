@@ -13,12 +13,6 @@ import (
 // Neither its lifetime is published, nor whether it holds across API keys.
 const keyTrustedFor = time.Hour
 
-// GrantLife is how long a grant may wait to be claimed. The write that it stands for was counted when it was made.
-const GrantLife = 4 * time.Second
-
-// Grant allows one send. A free one uses up none of the request's tries.
-func (r *Request) Grant(free bool) { r.GrantedAt, r.FreeGrant, r.SlotSince = r.Now, free, r.Now }
-
 // ReturnGrant gives back a grant with which nothing was sent.
 func (r *Request) ReturnGrant() { r.endGrant() }
 

@@ -151,6 +151,13 @@ func (r *Request) Panicked(message string) {
 
 // Settle must follow every change. It ends an unwanted request once no job can exist.
 func (r *Request) Settle() {
+	r.endIfUnwanted()
+	if !r.MayBeCharged() {
+		r.PricedAs = ""
+	}
+}
+
+func (r *Request) endIfUnwanted() {
 	if r.State != request.Queued || r.Sending() || !r.Unwanted() {
 		return
 	}

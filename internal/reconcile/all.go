@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/loss"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
@@ -14,7 +15,7 @@ import (
 
 // A Report is every difference between the records and Sume's jobs.
 type Report struct {
-	Losses
+	loss.Losses
 	// Records counts the records that were read.
 	Records int
 	// Jobless are the records that name a job which Sume does not have.
@@ -30,8 +31,8 @@ type Mismatch struct {
 }
 
 // All compares every record with the jobs that were listed since a time. It calls progress after each record.
-func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, jobs []*Job, since time.Time, progress func()) (r Report, err error) {
-	m := newMatcher(jobs)
+func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, jobs []*loss.Job, since time.Time, progress func()) (r Report, err error) {
+	m := loss.NewMatcher(jobs)
 	for e, err := range records.List(ctx, store.Filter{}) {
 		if errors.Is(err, request.ErrUnavailable) {
 			return r, err
@@ -40,7 +41,7 @@ func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, job
 		}
 		r.Records++
 		progress()
-		job := m.match(e)
+		job := m.Match(&e.Request)
 		if e.JobID == "" || (job == nil && e.SubmittedAt.Before(since)) {
 			continue
 		}
@@ -56,16 +57,16 @@ func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, job
 			r.Miscosted = append(r.Miscosted, Mismatch{e.ID, e.JobID, e.CostUSDCents, job.Cost})
 		}
 	}
-	r.Losses, err = m.losses(ctx, records, since)
+	r.Losses, err = losses(ctx, m, records, since)
 	return r, err
 }
 
 // readJob returns nil if Sume has no such job.
-func readJob(ctx context.Context, sume *sumeclient.Client, id string) (*Job, error) {
+func readJob(ctx context.Context, sume *sumeclient.Client, id string) (*loss.Job, error) {
 	reply := insist(ctx, func() sumeclient.Reply { return sume.Job(ctx, id) })
 	switch f := reply.Refusal; {
 	case f == nil:
-		return slim(reply.Job), nil
+		return loss.JobOf(reply.Job), nil
 	case f.Status == http.StatusNotFound && f.Code != sumeclient.CodeUnreadable:
 		return nil, nil
 	default:

@@ -7,6 +7,8 @@ import (
 
 // A clock is virtual time: it jumps from one planned action to the next.
 type clock struct {
+	// start is the time at which nothing had elapsed.
+	start   time.Time
 	elapsed time.Duration
 	planned actions
 	count   int
@@ -14,7 +16,10 @@ type clock struct {
 
 var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func (c *clock) now() time.Time { return epoch.Add(c.elapsed) }
+func (c *clock) now() time.Time { return c.start.Add(c.elapsed) }
+
+// day counts the UTC days up to a time.
+func day(t time.Time) int64 { return t.Unix() / (24 * 60 * 60) }
 
 func (c *clock) after(wait time.Duration, do func()) {
 	c.count++
@@ -27,6 +32,7 @@ func (c *clock) runUntil(end time.Duration) {
 		c.elapsed = next.at
 		next.do()
 	}
+	c.elapsed = end
 }
 
 type action struct {

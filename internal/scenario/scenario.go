@@ -1,9 +1,15 @@
-// Package scenario describes the workloads by which the dispatcher is judged, and measures a
-// run of one. The benchmark runs them on real processes. Virtual runs them on a virtual clock,
-// through packages admission and lifecycle, so that hours take seconds.
+// Package scenario is the simulation: it plays a fleet on a virtual clock, so that hours take milliseconds.
+//
+// Every decision is made by the packages that the workers call: admission, lifecycle, sweep and loss. This package
+// stands in only for what lies around them: Sume (sume.go), Redis (data.go), and the loops of the dispatcher and the
+// handlers (dispatcher.go, handlers.go).
+//
+// A Scenario is a workload by which speed is judged. The benchmark plays the same ones on real processes.
+// A Story is what a seed makes up: work, prices, caps, people and faults. Play checks the promises against it.
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
@@ -29,11 +35,24 @@ type Scenario struct {
 	Seed uint64
 }
 
-// Work is a stream of like requests. Its name is their batch and their model.
+// Batching says which batches a work's requests are in.
+type Batching int
+
+// The possibilities.
+const (
+	OneBatch Batching = iota // it has the work's name
+	NoBatch
+	OwnBatches // each request has one of its own
+)
+
+// Work is a stream of like requests.
 type Work struct {
-	Name     string
-	Video    bool
-	Priority request.Priority
+	Name string
+	// Caller is empty for the default one, and Model for one with the work's name.
+	Caller, Model string
+	Batching      Batching
+	Video         bool
+	Priority      request.Priority
 	// Count requests are enqueued from At on: all at once, or one in each Every.
 	Count     int
 	At, Every time.Duration
@@ -44,6 +63,8 @@ type Work struct {
 	Staggered bool
 	// OwnPrices gives each request a setting of its own, so that under a cap each needs an estimate.
 	OwnPrices bool
+	// DearEvery gives each nth request a setting that costs dearFactor times as much. 0 gives it to none.
+	DearEvery int
 	// Sit is how long Sume keeps each job queued even while it has free slots.
 	Sit time.Duration
 	// Fault answers all sends, or that share of them, until FaultEnds. It lasts for ever if that is zero.
@@ -61,6 +82,34 @@ func (w Work) Kind() string {
 		return "video"
 	}
 	return "image"
+}
+
+// ModelName is the model of its requests.
+func (w Work) ModelName() string { return cmp.Or(w.Model, w.Name) }
+
+func (w Work) isDear(n int) bool { return w.DearEvery > 0 && n%w.DearEvery == 0 }
+
+// Request returns its nth request.
+func (w Work) Request(n int) request.Request { return w.version(n, 0) }
+
+// version returns its nth request after that many changes of the prompt.
+func (w Work) version(n, changes int) request.Request {
+	r := request.Request{ID: w.ID(n), Kind: w.Kind(), Priority: w.Priority, Caller: cmp.Or(w.Caller, request.DefaultCaller)}
+	switch w.Batching {
+	case OneBatch:
+		r.Batch = w.Name
+	case OwnBatches:
+		r.Batch = r.ID
+	case NoBatch:
+	}
+	settings := ""
+	if w.OwnPrices {
+		settings = fmt.Sprintf(`"model_params":{"n":%d},`, n)
+	} else if w.isDear(n) {
+		settings = `"model_params":{"dear":true},`
+	}
+	r.Input = fmt.Appendf(nil, `{"model":%q,%s"prompt":%q}`, w.ModelName(), settings, r.ID+strings.Repeat("!", changes))
+	return r
 }
 
 // EnqueuedAt is the time from the start until the nth request is enqueued.

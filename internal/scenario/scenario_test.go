@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -26,7 +24,7 @@ func run(t *testing.T, v Virtual, s Scenario, check func(*testing.T, *Virtual)) 
 }
 
 func (v *Virtual) count(state request.State) int {
-	return len(slices.DeleteFunc(slices.Clone(v.Requests), func(r *lifecycle.Request) bool { return r.State != state }))
+	return len(slices.DeleteFunc(slices.Clone(v.Requests), func(r request.Record) bool { return r.State != state }))
 }
 
 func (v *Virtual) alertEvents() (events []string) {
@@ -122,14 +120,9 @@ func TestAnOutageOfAnyLengthArchivesNothingAndIsOneIncident(t *testing.T) {
 
 func TestSumeGoingDownUnderFullSlotsAlertsWithinHalfAMinute(t *testing.T) {
 	const from, until = time.Minute, 4 * time.Hour
-	down := func(_ string, at time.Duration) *sumeclient.Refusal {
-		if at < from || at > until {
-			return nil
-		}
-		return &sumeclient.Refusal{Status: 502, Code: sumeclient.CodeUnreadable}
-	}
+	down := Spell{Calls: []sumetest.Op{sumetest.Status}, Fault: sumetest.Fault{Status: 502}, From: from, Until: until}
 	work := Work{Name: Backlog, Video: true, Priority: request.Low, Count: 40, JobTime: 10 * time.Minute}
-	run(t, Virtual{PollFault: down}, Scenario{Name: "hours", Sume: largestPlan, Length: until + 5*time.Minute, Work: []Work{work}}, func(t *testing.T, v *Virtual) {
+	run(t, Virtual{Spells: []Spell{down}}, Scenario{Name: "hours", Sume: largestPlan, Length: until + 5*time.Minute, Work: []Work{work}}, func(t *testing.T, v *Virtual) {
 		require.Equal(t, []string{admission.Started, admission.Ended}, v.alertEvents())
 		require.Less(t, v.Alerts[0].At.Sub(epoch), from+30*time.Second)
 		require.Equal(t, 40, v.count(request.Completed))

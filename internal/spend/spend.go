@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
@@ -52,18 +53,18 @@ type sum struct {
 	Query
 	dimensions []dimension
 	groups     map[string]Group
-	total      store.Booking
+	total      lifecycle.Booking
 	// booked has the days that were summed up from the books. unseen is what the
 	// books have for the other days, less what the records have shown of it.
 	booked map[string]bool
-	unseen map[string]store.Booking
+	unseen map[string]lifecycle.Booking
 	notes  []string
 	unread []error
 }
 
 // Sum answers a query.
 func Sum(ctx context.Context, records *store.Store, q Query) (r Report, err error) {
-	s := &sum{Query: q, groups: map[string]Group{}, booked: map[string]bool{}, unseen: map[string]store.Booking{}}
+	s := &sum{Query: q, groups: map[string]Group{}, booked: map[string]bool{}, unseen: map[string]lifecycle.Booking{}}
 	if s.dimensions, err = parseDimensions(q.By); err != nil {
 		return r, err
 	}
@@ -82,7 +83,7 @@ func Sum(ctx context.Context, records *store.Store, q Query) (r Report, err erro
 	}, err
 }
 
-func (s *sum) add(j jobs, b store.Booking) {
+func (s *sum) add(j jobs, b lifecycle.Booking) {
 	s.total = s.total.Plus(b)
 	if b.Jobs == 0 {
 		return
@@ -161,7 +162,7 @@ func (s *sum) readRecords(ctx context.Context, records *store.Store) error {
 }
 
 func (s *sum) expiredNote() []string {
-	var expired store.Booking
+	var expired lifecycle.Booking
 	for _, b := range s.unseen {
 		if b.Jobs > 0 {
 			expired = expired.Plus(b)

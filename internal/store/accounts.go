@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -49,57 +50,27 @@ func chargedField(a admission.Account, at time.Time) string {
 	return "charged"
 }
 
-// A tally is what one record adds to its accounts and to the books.
-type tally struct {
-	queued, reserved, unpriced int64
-	// charged and Booking belong to the day on which the request ended.
-	charged int64
-	Booking
-}
-
-func (e *Entry) tally() (t tally) {
-	if e.ID == "" {
-		return t
-	}
-	if e.State == request.Queued {
-		t.queued = 1
-	}
-	if e.MayBeCharged() && e.PriceCents != nil {
-		t.reserved = *e.PriceCents
-	} else if e.MayBeCharged() && e.State != request.Archived { // one that waits for a person must not stop all like it
-		t.unpriced = 1
-	}
-	t.charged, t.Booking = e.ChargedCents(), e.Booking()
-	return t
-}
-
-// tallyChange is what a write adds to the sums. What has been charged stays so when a record is redriven or expires.
-func tallyChange(before, after *Entry) tally {
-	was, is := before.tally(), after.tally()
-	switch sameEnding := after.State.Ended() && after.ID != "" && after.Endings == before.Endings; {
+// tallyChange is what a write adds to the sums.
+func tallyChange(before, after *Entry) lifecycle.Tally {
+	switch {
 	case before.format1 && after.ID == "": // that format kept no sums
-		return was
+		return before.Tally()
 	case before.format1:
-		return is
-	case !sameEnding:
-		was.charged, was.Booking = 0, Booking{}
+		return after.Tally()
 	}
-	return tally{
-		queued: is.queued - was.queued, reserved: is.reserved - was.reserved, unpriced: is.unpriced - was.unpriced,
-		charged: is.charged - was.charged, Booking: is.Minus(was.Booking),
-	}
+	return lifecycle.TallyChange(&before.Request, &after.Request)
 }
 
-func (w *Writes) accounts(e *Entry, change tally) {
-	w.increase(accountKey(admission.Account{Caller: e.Caller}), queuedField, change.queued)
-	if change.reserved == 0 && change.unpriced == 0 && change.charged == 0 {
+func (w *Writes) accounts(e *Entry, change lifecycle.Tally) {
+	w.increase(accountKey(admission.Account{Caller: e.Caller}), queuedField, change.Queued)
+	if change.Reserved == 0 && change.Unpriced == 0 && change.Charged == 0 {
 		return
 	}
 	for _, account := range e.Line().Accounts() {
 		key := accountKey(account)
-		w.increase(key, reservedField, change.reserved)
-		w.increase(key, unpricedField, change.unpriced)
-		w.increase(key, chargedField(account, e.EndedAt), change.charged)
+		w.increase(key, reservedField, change.Reserved)
+		w.increase(key, unpricedField, change.Unpriced)
+		w.increase(key, chargedField(account, e.EndedAt), change.Charged)
 	}
 }
 

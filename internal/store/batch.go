@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -31,7 +32,7 @@ func partPrefix(caller string) string {
 }
 
 // batch counts a change to one of a batch's requests.
-func (w *Writes) batch(l admission.Line, before, after *Entry, billed Booking) {
+func (w *Writes) batch(l admission.Line, before, after *Entry, billed lifecycle.Booking) {
 	key := batchKey(l.Batch)
 	for _, account := range l.Accounts() {
 		if account.Daily() {

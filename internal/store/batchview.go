@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -44,7 +45,7 @@ func (v batchView) describe() request.Batch {
 	for _, state := range request.States() {
 		b.Counts[state] = own(string(state))
 	}
-	b.SpendNotes = Booking{Cents: b.SpendUSDCents, Pending: own(pendingField)}.Notes()
+	b.SpendNotes = lifecycle.Booking{Cents: b.SpendUSDCents, Pending: own(pendingField)}.Notes()
 	if n := own(forgottenField); n > 0 {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 )
 
 // The books are the totals of each UTC day, by line. They are never deleted. A job
@@ -21,46 +20,8 @@ const bookDaysKey = "sumeq:book-days"
 // bookKey is a hash whose fields are a measure, a tab and a line's name.
 func bookKey(day string) string { return "sumeq:book:" + day }
 
-// A Booking sums up bills.
-type Booking struct {
-	// Jobs and Cents count the final bills, and Pending the completed jobs that have none.
-	Jobs, Cents, Pending int64
-}
-
-// Plus returns the sum of two bookings.
-func (b Booking) Plus(other Booking) Booking {
-	return Booking{b.Jobs + other.Jobs, b.Cents + other.Cents, b.Pending + other.Pending}
-}
-
-// Minus returns their difference.
-func (b Booking) Minus(other Booking) Booking {
-	return b.Plus(Booking{-other.Jobs, -other.Cents, -other.Pending})
-}
-
-// Notes says what a reader of the total should know.
-func (b Booking) Notes() (notes []string) {
-	if b.Pending > 0 {
-		notes = append(notes, fmt.Sprintf("%d completed job(s) have no final cost yet: their bills are pending, and left out.", b.Pending))
-	}
-	if b.Cents > 0 {
-		notes = append(notes, "Sume rounds each job up to the cent, so the balance may have fallen by up to a cent a job less.")
-	}
-	return notes
-}
-
-// Booking is what the request adds to the books.
-func (e *Entry) Booking() Booking {
-	switch completed := e.State == request.Completed; {
-	case e.cost() > 0 || (completed && e.CostUSDCents != nil):
-		return Booking{Jobs: 1, Cents: e.cost()}
-	case completed:
-		return Booking{Pending: 1}
-	}
-	return Booking{}
-}
-
-func (w *Writes) book(e *Entry, change Booking) {
-	if change == (Booking{}) {
+func (w *Writes) book(e *Entry, change lifecycle.Booking) {
+	if change == (lifecycle.Booking{}) {
 		return
 	}
 	day, line := admission.Day(e.EndedAt), lineName(e.Line())
@@ -79,7 +40,7 @@ func hoursKey(day string) string { return "sumeq:book-hours:" + day }
 // An Hour is the bills of the jobs that ended in one hour.
 type Hour struct {
 	Start time.Time
-	Booking
+	lifecycle.Booking
 }
 
 // LastDay reads the last 24 hours, of which the last is the present one.
@@ -109,8 +70,8 @@ func (s *Store) BookDays(ctx context.Context) ([]string, error) {
 }
 
 // Book reads one day's totals.
-func (s *Store) Book(ctx context.Context, day string) (map[admission.Line]Booking, error) {
-	book := map[admission.Line]Booking{}
+func (s *Store) Book(ctx context.Context, day string) (map[admission.Line]lifecycle.Booking, error) {
+	book := map[admission.Line]lifecycle.Booking{}
 	scan := s.rdb.HScan(ctx, bookKey(day), 0, "", pageSize).Iterator()
 	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
 		measure, name, _ := strings.Cut(pair[0], "\t")

@@ -108,10 +108,6 @@ const (
 	positionCount
 )
 
-// aheadOfAll, in microseconds, puts a request that may have a job at the front of its line. Its money is
-// reserved already, so it must not wait behind one that does not fit under a cap.
-const aheadOfAll = 4e15
-
 func (e *Entry) positions() (p [positionCount]position) {
 	if e.ID == "" {
 		return p
@@ -148,10 +144,7 @@ func (e *Entry) positions() (p [positionCount]position) {
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
 		p[linePosition] = at(linePrefix+lineName(e.Line()), e.ExpiresAt)
-		p[linePosition].score = e.Arrival
-		if e.MayBeCharged() {
-			p[linePosition].score -= aheadOfAll
-		}
+		p[linePosition].score = e.Place(e.Arrival)
 	}
 	if e.WantsCancel() {
 		p[cancelPosition] = position{cancelsKey, e.ID, max(0, e.CancelAt.UnixMilli())}

@@ -86,21 +86,11 @@ func (s *Store) Slots(ctx context.Context) ([]admission.SlotChange, error) {
 
 // A Feed is what has changed since the dispatcher last saved.
 type Feed struct {
-	Events []admission.Event
-	// More means that there are later events, and MoreLines that there may be more lines.
-	More, MoreLines bool
-	// Lines describes the lines that have changed.
-	Lines map[admission.Line]LineState
-	// Cancels are the ids of requests whose cancel is due.
-	Cancels []string
+	admission.Feed
+	// MoreLines means that more lines may have changed.
+	MoreLines bool
 	// HasOrphans means that some job waits for its request to be enqueued again.
 	HasOrphans bool
-}
-
-// A LineState is how many requests stand in a line, and the id of the first.
-type LineState struct {
-	Size  int
-	First string
 }
 
 // Read returns the feed. Its events come again until they have been saved.
@@ -116,8 +106,8 @@ func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 	}
 	events, lines := texts(parts[0]), texts(parts[1])
 	f = Feed{
-		Events: make([]admission.Event, len(events)), More: len(events) == feedSize, MoreLines: len(lines) == 3*feedSize,
-		Lines: map[admission.Line]LineState{}, Cancels: texts(parts[2]), HasOrphans: parts[3] == int64(1),
+		Feed:      admission.Feed{Events: make([]admission.Event, len(events)), More: len(events) == feedSize, Cancels: texts(parts[2])},
+		MoreLines: len(lines) == 3*feedSize, HasOrphans: parts[3] == int64(1),
 	}
 	for i, text := range events {
 		if json.Unmarshal([]byte(text), &f.Events[i]) != nil {
@@ -125,11 +115,11 @@ func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 		}
 	}
 	for line := range slices.Chunk(lines, 3) {
-		state := LineState{Size: int(integer(line[1]))}
+		state := admission.LineState{Line: parseLine(line[0]), Size: int(integer(line[1]))}
 		if state.Size > 0 {
 			_, state.First = splitMember(line[2])
 		}
-		f.Lines[parseLine(line[0])] = state
+		f.Lines = append(f.Lines, state)
 	}
 	return f, nil
 }

@@ -9,28 +9,21 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/loss"
 	"github.com/sumeq/sumeq/request"
 )
 
 // orphansKey holds the Orphans by idempotency key.
 const orphansKey = "sumeq:orphans"
 
-// An Orphan is a job whose record Redis has lost. If its request is enqueued again, it gets this job and buys no other.
-type Orphan struct {
-	JobID   string    `json:"job_id"`
-	Created time.Time `json:"created"`
-	// Cents counts against the fleet's cap on that day until a request has taken the job. It is nil if Sume did not say.
-	Cents *int64 `json:"cents"`
-}
-
-func (w *Writes) chargeOrphan(o Orphan, sign int64) {
+func (w *Writes) chargeOrphan(o loss.Orphan, sign int64) {
 	if fleet := (admission.Account{}); o.Cents != nil {
 		w.increase(accountKey(fleet), chargedField(fleet, o.Created), sign**o.Cents)
 	}
 }
 
 // KeepOrphan remembers the job under an idempotency key, unless one is remembered already.
-func (s *Store) KeepOrphan(ctx context.Context, key string, o Orphan) error {
+func (s *Store) KeepOrphan(ctx context.Context, key string, o loss.Orphan) error {
 	var w Writes
 	w.Add("HSET", orphansKey, key, string(mustJSON(o)))
 	w.chargeOrphan(o, 1)
@@ -39,7 +32,7 @@ func (s *Store) KeepOrphan(ctx context.Context, key string, o Orphan) error {
 }
 
 // ForgetOrphan is for an orphan that a request has taken.
-func (s *Store) ForgetOrphan(ctx context.Context, key string, o Orphan) error {
+func (s *Store) ForgetOrphan(ctx context.Context, key string, o loss.Orphan) error {
 	var w Writes
 	w.Add("HDEL", orphansKey, key)
 	w.chargeOrphan(o, -1)
@@ -48,15 +41,15 @@ func (s *Store) ForgetOrphan(ctx context.Context, key string, o Orphan) error {
 }
 
 // Orphans returns the orphans under those of the idempotency keys that have one.
-func (s *Store) Orphans(ctx context.Context, keys []string) (map[string]Orphan, error) {
-	orphans := map[string]Orphan{}
+func (s *Store) Orphans(ctx context.Context, keys []string) (loss.Orphans, error) {
+	orphans := loss.Orphans{}
 	for page := range slices.Chunk(keys, 2*pageSize) {
 		found, err := s.rdb.HMGet(ctx, orphansKey, page...).Result()
 		if err != nil {
 			return nil, Unavailable(err)
 		}
 		for i, text := range texts(found) {
-			var o Orphan
+			var o loss.Orphan
 			if text != "" && json.Unmarshal([]byte(text), &o) == nil {
 				orphans[page[i]] = o
 			}

@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -114,28 +112,15 @@ func (s *Store) recentOverview(ctx context.Context) Overview {
 
 // whyWaiting says why a line's requests are not being sent.
 func (o *Overview) whyWaiting(l admission.Line, now time.Time) string {
-	accounts := l.Accounts()
-	if i := slices.IndexFunc(accounts, o.Paused.Has); i >= 0 {
-		return fmt.Sprintf("paused: %s is paused", accounts[i])
-	}
-	return o.State.WhyWaiting(l, o.Replicas(), now)
+	return o.State.WhyWaiting(l, o.Replicas(), o.Paused, now)
 }
 
 // Explain sets Waiting on those entries that are queued. It skips nil ones.
 func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
 	overview := sync.OnceValue(func() *Overview { return new(s.recentOverview(ctx)) })
 	for _, e := range entries {
-		if e == nil || e.State != request.Queued || e.Granted() {
-			continue
-		}
-		e.Waiting = overview().whyWaiting(e.Line(), e.Now)
-		switch fleetMoves := strings.HasPrefix(e.Waiting, "turn:"); {
-		case e.RunAt.After(e.Now):
-			e.Waiting = "run_at: it may not be sent before " + e.RunAt.Format(time.RFC3339)
-		case fleetMoves && e.Step != lifecycle.Send:
-			e.Waiting = "lookup: Sume's job list is being searched, in case an earlier send made a job"
-		case fleetMoves && e.NotBefore.After(e.Now):
-			e.Waiting = "sume_wait: its last send failed, and it waits until " + e.NotBefore.Format(time.RFC3339)
+		if e != nil && e.Waits() {
+			e.Waiting = e.WhyWaiting(overview().whyWaiting(e.Line(), e.Now))
 		}
 	}
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
@@ -14,8 +13,6 @@ const (
 	pausedKey = "sumeq:paused"
 	// maxPauses bounds that set, which every replica reads often. A caller's token may fill only half of it.
 	maxPauses = 2000
-	// grantLag covers the grants that the dispatcher had decided on before it could see a pause.
-	grantLag = 500 * time.Millisecond
 )
 
 // checkExists refuses a caller or a batch that nothing is known of, since a slip in its name would pause nothing.
@@ -43,7 +40,7 @@ func (s *Store) Pause(ctx context.Context, a admission.Account) error {
 	}
 	var w Writes
 	w.Add("SADD", pausedKey, accountName(a))
-	w.stop(a.Scope(), s.Now().Add(grantLag))
+	w.stop(a.Scope(), s.Now().Add(admission.DispatcherLag))
 	return s.writeConfirmed(ctx, w)
 }
 

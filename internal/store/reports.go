@@ -10,22 +10,20 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 )
 
-// A stop voids the grants in a scope that were made before a time. The replica that meets
-// a 429 or a dead key writes one, as does a pause, so the other replicas stop without waiting for the dispatcher.
+// stopsKey holds the scope of each admission.Stop, by its end.
 const stopsKey = "sumeq:stops"
 
-// A Report is an event for the dispatcher. With StopUntil it also writes a stop.
+// A Report is an event for the dispatcher. It may also write a stop.
 type Report struct {
 	admission.Event
-	StopScope admission.Scope
-	StopUntil time.Time
+	Stop admission.Stop
 }
 
 // Report stores a report.
 func (s *Store) Report(ctx context.Context, r Report) error {
 	var w Writes
-	if !r.StopUntil.IsZero() {
-		w.stop(r.StopScope, r.StopUntil)
+	if !r.Stop.Until.IsZero() {
+		w.stop(r.Stop.Scope, r.Stop.Until)
 	}
 	w.tell(r.Event)
 	return s.reports.Do(w, func(all []Writes) error { return s.Write(context.WithoutCancel(ctx), slices.Concat(all...)) })

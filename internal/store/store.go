@@ -22,6 +22,14 @@ import (
 // ErrUnchanged is how a Change leaves the record as it is. It is no failure.
 var ErrUnchanged = errors.New("unchanged")
 
+// ChangedIf is the result of a Change that may have found nothing to do.
+func ChangedIf(changed bool) error {
+	if !changed {
+		return ErrUnchanged
+	}
+	return nil
+}
+
 // A Change edits an entry. It may run more than once, each time on a fresh copy.
 type Change func(*Entry) error
 

@@ -124,7 +124,7 @@ func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 	_, err = s.TakeLead(ctx, "late", leader.Token)
 	require.ErrorIs(t, err, ErrDeposed)
 
-	grant := func(e *Entry) error { e.Grant(false); return nil }
+	grant := func(e *Entry) error { e.Grant(admission.Pick{}); return nil }
 	_, err = old.Read(ctx)
 	require.ErrorIs(t, err, ErrDeposed)
 	require.ErrorIs(t, old.Save(ctx, &admission.State{}, 0, nil), ErrDeposed)

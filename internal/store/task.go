@@ -98,7 +98,7 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 	} else if e.Arrival == 0 || before.RunAt != e.RunAt {
 		e.Arrival = max(nextArrival(e.Now), e.RunAt.UnixMicro())
 	}
-	mayBeInLine := e.Step == lifecycle.Send && !e.Granted() && !e.DueAt().After(e.Now)
+	mayBeInLine := e.MayBeInLine()
 	if e.keepsTask(before) {
 		e.InLine = e.InLine && mayBeInLine && e.fate != taskInHandler
 		return nil

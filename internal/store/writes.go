@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -61,9 +60,8 @@ func diff(before, after *Entry) Writes {
 		w.record(before, after)
 	}
 	w.indexes(before, after)
-	w.slot(before, after)
+	w.events(before, after)
 	w.counters(before, after)
-	w.price(before, after)
 	if after.Endings > before.Endings {
 		w.Add("PUBLISH", endedChannel, after.ID)
 	}
@@ -116,23 +114,19 @@ func (w *Writes) indexes(before, after *Entry) {
 	}
 }
 
-// slot tells the dispatcher of a change in the request's slot.
-func (w *Writes) slot(before, after *Entry) {
-	was, is := before.Slot(), after.Slot()
-	if before.format1 {
-		was = admission.Slot{}
+// events tells the dispatcher what has changed, and keeps the slots for its successor.
+func (w *Writes) events(before, after *Entry) {
+	was := &before.Request
+	if before.format1 { // that format kept its slots elsewhere
+		was = &lifecycle.Request{}
 	}
-	switch is {
-	case was:
-	case admission.Slot{}:
-		w.Add("HDEL", slotsKey, before.ID)
-		w.tell(admission.Event{Slot: &admission.SlotChange{ID: before.ID}})
-	default:
-		w.Add("HSET", slotsKey, after.ID, string(mustJSON(is)))
-		w.tell(admission.Event{Slot: &admission.SlotChange{ID: after.ID, Slot: &is}})
-	}
-	if before.Granted() && !after.Granted() && after.LastSentAt.Equal(before.LastSentAt) && after.Step != lifecycle.Poll {
-		w.tell(admission.Event{UnusedGrant: before.GrantedAt})
+	for _, event := range lifecycle.Events(was, &after.Request) {
+		if c := event.Slot; c != nil && c.Slot == nil {
+			w.Add("HDEL", slotsKey, c.ID)
+		} else if c != nil {
+			w.Add("HSET", slotsKey, c.ID, string(mustJSON(c.Slot)))
+		}
+		w.tell(event)
 	}
 }
 
@@ -150,7 +144,7 @@ func (w *Writes) counters(before, after *Entry) {
 	} else {
 		w.recount(failedKey, before.codeIf(request.Failed), after.codeIf(request.Failed))
 	}
-	spent := max(0, after.cost()-before.cost())
+	spent := max(0, after.BilledCents()-before.BilledCents())
 	if spent > 0 {
 		w.Add("INCRBY", spentKey, strconv.FormatInt(spent, 10))
 	}
@@ -162,30 +156,8 @@ func (w *Writes) counters(before, after *Entry) {
 	w.accounts(e, change)
 	w.book(e, change.Booking)
 	if e.Batch != "" {
-		w.batch(e.Line(), before, after, Booking{Cents: spent, Pending: change.Pending})
+		w.batch(e.Line(), before, after, lifecycle.Booking{Cents: spent, Pending: change.Pending})
 	}
-}
-
-// price tells the dispatcher when Sume has named another price for the request than it was granted with.
-func (w *Writes) price(before, after *Entry) {
-	was, is := before.knownPrice(), after.knownPrice()
-	if after.JobID != "" && is != nil && (was == nil || *was != *is) {
-		w.tell(admission.Event{Price: &admission.Price{Key: after.PriceKey(), Cents: is}})
-	}
-}
-
-func (e *Entry) knownPrice() *int64 {
-	if e.State == request.Completed {
-		return cmp.Or(e.CostUSDCents, e.PriceCents)
-	}
-	return e.PriceCents
-}
-
-func (e *Entry) cost() int64 {
-	if e.CostUSDCents == nil {
-		return 0
-	}
-	return *e.CostUSDCents
 }
 
 // codeIf returns the error's code if the request is in that state.

@@ -79,17 +79,13 @@ func (w *Worker) checkKey(ctx context.Context) error {
 	}
 	w.health.heldKey.Store(&mark)
 	w.health.changed.Send()
-	probe := admission.Probe{Reason: admission.Key, Scope: admission.KeyScope(mark), Finding: admission.Unclear, At: w.Store.Now()}
+	began := w.Store.Now()
 	short, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	if !w.reads.await(short, w.Store.Now) {
 		return nil
 	}
-	if f := w.Sume.List(short, 1, "").Refusal; f == nil {
-		probe.Finding = admission.Fixed
-	} else if f.Status == 401 {
-		probe.Finding = admission.Hopeless
-	}
+	probe := admission.ProbeKey(mark, w.Sume.List(short, 1, "").Refusal, began)
 	w.health.keyReads.Store(probe.Finding != admission.Hopeless)
-	return w.Store.Report(ctx, store.Report{Event: admission.Event{Probe: &probe}})
+	return w.Store.Report(ctx, store.Report{Event: admission.Event{Probe: probe}})
 }

@@ -3,7 +3,6 @@ package tasks
 import (
 	"cmp"
 	"context"
-	"maps"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
@@ -14,12 +13,6 @@ import (
 )
 
 const (
-	// clockSlack takes a search this far back past a request's first send, in case Sume's clock is behind Redis's.
-	// It is generous, since a job that is missed could be bought again.
-	clockSlack = 5 * time.Minute
-	// rekeyPages is the least that is searched before a key changes. After a loss
-	// of Redis, the key's job is older than anything in the record.
-	rekeyPages = 100
 	// maxSearches bounds the lookups that wait for a search, which can take minutes, so that they leave room for polls.
 	maxSearches = 512
 	// archivedLookupGap is the wait after a search for archived requests has failed.
@@ -27,16 +20,16 @@ const (
 )
 
 // lookUp finds out whether a job exists under the request's key.
-func (w *Worker) lookUp(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) lookUp(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	if !w.searches.TryAcquire(1) {
-		return outcome{change: func(e *store.Entry) { e.LookupAt = e.Now.Add(e.Backoff(3)) }}
+		return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.LookupAt = e.Now.Add(e.Backoff(3)) }}
 	}
 	defer w.searches.Release(1)
-	lookup, q := lifecycle.Lookup{Began: w.Store.Now()}, queryFor(e)
-	// The list has no filter by key, so all the lookups that wait share one pass over it.
-	lookup.Refusal = w.lookups.Do(q, func(queries []*query) *sumeclient.Refusal { return w.search(ctx, queries) })
-	lookup.Job = q.job
-	return outcome{bought: e.JobFound(lookup), change: func(e *store.Entry) { e.LookedUp(lookup) }}
+	lookup, q := lifecycle.Lookup{Began: w.Store.Now()}, e.Query()
+	// All the lookups that wait share one pass over the list.
+	lookup.Refusal = w.lookups.Do(q, func(queries []*lifecycle.Query) *sumeclient.Refusal { return w.search(ctx, queries) })
+	lookup.Job = q.Job
+	return e.OutcomeOf(lookup)
 }
 
 // LookUpArchived searches for the jobs that archived requests may have, so that a
@@ -46,10 +39,10 @@ func (w *Worker) LookUpArchived(ctx context.Context) error {
 	if len(entries) == 0 {
 		return err
 	}
-	var queries []*query
+	var queries []*lifecycle.Query
 	began := w.Store.Now()
 	for _, e := range entries {
-		queries = append(queries, queryFor(e))
+		queries = append(queries, e.Query())
 	}
 	if f := w.search(ctx, queries); f != nil {
 		repeat.Sleep(ctx, w.Store.Haste.Of(archivedLookupGap))
@@ -57,69 +50,16 @@ func (w *Worker) LookUpArchived(ctx context.Context) error {
 	}
 	for i, read := range entries {
 		_, failed := w.Store.Apply(ctx, read, func(e *store.Entry) error {
-			if !e.ArchivedInDoubt() || e.Endings != read.Endings || began.Before(e.ListTrustedAt()) {
-				return store.ErrUnchanged
-			}
-			e.LookedUpWhileArchived(queries[i].job)
-			return nil
+			lookup := lifecycle.Lookup{Began: began, Job: queries[i].Job}
+			return store.ChangedIf(e.Endings == read.Endings && e.LookedUpWhileArchived(lookup))
 		})
 		err = cmp.Or(err, failed)
 	}
 	return err
 }
 
-func queryFor(e *store.Entry) *query {
-	return &query{key: e.IdempotencyKey, since: e.FirstSentAt.Add(-clockSlack), deep: e.KeyReplays}
-}
-
-// A query asks for the job under one key.
-type query struct {
-	key   string
-	since time.Time
-	deep  bool
-	// job is the answer: a live job if there is one, else the newest dead one.
-	job sumeclient.Job
-}
-
-// search reads the list from its newest job until every query is answered.
-func (w *Worker) search(ctx context.Context, queries []*query) *sumeclient.Refusal {
-	open := map[string]*query{}
-	for _, q := range queries {
-		open[q.key] = q
-	}
-	// A handler whose task was taken over may still be asking for the same key as its successor.
-	asked := maps.Clone(open)
-	defer func() {
-		for _, q := range queries {
-			q.job = asked[q.key].job
-		}
-	}()
-	page := 0
-	for r := range sumeclient.Pages(func(after string) sumeclient.Reply { return w.listPage(ctx, after) }) {
-		page++
-		if r.Refusal != nil {
-			return r.Refusal
-		}
-		var oldest time.Time
-		for _, job := range r.Jobs {
-			oldest = job.CreatedAt.Time
-			if q := open[job.IdempotencyKey]; q != nil && !job.Dead() {
-				q.job = job
-				delete(open, q.key)
-			} else if q != nil && q.job.ID == "" {
-				q.job = job
-			}
-		}
-		for key, q := range open {
-			if !oldest.IsZero() && oldest.Before(q.since) && (!q.deep || page >= rekeyPages) {
-				delete(open, key)
-			}
-		}
-		if len(open) == 0 {
-			break
-		}
-	}
-	return nil
+func (w *Worker) search(ctx context.Context, queries []*lifecycle.Query) *sumeclient.Refusal {
+	return lifecycle.Search(queries, sumeclient.Pages(func(after string) sumeclient.Reply { return w.listPage(ctx, after) }))
 }
 
 // listPage reads a page within the read budget. It outlasts throttles and passing

@@ -15,7 +15,7 @@ func (w *Worker) readJob(ctx context.Context, e *store.Entry) sumeclient.Reply {
 }
 
 // poll asks whether the job has ended.
-func (w *Worker) poll(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) poll(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	var reply sumeclient.Reply
 	if e.PollWholeJob || e.WebhookNew { // after a webhook the job has probably ended, and this one read has its result too
 		reply = w.readJob(ctx, e)
@@ -26,7 +26,7 @@ func (w *Worker) poll(ctx context.Context, e *store.Entry) outcome {
 		return w.jobEnded(ctx, e, reply)
 	}
 	rarely := e.AwaitsWebhook(w.WebhookURL) && w.Store.WebhooksArrive(ctx)
-	return outcome{change: func(e *store.Entry) {
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.Polled(reply)
 		if rarely {
 			e.PollRarely()
@@ -48,12 +48,12 @@ func (w *Worker) webhookMissed(ctx context.Context) {
 	}()
 }
 
-func (w *Worker) readResult(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) readResult(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	return w.jobEnded(ctx, e, sumeclient.Reply{})
 }
 
 // jobEnded reads what the reply that gave the verdict left out, and reports the verdict.
-func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.Reply) outcome {
+func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.Reply) lifecycle.Outcome {
 	if reply.Job.Usage == nil || (reply.Job.Result == nil && reply.Job.Error == nil) {
 		reply = w.readJob(ctx, e)
 	}
@@ -73,7 +73,7 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 	if e.Step != lifecycle.ReadResult {
 		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})
 	}
-	return outcome{change: func(e *store.Entry) {
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.JobEnded(job, reply, read)
 		if w.Copier != nil {
 			e.WantSaved()
@@ -81,16 +81,16 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 	}}
 }
 
-func (w *Worker) readBill(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) readBill(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	reply := w.readJob(ctx, e)
-	return outcome{change: func(e *store.Entry) { e.BillRead(reply) }}
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.BillRead(reply) }}
 }
 
 // cancel asks Sume to drop the job. The dispatcher has counted the write.
-func (w *Worker) cancel(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) cancel(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	sentAt := w.Store.Now()
 	if until, err := w.Store.StoppedUntil(ctx, admission.Scope{}); err != nil || sentAt.Before(until) {
-		return outcome{change: (*store.Entry).PostponeCancel}
+		return lifecycle.Outcome{Change: (*lifecycle.Request).PostponeCancel}
 	}
 	reply := w.Sume.Cancel(ctx, e.JobID)
 	if ctx.Err() == nil {
@@ -100,5 +100,5 @@ func (w *Worker) cancel(ctx context.Context, e *store.Entry) outcome {
 	if reply.Refusal == nil && reply.Job.Ended() {
 		return w.jobEnded(ctx, e, reply)
 	}
-	return outcome{change: func(e *store.Entry) { e.CancelAnswered(reply) }}
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.CancelAnswered(reply) }}
 }

@@ -18,12 +18,8 @@ import (
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
-const (
-	// dispatcherLag covers the grants that the dispatcher makes before it has read of a refusal.
-	dispatcherLag = 500 * time.Millisecond
-	// readReportGap thins out the reports of reads that went well.
-	readReportGap = 500 * time.Millisecond
-)
+// readReportGap thins out the reports of reads that went well.
+const readReportGap = 500 * time.Millisecond
 
 // answer describes a reply to the dispatcher. e is nil for a call about no one request. A refusal asks for that wait.
 func (w *Worker) answer(call admission.Call, e *store.Entry, sentAt time.Time, reply sumeclient.Reply, wait time.Duration) admission.Answer {
@@ -31,28 +27,17 @@ func (w *Worker) answer(call admission.Call, e *store.Entry, sentAt time.Time, r
 	if e != nil {
 		a.ID, a.Line = e.ID, e.Line()
 	}
-	if a.Refusal != nil {
-		a.Refusal.Replica = fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID)
-	}
 	return a
 }
 
 // reportAnswer tells the dispatcher of an answer, and stops the other replicas at once if it calls for that.
 func (w *Worker) reportAnswer(a admission.Answer) {
-	report := store.Report{Event: admission.Event{Answer: &a}}
-	if r := a.Refusal; r != nil {
-		reason, scope, holds := r.HoldScope(a.Line)
-		switch soon := w.Store.Now().Add(dispatcherLag); {
-		case r.Effect == retrypolicy.Throttle:
-			report.StopUntil = r.Until
-		case r.Effect == retrypolicy.Full:
-			report.StopUntil = soon
-		case holds && (a.Call == admission.Submit || reason == admission.Key):
-			report.StopScope, report.StopUntil = scope, soon
-		}
+	if a.Refusal != nil {
+		a.Refusal.Replica = fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID)
 	}
+	report := store.Report{Event: admission.Event{Answer: &a}, Stop: a.Stop(w.Store.Now())}
 	w.report(a.Refusal != nil, report)
-	if report.StopScope.Level == admission.OneKey {
+	if report.Stop.Scope.Level == admission.OneKey {
 		w.health.suspect.Send()
 	}
 }

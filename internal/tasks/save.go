@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 )
 
@@ -11,10 +12,10 @@ import (
 const copiesAtOnce = 8
 
 // save copies a completed request's artifacts to the operator's store.
-func (w *Worker) save(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) save(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	result, _ := w.Copier.Copy(ctx, e.Record, true)
 	if ctx.Err() != nil { // this replica is stopping, which is nobody's fault
-		return outcome{}
+		return lifecycle.Outcome{}
 	}
 	if result.Fault != "" {
 		about(w.copyLog.Warn(), e).Str("error", result.Error).Msg("cannot copy an artifact")
@@ -24,5 +25,5 @@ func (w *Worker) save(ctx context.Context, e *store.Entry) outcome {
 	if notice := preview.Copied(result); notice != nil {
 		w.report(false, store.Report{Event: admission.Event{Notice: notice}})
 	}
-	return outcome{change: func(e *store.Entry) { e.Copied(result) }}
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.Copied(result) }}
 }

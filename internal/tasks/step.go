@@ -19,16 +19,6 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// An outcome is what one step found out.
-type outcome struct {
-	// change is applied to the record, if that is still where the step found it. It is nil for no change.
-	change func(*store.Entry)
-	// bought is a job that the step learned of. It is recorded even after another worker has taken the request over.
-	bought string
-	// notBefore is the end of a wait that Sume asked for, which is kept likewise.
-	notBefore time.Time
-}
-
 // takeStep takes a record's next step and stores its outcome. done is false if the record changed before the step could be taken.
 func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, done bool, err error) {
 	if e.Step == lifecycle.Send && e.Granted() {
@@ -40,16 +30,16 @@ func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, done boo
 		}
 		defer w.inputs.Release(size)
 	}
-	return w.write(t, e, w.guarded(e, func() outcome { return w.step(w.life.calls, e) }))
+	return w.write(t, e, w.guarded(e, func() lifecycle.Outcome { return w.step(w.life.calls, e) }))
 }
 
-func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) step(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	switch e.Step {
 	case lifecycle.Send:
 		if e.Sending() {
 			return w.send(ctx, e)
 		}
-		return outcome{change: backToLine}
+		return lifecycle.Outcome{Change: backToLine}
 	case lifecycle.LookUp, lifecycle.LookBeforeResend:
 		return w.lookUp(ctx, e)
 	case lifecycle.Poll:
@@ -69,7 +59,7 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) outcome {
 
 // backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at has
 // passed, or it was stored in format 1. The write that follows returns it to its line.
-func backToLine(e *store.Entry) {
+func backToLine(e *lifecycle.Request) {
 	if e.RunAt.After(e.Now) { // only a person runs a task early
 		e.RunAt = time.Time{}
 	}
@@ -77,64 +67,49 @@ func backToLine(e *store.Entry) {
 
 // ranAgain is for the task of a request that has ended. If it comes from the archive, a person
 // has pressed Run. Otherwise it has yet to get there, for example because its worker died first.
-func (w *Worker) ranAgain(e *store.Entry) outcome {
+func (w *Worker) ranAgain(e *store.Entry) lifecycle.Outcome {
 	if !e.NeedsPerson() {
-		return outcome{}
+		return lifecycle.Outcome{}
 	}
 	if !e.TaskArchived {
 		info, err := w.Store.Tasks.GetTaskInfo(e.TaskQueue, e.TaskID)
 		if err != nil || withoutRemedy(info.LastErr) != withoutRemedy(queue.Archive(e.Problem()).Error()) {
-			return outcome{}
+			return lifecycle.Outcome{}
 		}
 	}
-	return outcome{change: func(e *store.Entry) { _ = e.Redrive() }} // one that cannot be redriven is archived again
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { _ = e.Redrive() }} // one that cannot be redriven is archived again
 }
 
 // withoutRemedy cuts an archived task's error after its arrow, since a remedy's words can change between releases.
 func withoutRemedy(problem string) string { return strings.SplitAfterN(problem, " → ", 2)[0] }
 
 // guarded runs a step so that a panic harms only its own request.
-func (w *Worker) guarded(e *store.Entry, step func() outcome) (o outcome) {
+func (w *Worker) guarded(e *store.Entry, step func() lifecycle.Outcome) (o lifecycle.Outcome) {
 	defer func() {
 		if p := recover(); p != nil {
 			message := redact.Message(fmt.Sprint(p))
 			about(w.Log.Error(), e).Str("stack", string(debug.Stack())).Msg("panic: " + message)
-			o = outcome{change: func(e *store.Entry) { e.Panicked(message) }}
+			o = lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.Panicked(message) }}
 		}
 	}()
 	return step()
 }
 
-// sameStep reports whether a record is still at the step, and with the grant, that it was read with.
-func sameStep(e, read *store.Entry) bool {
-	return e.TaskID == read.TaskID && e.Step == read.Step && e.GrantedAt.Equal(read.GrantedAt) && e.SendingSince.Equal(read.SendingSince)
-}
-
 // write stores an outcome, and outlasts a short absence of Redis.
-func (w *Worker) write(t turn, read *store.Entry, o outcome) (stored *store.Entry, wrote bool, err error) {
-	if o.change == nil {
+func (w *Worker) write(t turn, read *store.Entry, o lifecycle.Outcome) (stored *store.Entry, wrote bool, err error) {
+	if o.Change == nil {
 		return read, false, nil
 	}
 	change := func(e *store.Entry) error {
-		wrote = true
-		switch {
-		case sameStep(e, read):
-			o.change(e)
+		applied := e.Apply(o, &read.Request, e.TaskID == read.TaskID)
+		if applied == lifecycle.AppliedAll {
 			e.InHandler()
-			if t.abandoned() != nil && !e.Sending() {
-				e.ReplaceTask()
-			}
-		case o.bought != "" && e.JobID == "" && e.IdempotencyKey == read.IdempotencyKey:
-			e.Accept(o.bought)
-			e.ReplaceTask()
-		case e.State == request.Queued && !e.Sending() && o.notBefore.After(e.NotBefore):
-			e.NotBefore = o.notBefore
-			e.ReturnGrant()
-		default:
-			wrote = false
-			return store.ErrUnchanged
 		}
-		return nil
+		if applied == lifecycle.AppliedJob || (applied == lifecycle.AppliedAll && t.abandoned() != nil && !e.Sending()) {
+			e.ReplaceTask()
+		}
+		wrote = applied != lifecycle.AppliedNothing
+		return store.ChangedIf(wrote)
 	}
 	err = w.persist(w.life.writes, "store a step", func() (err error) {
 		stored, err = w.Store.Apply(w.life.writes, read, change)

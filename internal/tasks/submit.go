@@ -28,11 +28,11 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool,
 	ctx, cancel := context.WithTimeout(w.life.taking, expiry.Sub(w.Store.Now()))
 	defer cancel()
 	if _, known := w.Routes[e.Kind]; !known || !w.maySend() || w.inputs.Acquire(ctx, size) != nil {
-		claimed, _, err = w.write(t, e, outcome{change: (*store.Entry).ReturnGrant})
+		claimed, _, err = w.write(t, e, lifecycle.Outcome{Change: (*lifecycle.Request).ReturnGrant})
 		return claimed, false, err
 	}
 	mark := w.Sume.KeyMark()
-	claimed, wrote, err := w.write(t, e, outcome{change: func(e *store.Entry) {
+	claimed, wrote, err := w.write(t, e, lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.AskForWebhook(w.WebhookURL)
 		e.Claim(mark, size > 0)
 	}})
@@ -44,53 +44,38 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool,
 }
 
 // send sends a claimed request once, and reports the answer.
-func (w *Worker) send(ctx context.Context, e *store.Entry) outcome {
+func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	input, err := w.Store.Input(ctx, e)
 	if err != nil || w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
-		return outcome{change: (*store.Entry).ReturnGrant}
+		return lifecycle.Outcome{Change: (*lifecycle.Request).ReturnGrant}
 	}
 	body, asksForWebhook := e.Body(input)
-	sentAt := w.Store.Now()
-	reply := w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, body)
-	if reply.Refusal != nil && ctx.Err() != nil {
-		return outcome{change: (*store.Entry).Interrupted}
+	sent := lifecycle.Sent{At: w.Store.Now(), AskedForWebhook: asksForWebhook}
+	sent.Reply = w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, body)
+	if sent.Reply.Refusal != nil && ctx.Err() != nil {
+		return lifecycle.Outcome{Change: (*lifecycle.Request).Interrupted}
 	}
-	d, wait := retrypolicy.Decide(reply.Refusal), e.WaitAfter(reply)
-	var balance sumeclient.Number
-	if d.Fleet == retrypolicy.HoldFunds {
-		balance = w.balance(ctx)
+	if sent.LacksMoney() {
+		sent.Balance = w.balance(ctx)
 	}
-	// The dispatcher hears first, so that no send slips into the slot that a refusal frees.
-	answer := w.answer(admission.Submit, e, sentAt, reply, wait)
-	if e.IsReplay(reply, balance) {
-		w.observe("submit", e, reply.Refusal, retrypolicy.Retry)
-		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: reply.Status}, Action: retrypolicy.Retry} // it holds nothing
-		w.reportAnswer(answer)
-		return outcome{change: (*store.Entry).Replayed}
+	answered := e.Request
+	answered.Moment = w.Store.Moment()
+	answer, outcome := answered.Judge(sent, w.MaxAttempts)
+	action := retrypolicy.Poll
+	if answer.Refusal != nil {
+		action = answer.Refusal.Action
 	}
-	w.observe("submit", e, reply.Refusal, d.Action)
+	w.observe("submit", e, sent.Reply.Refusal, action)
+	if !outcome.NotBefore.IsZero() {
+		w.Metrics.Waits.Observe(outcome.NotBefore.Sub(answered.Now).Seconds())
+	}
 	w.reportAnswer(answer)
-
-	o := outcome{bought: lifecycle.JobOf(reply), change: func(e *store.Entry) {
-		if !asksForWebhook {
-			e.WebhookURL = ""
-		}
-		e.Answered(reply, wait, w.MaxAttempts)
-	}}
-	if d.Action == retrypolicy.Retry {
-		w.Metrics.Waits.Observe(wait.Seconds())
-		o.notBefore = answer.Refusal.Until
-	}
-	return o
+	return outcome
 }
 
 // stopped reports whether a pause, or a refusal that some replica has met, voids a grant made at that time. If Redis cannot say, it has.
 func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.Time) bool {
-	scopes := []admission.Scope{{}, admission.KeyScope(w.Sume.KeyMark()), l.Scope(admission.OneKind), l.Scope(admission.OneModel)}
-	for _, account := range l.Accounts() {
-		scopes = append(scopes, account.Scope())
-	}
-	until, err := w.Store.StoppedUntil(ctx, scopes...)
+	until, err := w.Store.StoppedUntil(ctx, l.StopScopes(w.Sume.KeyMark())...)
 	return err != nil || grantedAt.Before(until)
 }
 
@@ -119,15 +104,14 @@ func (w *Worker) ProbeFunds(ctx context.Context, holds []*admission.Hold) {
 	var balance *sumeclient.Number
 	at := w.Store.Now()
 	for _, h := range holds {
-		if h.Reason != admission.Funds || h.Cause.Status != 402 {
+		if !h.NeedsBalance() {
 			continue
 		}
 		if balance == nil {
 			balance = new(w.balance(ctx))
 		}
 		if balance.OK {
-			probe := admission.Probe{Reason: h.Reason, Scope: h.Scope, Finding: h.JudgeBalance(balance.Value), At: at}
-			w.report(false, store.Report{Event: admission.Event{Probe: &probe}})
+			w.report(false, store.Report{Event: admission.Event{Probe: h.ProbeBalance(balance.Value, at)}})
 		}
 	}
 }

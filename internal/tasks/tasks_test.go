@@ -26,7 +26,7 @@ func TestAPanicStopsAnUnsentRequestAndNoPaidJob(t *testing.T) {
 		if job != "" {
 			e.Accept(job)
 		}
-		w.guarded(e, func() outcome { panic("a bug") }).change(e)
+		w.guarded(e, func() lifecycle.Outcome { panic("a bug") }).Change(&e.Request)
 		require.Equal(t, want, e.State)
 		require.Equal(t, want == request.Archived, errors.Is(resultFor(e, "", e.Now), asynq.SkipRetry))
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/artifact"
 	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/logging"
 	"github.com/sumeq/sumeq/internal/metrics"
 	"github.com/sumeq/sumeq/internal/notify"
@@ -51,7 +52,7 @@ type Worker struct {
 	reads    readBudget
 	inputs   *semaphore.Weighted
 	searches *semaphore.Weighted
-	lookups  coalesce.Group[*query, *sumeclient.Refusal]
+	lookups  coalesce.Group[*lifecycle.Query, *sumeclient.Refusal]
 	balances coalesce.Group[struct{}, sumeclient.Number]
 	// copyLog is thinned out, since a store that fails does so for every request.
 	copyLog zerolog.Logger

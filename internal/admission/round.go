@@ -1,0 +1,67 @@
+package admission
+
+import (
+	"slices"
+	"time"
+)
+
+// A Feed is what has changed since the dispatcher last saved its state.
+type Feed struct {
+	Events []Event
+	// More means that there are later events, so nothing may be granted yet.
+	More bool
+	// Lines describes the lines that have changed.
+	Lines []LineState
+	// Cancels are the ids of the requests whose cancel is due.
+	Cancels []string
+}
+
+// A LineState is how many requests stand in a line, and the id of the first.
+type LineState struct {
+	Line  Line
+	Size  int
+	First string
+}
+
+// Resume returns the Admission of a new dispatcher, from what the last one left.
+func Resume(state State, settings Settings, slots []SlotChange, prices map[string]KnownPrice, now time.Time) *Admission {
+	a := New(state, settings)
+	a.Prices.Load(prices)
+	for _, slot := range slices.SortedFunc(slices.Values(slots), SlotChange.compare) {
+		a.changeSlot(slot, now)
+	}
+	return a
+}
+
+// TakeIn begins a round.
+func (a *Admission) TakeIn(fleet Fleet, feed Feed, now time.Time) {
+	a.SetFleet(fleet)
+	for _, event := range feed.Events {
+		a.Apply(event, now)
+	}
+	for _, line := range feed.Lines {
+		a.SetWaiting(line.Line, line.Size, line.First)
+	}
+	a.Tick(now)
+}
+
+// A Decision is what a round lets happen. The dispatcher must save the state before it acts on it.
+type Decision struct {
+	// Cancels are the ids of the requests whose cancel may be sent.
+	Cancels []string
+	Grants  []Grant
+}
+
+// Decide spends the write budget: first on cancels, which need no slot, and then on sends.
+func (a *Admission) Decide(feed Feed, now time.Time) (d Decision) {
+	for _, id := range feed.Cancels {
+		if !a.Writes.NextAt(now, true).After(now) {
+			a.Writes.Spend(now)
+			d.Cancels = append(d.Cancels, id)
+		}
+	}
+	if !feed.More {
+		d.Grants = a.Release(now)
+	}
+	return d
+}

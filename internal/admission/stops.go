@@ -1,0 +1,44 @@
+package admission
+
+import (
+	"time"
+
+	"github.com/sumeq/sumeq/internal/retrypolicy"
+)
+
+// DispatcherLag covers the grants that the dispatcher makes before it has heard of a refusal or a pause.
+const DispatcherLag = 500 * time.Millisecond
+
+// A Stop voids the grants in a scope that were made before a time. A replica that meets a 429 or a dead key writes
+// one, as does a pause, so the other replicas stop without waiting for the dispatcher. The zero Stop voids none.
+type Stop struct {
+	Scope Scope
+	Until time.Time
+}
+
+// Stop returns the stop that an answer calls for.
+func (a Answer) Stop(now time.Time) Stop {
+	r := a.Refusal
+	if r == nil {
+		return Stop{}
+	}
+	reason, scope, holds := r.HoldScope(a.Line)
+	switch {
+	case r.Effect == retrypolicy.Throttle:
+		return Stop{Until: r.Until}
+	case r.Effect == retrypolicy.Full:
+		return Stop{Until: now.Add(DispatcherLag)}
+	case holds && (a.Call == Submit || reason == Key):
+		return Stop{Scope: scope, Until: now.Add(DispatcherLag)}
+	}
+	return Stop{}
+}
+
+// StopScopes lists the scopes whose stops void a send of the line with an API key.
+func (l Line) StopScopes(keyMark string) []Scope {
+	scopes := []Scope{{}, KeyScope(keyMark), l.Scope(OneKind), l.Scope(OneModel)}
+	for _, account := range l.Accounts() {
+		scopes = append(scopes, account.Scope())
+	}
+	return scopes
+}
