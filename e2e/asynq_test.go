@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
@@ -216,7 +217,7 @@ func TestAnArchiveThatCrossesAReleaseIsNoRedrive(t *testing.T) {
 	s := newStack(t, sume{})
 	s.Enqueue("a")
 	task := s.Entry("a").TaskID
-	s.Edit("a", func(e *store.Entry) { e.Grant(false) })
+	s.Edit("a", func(e *store.Entry) { e.Grant(admission.Pick{}) })
 	require.NoError(t, s.Inspector.ArchiveTask(defaultQueue, task))
 	s.Edit("a", func(e *store.Entry) { require.NoError(t, e.ParkWithTask()) })
 	_ = s.Inspector.RunTask(defaultQueue, task) // as the dispatcher would, a moment late

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
@@ -119,7 +120,7 @@ func TestAStaleGrantIsNotUsed(t *testing.T) {
 	link.Delay.Store(int64(2100 * time.Millisecond))
 	// A dispatcher could grant nothing in time over such a link, so the test does.
 	s.Enqueue("a")
-	s.Edit("a", func(e *store.Entry) { e.Grant(false); e.GrantedAt = e.Now.Add(time.Minute) })
+	s.Edit("a", func(e *store.Entry) { e.Grant(admission.Pick{}); e.GrantedAt = e.Now.Add(time.Minute) })
 	require.NoError(t, s.Inspector.RunTask(defaultQueue, s.Entry("a").TaskID))
 	s.AwaitThat("a", "claimed", (*store.Entry).Sending)
 	s.AwaitThat("a", "given back", func(e *store.Entry) bool { return !e.Sending() })

@@ -132,7 +132,7 @@ func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 
 	feed, err := successor.Read(ctx)
 	require.NoError(t, err)
-	require.Equal(t, map[admission.Line]LineState{e.Line(): {Size: 1, First: "a"}}, feed.Lines)
+	require.Equal(t, []admission.LineState{{Line: e.Line(), Size: 1, First: "a"}}, feed.Lines)
 	require.NoError(t, successor.Grant(ctx, []*Entry{e}, grant)[0].Err)
 }
 
