@@ -40,7 +40,7 @@ func (b *browser) press(text string) {
 }
 
 func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
-	s := newStack(t, sume{})
+	s := testkit.New(t, sume{}) // not in parallel, since the demo shows its hold for only a few seconds
 	b := openBrowser(s)
 	demo, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Program(t, "worker"), "--demo")
 	require.NoError(t, err)
