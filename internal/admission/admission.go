@@ -17,7 +17,7 @@
 //   - A budget is the calls that Sume allows in a window of time.
 //   - A hold stops the grants within a scope, such as one model, while a fault lasts.
 //   - A trial is one request that a hold lets through, to see whether the fault is over.
-//   - A cap limits what an account, such as one caller, may spend. caps.go keeps to them.
+//   - A cap, or limit, bounds what an account, such as one caller, may spend in a period. choose.go keeps to them.
 //   - A gap is a time in which Redis may have lost writes; see gap.go.
 //   - An incident is one fault as a person hears of it: one alert and one all-clear.
 //
@@ -40,11 +40,23 @@ type Settings struct {
 	MaxJobs            int `json:"max_jobs"`
 	// ReserveSlots is how many running slots long jobs must leave to high priority. Nil follows the traffic.
 	ReserveSlots *int `json:"reserve_slots"`
-	// MaxCentsPerDay is the fleet's cap, which the dispatcher puts in the fleet's Standing. AlertCentsPerDay only alerts.
+	// MaxCentsPerDay and MaxCentsPerMonth are the fleet's caps. AlertCentsPerDay only alerts.
 	MaxCentsPerDay   *int64 `json:"max_cents_per_day"`
+	MaxCentsPerMonth *int64 `json:"max_cents_per_month"`
 	AlertCentsPerDay int64  `json:"alert_cents_per_day"`
 
 	Haste timing.Haste `json:"-"`
+}
+
+// Limits lists the fleet's caps, which the dispatcher puts in the fleet's Standing.
+func (s Settings) Limits() (limits []Limit) {
+	if s.MaxCentsPerDay != nil {
+		limits = append(limits, Limit{Period: PerDay, Cents: *s.MaxCentsPerDay})
+	}
+	if s.MaxCentsPerMonth != nil {
+		limits = append(limits, Limit{Period: PerMonth, Cents: *s.MaxCentsPerMonth})
+	}
+	return limits
 }
 
 // State is what a successor needs to carry on. The lines and the slots are not
@@ -56,7 +68,7 @@ type State struct {
 	Plan   Plan             `json:"plan"`
 	Models map[string]*Pace `json:"models"`
 	// Senders is, for people, each caller's recent sends. Older ones count less, so that each figure is about a minute's.
-	Senders map[string]float64 `json:"senders"`
+	Senders recents `json:"senders"`
 	// Urgent is the latest jobs of high priority, oldest first.
 	Urgent    []UrgentJob `json:"urgent"`
 	Holds     []*Hold     `json:"holds"`
@@ -73,8 +85,10 @@ type State struct {
 	MovedAt      time.Time `json:"moved_at"`
 	StallAlerted bool      `json:"stall_alerted"`
 
-	SpendAlert SpendAlert `json:"spend_alert"`
-	Balance    Balance    `json:"balance"`
+	// AlertGaps is by code and caller.
+	AlertGaps  map[string]AlertGap `json:"alert_gaps"`
+	SpendAlert SpendAlert          `json:"spend_alert"`
+	Balance    Balance             `json:"balance"`
 	// SavedAt is set by the dispatcher at each save.
 	SavedAt time.Time `json:"saved_at"`
 	Gap     Gap       `json:"gap"`
@@ -82,19 +96,21 @@ type State struct {
 	// The rest is the dispatcher's latest view, for status reports.
 	Paused []request.Priority `json:"paused"`
 	Capped []CapHold          `json:"capped"`
-	Limit  Limit              `json:"limit"`
-	Target int                `json:"target"`
+	// Pricing has, by caller, the lines that wait for a price.
+	Pricing    map[string]SomeLines `json:"pricing"`
+	Bottleneck Bottleneck           `json:"limit"`
+	Target     int                  `json:"target"`
 	// SlotsForHigh is the reserve: the running slots that long jobs leave to high priority.
 	SlotsForHigh int `json:"reserved"`
 }
 
-// A Limit is what kept a Release from granting more. The zero Limit means that nothing did.
-type Limit string
+// A Bottleneck is what kept a Release from granting more. It is empty if nothing did.
+type Bottleneck string
 
-// The limits.
+// The bottlenecks.
 const (
-	LimitSlots  Limit = "slots"
-	LimitWrites Limit = "writes"
+	FewSlots  Bottleneck = "slots"
+	FewWrites Bottleneck = "writes"
 )
 
 // Fleet is what the dispatcher sees of the replicas and the queues.
@@ -118,11 +134,15 @@ type Replica struct {
 // An Admission is one dispatcher's view of the fleet. It is not safe for concurrent use.
 type Admission struct {
 	State
-	Prices   Prices
-	caps     caps
-	settings Settings
-	fleet    Fleet
-	lines    lines
+	Prices    Prices
+	aside     asideLines
+	reviews   reviews
+	estimates estimates
+	// confirmations is by caller and model.
+	confirmations map[Scope]confirmations
+	settings      Settings
+	fleet         Fleet
+	lines         lines
 	// slots is keyed by request id. inOrder has the same slots, oldest first, so that every sum over them is repeatable.
 	slots    map[string]*usedSlot
 	inOrder  []*usedSlot
@@ -145,7 +165,10 @@ func New(state State, settings Settings) *Admission {
 		state.Models = map[string]*Pace{}
 	}
 	if state.Senders == nil {
-		state.Senders = map[string]float64{}
+		state.Senders = recents{}
+	}
+	if state.AlertGaps == nil {
+		state.AlertGaps = map[string]AlertGap{}
 	}
 	if state.LiftedAt == nil {
 		state.LiftedAt = map[Reason]time.Time{}
@@ -158,7 +181,8 @@ func New(state State, settings Settings) *Admission {
 	}
 	state.Writes.ceiling = settings.MaxWritesPerMinute
 	return &Admission{
-		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}}, caps: newCaps(),
+		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
+		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 	}
 }
@@ -176,10 +200,13 @@ func (a *Admission) Tick(now time.Time) {
 	}
 	if !a.tickedAt.IsZero() {
 		a.fadeDelays(now.Sub(a.tickedAt))
-		a.fadeSenders(now.Sub(a.tickedAt))
+		a.Senders.fade(now.Sub(a.tickedAt))
+		a.estimates.recent.fade(now.Sub(a.tickedAt))
 	}
 	a.tickedAt = now
 	a.forgetOldLimits(now)
+	a.forgetConfirmations(now)
+	a.retryEstimates(now)
 	a.liftUnneededHolds(now)
 	a.advanceIncidents(now)
 	a.noticeOverdueJobs(now)

@@ -145,6 +145,7 @@ func (a *Admission) advanceIncidents(now time.Time) {
 		}
 	}
 	a.Incidents = open
+	maps.DeleteFunc(a.AlertGaps, func(_ string, gap AlertGap) bool { return now.Sub(gap.Until) > lastBatchGap })
 	maps.DeleteFunc(a.NoticedAt, func(_ string, at time.Time) bool { return now.Sub(at) > noticeGap })
 }
 

@@ -1,14 +1,13 @@
 package admission
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 )
 
-// A line whose first request is paused, does not fit under a cap or has no price yet is set aside, and Release
-// no longer sees it. The line comes back when that changes, or another request stands first.
+// Money comes free with no event: by a refund, a raise, a resume or midnight.
+// So the dispatcher reviews the accounts that lines wait at, several times a second.
 
 const (
 	// reviewGap is the least time between two reviews, and reviewSize bounds the accounts of one.
@@ -16,197 +15,176 @@ const (
 	reviewSize = 500
 )
 
-// An obstacle is what keeps an order from being sent: a price that has not been asked for, or else an account's cap or pause.
-type obstacle struct {
-	priceKey string
-	account  Account
-}
-
-// An asideLine is a line whose first request has met an obstacle.
-type asideLine struct {
-	Order
-	obstacle obstacle
-	waiting  int
-	// turn orders the lines by when they were set aside.
-	turn int64
-}
-
-// compare puts the most urgent line first, and then the one that has been aside longest.
-func (l *asideLine) compare(other *asideLine) int {
-	return cmp.Or(l.Line.urgency()-other.Line.urgency(), cmp.Compare(l.turn, other.turn))
-}
-
-// caps is what a dispatcher remembers about caps. None of it is needed by a successor, who finds it out again.
-type caps struct {
-	aside  map[Line]*asideLine
-	behind map[obstacle]map[Line]*asideLine
-	// spending has the capped accounts that have had a grant since the last review.
-	spending map[Account]bool
-	// toReview has the accounts whose turn has not come yet, since one review may not reach them all.
-	toReview   []Account
-	reviewedAt time.Time
-}
-
-func newCaps() caps {
-	return caps{aside: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{}, spending: map[Account]bool{}}
-}
-
-// obstacleTo returns what keeps an order from being sent, if anything. standings must have all of its accounts.
-func (a *Admission) obstacleTo(o Order, standings Standings, now time.Time) (_ obstacle, found bool) {
-	accounts, price := o.Line.Accounts(), a.Prices.Of(o.PriceKey)
-	if i := slices.IndexFunc(accounts, func(account Account) bool { return standings[account].Paused }); i >= 0 {
-		return obstacle{account: accounts[i]}, true
-	}
-	for _, account := range accounts {
-		switch s := standings[account]; {
-		case o.AlreadyCounted:
-		case s.Cap != nil && a.Prices.NeedsEstimate(o.PriceKey, now):
-			return obstacle{priceKey: o.PriceKey}, true
-		case !s.affords(price):
-			return obstacle{account: account}, true
-		}
-	}
-	return obstacle{}, false
-}
-
-// Fits reports whether Reserve would let an order go.
-func (a *Admission) Fits(o Order, standings Standings, now time.Time) bool {
-	_, found := a.obstacleTo(o, standings, now)
-	return !found
-}
-
-// Reserve reports whether the first request of a line may be sent, and adds its price to standings if so.
-// The dispatcher must store that price, Prices.Of(o.PriceKey), with the grant. Otherwise the line is set aside.
-func (a *Admission) Reserve(o Order, standings Standings, now time.Time) bool {
-	if blocked, found := a.obstacleTo(o, standings, now); found {
-		a.setAside(&asideLine{Order: o, obstacle: blocked, waiting: 1})
-		return false
-	}
-	for _, account := range o.Line.Accounts() {
-		if s := standings[account]; s.Cap != nil && !o.AlreadyCounted {
-			standings[account], a.caps.spending[account] = s.with(a.Prices.Of(o.PriceKey)), true
-		}
-	}
-	return true
-}
-
-func (a *Admission) setAside(line *asideLine) {
-	a.lines.set(line.Line, 0)
-	a.lines.turns++
-	line.turn = a.lines.turns
-	if a.caps.behind[line.obstacle] == nil {
-		a.caps.behind[line.obstacle] = map[Line]*asideLine{}
-	}
-	a.caps.aside[line.Line], a.caps.behind[line.obstacle][line.Line] = line, line
-}
-
-func (a *Admission) bringBack(line *asideLine) {
-	delete(a.caps.aside, line.Line)
-	delete(a.caps.behind[line.obstacle], line.Line)
-	if len(a.caps.behind[line.obstacle]) == 0 {
-		delete(a.caps.behind, line.obstacle)
-	}
-	a.lines.set(line.Line, line.waiting)
-}
-
-// SetWaiting says how many requests stand in a line, and gives the id of the first.
-func (a *Admission) SetWaiting(l Line, n int, first string) {
-	line := a.caps.aside[l]
-	if line == nil {
-		a.lines.set(l, n)
-		return
-	}
-	line.waiting = n
-	if n == 0 || first != line.ID {
-		a.bringBack(line)
-	}
-}
-
-// NextToEstimate returns the line that most needs a price for its first request, leaving out the price keys that are being asked for.
-func (a *Admission) NextToEstimate(asking map[string]bool) (_ Line, found bool) {
-	var next *asideLine
-	for blocked, lines := range a.caps.behind {
-		if blocked.priceKey == "" || asking[blocked.priceKey] {
-			continue
-		}
-		for _, line := range lines {
-			if next == nil || line.compare(next) < 0 {
-				next = line
-			}
-		}
-	}
-	if next == nil {
-		return Line{}, false
-	}
-	return next.Line, true
-}
-
-// Review brings back the lines that fit again, as after a refund, a raise or midnight, and raises the
-// alerts about spending. It returns the accounts whose Told has changed, for the dispatcher to store.
-func (a *Admission) Review(standings Standings, now time.Time) map[Account]Told {
-	told := map[Account]Told{}
-	for _, account := range slices.SortedFunc(maps.Keys(standings), Account.compare) {
-		s := standings[account]
-		delete(a.caps.spending, account)
-		held := a.reviewLines(account, s, now)
-		a.showCapHold(account, s, held, now)
-		if news := a.alertOnCap(account, s, held, now); news != s.Told {
-			told[account] = news
-		}
-	}
-	a.Capped = slices.DeleteFunc(a.Capped, func(h CapHold) bool { return len(a.caps.behind[obstacle{account: h.Account}]) == 0 })
-	a.alertOnDaysSpend(standings[Account{}], now)
-	return told
-}
-
-// reviewLines brings back as many of the lines behind an account's cap as its money covers.
-// It reports whether a line stays aside for lack of money.
-func (a *Admission) reviewLines(account Account, s Standing, now time.Time) (held bool) {
-	if s.Paused {
-		return false
-	}
-	var fitting []*asideLine
-	for _, line := range a.caps.inTurn(obstacle{account: account}) {
-		if price := a.Prices.Of(line.PriceKey); s.Cap != nil && price == nil && a.Prices.NeedsEstimate(line.PriceKey, now) {
-			a.bringBack(line)
-		} else if s.affords(price) {
-			fitting = append(fitting, line)
-		} else if s.isSpent(price) { // otherwise it only waits for an unpriced request
-			held = true
-		}
-	}
-	for _, line := range fitting {
-		if price := a.Prices.Of(line.PriceKey); s.affords(price) {
-			s = s.with(price)
-			a.bringBack(line)
-			a.moved(now) // its wait was no stall
-		}
-	}
-	return held
-}
-
-// inTurn lists the lines behind an obstacle, next first.
-func (c *caps) inTurn(o obstacle) []*asideLine {
-	return slices.SortedFunc(maps.Values(c.behind[o]), (*asideLine).compare)
+type reviews struct {
+	lastAt time.Time
+	// due has the accounts whose turn has not come yet, since one review may not reach them all.
+	due []Account
 }
 
 // AccountsToReview lists the accounts that Review should be told about: the fleet's, and those near or at their caps.
 // It is empty while no review is due.
 func (a *Admission) AccountsToReview(now time.Time) []Account {
-	c := &a.caps
-	if now.Sub(c.reviewedAt).Abs() < reviewGap {
+	r := &a.reviews
+	if now.Sub(r.lastAt).Abs() < reviewGap {
 		return nil
 	}
-	if len(c.toReview) == 0 {
-		due := maps.Clone(c.spending)
-		for blocked := range c.behind {
+	if len(r.due) == 0 && len(a.aside.spending)+len(a.aside.behind) > 0 {
+		due := maps.Clone(a.aside.spending)
+		for blocked := range a.aside.behind {
 			due[blocked.account] = true
 		}
 		delete(due, Account{})
-		c.toReview = slices.SortedFunc(maps.Keys(due), Account.compare)
+		r.due = slices.SortedFunc(maps.Keys(due), Account.compare)
 	}
-	n := min(len(c.toReview), reviewSize)
-	accounts := append([]Account{{}}, c.toReview[:n]...)
-	c.toReview, c.reviewedAt = c.toReview[n:], now
+	n := min(len(r.due), reviewSize)
+	accounts := append([]Account{{}}, r.due[:n]...)
+	r.due, r.lastAt = r.due[n:], now
 	return accounts
+}
+
+// Review brings back the lines that fit again, and raises the alerts about spending.
+// It returns the accounts whose Alerted has changed, for the dispatcher to store.
+func (a *Admission) Review(standings Standings, now time.Time) map[Account][]CapAlert {
+	var news []capNews
+	for _, name := range slices.SortedFunc(maps.Keys(standings), Account.compare) {
+		s := standings[name]
+		a.reviewUnpriced(name, s, now)
+		holds := a.reviewLines(name, s, now)
+		a.showCapHolds(name, holds)
+		news = append(news, a.newsOfCaps(name, s, holds, now)...)
+		delete(a.aside.spending, name)
+	}
+	a.Capped = slices.DeleteFunc(a.Capped, func(h CapHold) bool {
+		return len(a.aside.behind[obstacle{sort: account, account: h.Account}]) == 0
+	})
+	a.showPriceWaits()
+	a.alertOnDaysSpend(standings[Account{}].Charged[PerDay], now)
+	return a.alertOnCaps(news, standings, now)
+}
+
+// reviewUnpriced lets a caller's next unpriced request go once the last has its price, and any whose own price has come.
+func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
+	lines := a.aside.behind[obstacle{sort: unpricedSend, account: caller}]
+	if len(lines) == 0 {
+		return
+	}
+	for _, line := range slices.SortedFunc(maps.Values(lines), (*asideLine).compareTurns) {
+		if price, _ := a.Prices.Of(line.Order, now); price != nil {
+			a.bringBack(line)
+		} else if s.without(line.Order).Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now) {
+			s = s.with(nil)
+			a.bringBack(line)
+		}
+	}
+}
+
+func (l *asideLine) compareTurns(other *asideLine) int { return int(l.turn - other.turn) }
+
+// reviewLines brings back as many of the lines behind an account as its money covers, and returns the caps that hold the rest.
+func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds []CapHold) {
+	if s.Paused {
+		return nil
+	}
+	var fitting, misplaced []*asideLine
+	held := make([][]*asideLine, len(s.Limits))
+	for _, line := range a.aside.behind[obstacle{sort: account, account: name}] {
+		price := a.Prices.trusted(line.Order, now)
+		if !line.Line.Dear && s.neverAffords(price) {
+			misplaced = append(misplaced, line)
+		} else if s.without(line.Order).affords(price) {
+			fitting = append(fitting, line)
+		} else { // it waits at the limit that says most about its wait
+			held[s.without(line.Order).stoppingLimit(price)] = append(held[s.without(line.Order).stoppingLimit(price)], line)
+		}
+	}
+	for _, line := range slices.SortedFunc(slices.Values(misplaced), (*asideLine).compare) {
+		a.bringBack(line)
+	}
+	for _, line := range slices.SortedFunc(slices.Values(fitting), (*asideLine).compare) {
+		if price := a.Prices.trusted(line.Order, now); s.without(line.Order).affords(price) {
+			s = s.without(line.Order).with(price)
+			a.bringBack(line)
+		}
+	}
+	for i, lines := range held {
+		if len(lines) > 0 {
+			holds = append(holds, a.capHold(s.Limits[i], lines, now))
+		}
+	}
+	return holds
+}
+
+// stoppingLimit is the index of the limit that a price can never fit under, or else of the one with the least money left.
+func (s Standing) stoppingLimit(price *int64) (tightest int) {
+	for i, l := range s.Limits {
+		if l.below(price) {
+			return i
+		} else if s.Left(l) < s.Left(s.Limits[tightest]) {
+			tightest = i
+		}
+	}
+	return tightest
+}
+
+// maxCapHolds, for each caller, keeps the state small. Further caps hold their work all the same.
+const maxCapHolds = 100
+
+// A CapHold is a cap that requests wait behind.
+type CapHold struct {
+	Limit
+	SomeLines
+	Since time.Time `json:"since"`
+	// Caller is that of its first line.
+	Caller string `json:"caller,omitzero"`
+	// DearID names a request that can never fit under the cap, if there is one, and DearCents is its price.
+	// OnlyDear means that no other request waits.
+	DearID    string `json:"dear_id,omitzero"`
+	DearCents int64  `json:"dear_cents,omitzero"`
+	OnlyDear  bool   `json:"only_dear,omitzero"`
+}
+
+func (a *Admission) capHold(l Limit, lines []*asideLine, now time.Time) CapHold {
+	h := CapHold{Limit: l, SomeLines: listLines(lines), Since: now, Caller: slices.MinFunc(lines, (*asideLine).compare).Line.Caller}
+	if i := slices.IndexFunc(a.Capped, func(old CapHold) bool { return old.Account == l.Account && old.Period == l.Period }); i >= 0 {
+		h.Since = a.Capped[i].Since
+	}
+	dear := slices.DeleteFunc(slices.Clone(lines), func(line *asideLine) bool { return !l.below(a.Prices.trusted(line.Order, now)) })
+	if len(dear) > 0 {
+		first := slices.MinFunc(dear, (*asideLine).compare)
+		h.DearID, h.DearCents, h.OnlyDear = first.ID, *a.Prices.trusted(first.Order, now), len(dear) == len(lines)
+	}
+	return h
+}
+
+// showCapHolds replaces an account's part of State.Capped.
+func (a *Admission) showCapHolds(name Account, holds []CapHold) {
+	place := slices.IndexFunc(a.Capped, func(h CapHold) bool { return h.Account == name })
+	a.Capped = slices.DeleteFunc(a.Capped, func(h CapHold) bool { return h.Account == name })
+	if place >= 0 {
+		a.Capped = slices.Insert(a.Capped, place, holds...)
+	} else if len(holds) > 0 && (name.Batch == "" || count(a.Capped, func(h CapHold) bool { return h.Caller == holds[0].Caller }) < maxCapHolds) {
+		a.Capped = append(a.Capped, holds...)
+	}
+}
+
+func count[T any](items []T, counts func(T) bool) (n int) {
+	for _, item := range items {
+		if counts(item) {
+			n++
+		}
+	}
+	return n
+}
+
+func (a *Admission) showPriceWaits() {
+	a.Pricing = nil
+	for caller, lines := range a.aside.forPrice {
+		if a.Pricing == nil {
+			a.Pricing = map[string]SomeLines{}
+		}
+		a.Pricing[caller] = SomeLines{Many: true}
+		if len(lines) <= maxListedLines {
+			a.Pricing[caller] = listLines(slices.Collect(maps.Values(lines)))
+		}
+	}
 }

@@ -9,7 +9,7 @@ import (
 // Release picks lines, and does not know which requests stand first in them. So the dispatcher
 // reads those, and then their accounts, and Choose gives each grant to one of them.
 
-// leastTriedAmong is how many requests at the front of a line compete for a LeastTried grant.
+// leastTriedAmong is how many requests at the front of a line compete for a grant while its sends fail.
 const leastTriedAmong = 32
 
 // An Order is a request at the front of its line.
@@ -18,10 +18,10 @@ type Order struct {
 	Line Line
 	// Attempts counts its sends so far.
 	Attempts int
-	// PriceKey is the same for requests that cost the same.
-	PriceKey string
-	// AlreadyCounted means that its price counts against the caps already, because an earlier send may have made a job.
-	AlreadyCounted bool
+	// PriceKey is the same for one caller's requests that should cost the same. OwnKey is this request's alone.
+	PriceKey, OwnKey string
+	// Reserved and Unpriced are its part of its accounts' sums. It has one if an earlier send may have made a job.
+	Reserved, Unpriced int64
 }
 
 // A Pick is a request that is to be sent.
@@ -30,14 +30,16 @@ type Pick struct {
 	// Free is its Grant's.
 	Free bool
 	// PriceCents must be reserved with the grant. It is nil if no price is known.
+	// ExtraCents is the part of it by which the bill is expected to exceed the price that Sume names.
 	PriceCents *int64
+	ExtraCents int64
 }
 
 // A Choice is what came of a round's grants.
 type Choice struct {
 	Picks []Pick
-	// Doubts are paused, and may have a job. They must look for it, since they may not be sent again.
-	Doubts []Order
+	// TooDear can never fit under one of their caps. They must move to a line of their own, so that others can pass.
+	TooDear []Pick
 }
 
 // Wanted returns how many requests must be read from the front of each line.
@@ -66,29 +68,124 @@ func AccountsOf(grants []Grant) (accounts []Account) {
 	return accounts
 }
 
-// Choose gives each grant to a request at the front of its line. If that request is paused, has no price yet or
-// does not fit under a cap, its line is set aside, and the grant is taken back. Choose uses up fronts and standings.
+// Choose gives each grant to a request at the front of its line. If an obstacle keeps that request from being sent,
+// its line is set aside, and the grant is taken back. Choose uses up fronts and standings.
 func (a *Admission) Choose(grants []Grant, fronts map[Line][]Order, standings Standings, now time.Time) (c Choice) {
+	purse := &purse{Admission: a, standings: standings, now: now}
 	for _, g := range grants {
-		front, i := fronts[g.Line], 0
-		if standings.Pause(g.Line) {
-			c.Doubts = append(c.Doubts, slices.DeleteFunc(slices.Clone(front), func(o Order) bool { return !o.AlreadyCounted })...)
-			front = slices.DeleteFunc(front, func(o Order) bool { return o.AlreadyCounted })
-		}
-		if g.LeastTried && len(front) > 0 {
-			least := slices.MinFunc(front, func(x, y Order) int { return cmp.Compare(x.Attempts, y.Attempts) })
-			if a.Fits(least, standings, now) {
-				i = slices.Index(front, least)
-			}
-		}
-		if len(front) == 0 || !a.Reserve(front[i], standings, now) {
-			delete(fronts, g.Line)
+		front := fronts[g.Line]
+		if len(front) == 0 {
 			a.Writes.Refund(now)
 			continue
 		}
-		a.countTrial(g.Line, now)
-		c.Picks = append(c.Picks, Pick{Order: front[i], Free: g.Free, PriceCents: a.Prices.Of(front[i].PriceKey)})
+		i := purse.choose(g, front)
+		pick := Pick{Order: front[i], Free: g.Free}
+		pick.PriceCents, pick.ExtraCents = a.Prices.Of(pick.Order, now)
 		fronts[g.Line] = slices.Delete(front, i, i+1)
+
+		switch blocked := purse.obstacleTo(pick.Order); {
+		case blocked == obstacle{}:
+			purse.reserve(pick)
+			a.countSend(g.Line, now)
+			c.Picks = append(c.Picks, pick)
+			continue
+		case blocked.sort == account && !g.Line.Dear && standings[blocked.account].neverAffords(pick.PriceCents):
+			c.TooDear = append(c.TooDear, pick)
+		default:
+			a.setAside(pick.Order, blocked)
+			delete(fronts, g.Line)
+		}
+		a.Writes.Refund(now)
 	}
 	return c
+}
+
+// A purse is the money as one Choose sees it.
+type purse struct {
+	*Admission
+	standings Standings
+	now       time.Time
+	// unanswered counts the sends that Sume has yet to answer, by caller and model. It is nil until that is needed.
+	unanswered map[Scope]int
+}
+
+// choose returns the index of the request that a grant goes to. That is the first, but while a line's sends fail it is
+// the one that was tried least, which tells a bad request from an outage. Under a cap, a trial reuses what is reserved.
+func (p *purse) choose(g Grant, front []Order) int {
+	if !g.LeastTried || (g.Free && front[0].Reserved > 0 && p.capped(g.Line)) {
+		return 0
+	}
+	least := slices.MinFunc(front, func(x, y Order) int { return cmp.Compare(x.Attempts, y.Attempts) })
+	if p.obstacleTo(least) != (obstacle{}) {
+		return 0
+	}
+	return slices.Index(front, least)
+}
+
+func (p *purse) capped(l Line) bool {
+	return slices.ContainsFunc(l.Accounts(), func(a Account) bool { return len(p.standings[a].Limits) > 0 })
+}
+
+// obstacleTo is the rule "a cap is never passed". It returns what keeps an order from being sent, or the zero obstacle.
+func (p *purse) obstacleTo(o Order) obstacle {
+	price, _ := p.Prices.Of(o, p.now)
+	needsEstimate := p.Prices.needsEstimate(o, p.now)
+	if needsEstimate {
+		price = nil
+	}
+	accounts := o.Line.Accounts()
+	for _, stops := range []func(Standing) bool{
+		func(s Standing) bool { return s.Paused },
+		func(s Standing) bool { return s.neverAffords(price) },
+		func(s Standing) bool { return !s.without(o).affords(price) },
+	} {
+		if i := slices.IndexFunc(accounts, func(a Account) bool { return stops(p.standings[a]) }); i >= 0 {
+			return obstacle{sort: account, account: accounts[i]}
+		}
+	}
+	switch caller, model := (Account{Caller: o.Line.Caller}), o.Line.Scope(OneModel); {
+	case !p.capped(o.Line):
+	case needsEstimate:
+		return obstacle{sort: estimate, priceKey: p.Prices.keyOf(o, p.now)}
+	case price == nil && p.standings[caller].without(o).Unpriced > 0:
+		return obstacle{sort: unpricedSend, account: caller}
+	case p.unansweredSends()[model] >= p.sendsAllowed(model, p.now):
+		return obstacle{sort: confirmation, model: model}
+	}
+	return obstacle{}
+}
+
+func (p *purse) unansweredSends() map[Scope]int {
+	if p.unanswered == nil {
+		p.unanswered = map[Scope]int{}
+		for _, slot := range p.inOrder {
+			if !slot.Accepted && p.now.Sub(slot.Since) < p.settings.Haste.Of(answerPatience) {
+				p.unanswered[slot.Line.Scope(OneModel)]++
+			}
+		}
+	}
+	return p.unanswered
+}
+
+// reserve adds a pick to the standings, for the picks after it.
+func (p *purse) reserve(pick Pick) {
+	for _, name := range pick.Line.Accounts() {
+		s := p.standings[name].without(pick.Order).with(pick.PriceCents)
+		p.standings[name] = s
+		if len(s.Limits) > 0 {
+			p.aside.spending[name] = p.aside.spending[name] || !s.affords(p.restOfLine(pick))
+		}
+	}
+	if p.capped(pick.Line) {
+		p.unansweredSends()[pick.Line.Scope(OneModel)]++
+	}
+}
+
+// restOfLine is about what the requests behind a pick will cost.
+func (p *purse) restOfLine(pick Pick) *int64 {
+	var cents int64
+	if line := p.lines.byName[pick.Line]; line != nil && pick.PriceCents != nil {
+		cents = int64(line.waiting) * *pick.PriceCents
+	}
+	return &cents
 }

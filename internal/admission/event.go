@@ -9,12 +9,13 @@ import (
 
 // An Event is one thing that a replica or a record has to tell. Exactly one of its fields is set.
 type Event struct {
-	Slot    *SlotChange `json:"slot,omitzero"`
-	Answer  *Answer     `json:"answer,omitzero"`
-	Verdict *Verdict    `json:"verdict,omitzero"`
-	Probe   *Probe      `json:"probe,omitzero"`
-	Notice  *Notice     `json:"notice,omitzero"`
-	Price   *Price      `json:"price,omitzero"`
+	Slot     *SlotChange `json:"slot,omitzero"`
+	Answer   *Answer     `json:"answer,omitzero"`
+	Verdict  *Verdict    `json:"verdict,omitzero"`
+	Probe    *Probe      `json:"probe,omitzero"`
+	Notice   *Notice     `json:"notice,omitzero"`
+	Estimate *Estimate   `json:"estimate,omitzero"`
+	Bill     *Bill       `json:"bill,omitzero"`
 	// BalanceUSD is a reading of the balance at Sume.
 	BalanceUSD *float64   `json:"balance_usd,omitzero"`
 	GapSearch  *GapSearch `json:"gap_search,omitzero"`
@@ -95,6 +96,11 @@ type Verdict struct {
 func (a *Admission) Apply(e Event, now time.Time) {
 	switch {
 	case e.Slot != nil:
+		var was Slot
+		if slot := a.slots[e.Slot.ID]; slot != nil {
+			was = slot.Slot
+		}
+		a.learnPrice(was, *cmp.Or(e.Slot.Slot, &Slot{}), now)
 		a.changeSlot(*e.Slot, now)
 	case e.Answer != nil:
 		a.answered(*e.Answer, now)
@@ -104,8 +110,10 @@ func (a *Admission) Apply(e Event, now time.Time) {
 		a.probed(*e.Probe, now)
 	case e.Notice != nil:
 		a.notice(*e.Notice, now)
-	case e.Price != nil:
-		a.priced(*e.Price, now)
+	case e.Estimate != nil:
+		a.estimated(*e.Estimate, now)
+	case e.Bill != nil:
+		a.Prices.billed(*e.Bill, now)
 	case e.BalanceUSD != nil:
 		a.balanceRead(*e.BalanceUSD, now)
 	case e.GapSearch != nil:

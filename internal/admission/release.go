@@ -39,7 +39,7 @@ type Grant struct {
 // a SlotChange, or an UnusedGrant. Call it again only once those have been applied.
 func (a *Admission) Release(now time.Time) (grants []Grant) {
 	u, onHold := a.measure(now), a.scopesOnHold()
-	a.SlotsForHigh, a.Limit = a.slotsForHigh(now), ""
+	a.SlotsForHigh, a.Bottleneck = a.slotsForHigh(now), ""
 	for !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
 		var line *waitingLine
 		if len(grants) == 0 { // a round has one trial at most
@@ -56,17 +56,16 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		u.add(line.Line, a.pace(line.Line), 1, 0)
 		u.sending++
 		a.lines.take(line)
-		a.countSend(line.Caller)
 		a.Writes.Spend(now)
 	}
 	a.load, a.Target = u.load, a.target(u)
 	return grants
 }
 
-// NextAt is when time alone may allow another grant. It is zero if only an event can, or a Tick.
+// NextAt is when time alone may allow another grant or estimate. It is zero if only an event can, or a Tick.
 func (a *Admission) NextAt(now time.Time) time.Time {
-	if a.Limit != LimitWrites {
-		return time.Time{}
+	if a.Bottleneck != FewWrites {
+		return a.nextQuestionAt(now)
 	}
 	if at := a.Writes.NextAt(now, true); at.After(now) {
 		return at
@@ -74,13 +73,13 @@ func (a *Admission) NextAt(now time.Time) time.Time {
 	return a.Writes.NextAt(now, false)
 }
 
-// mayGrant checks the limits that bind even high priority and trials. Like the other checks, it notes in Limit what it ran into.
+// mayGrant checks the limits that bind even high priority and trials. Like the other checks, it notes in Bottleneck what it ran into.
 func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 	switch {
 	case now.Before(a.Plan.FullUntil) || !a.hasRoom(u, request.High):
-		a.Limit = LimitSlots
+		a.Bottleneck = FewSlots
 	case a.Writes.NextAt(now, true).After(now):
-		a.Limit = LimitWrites
+		a.Bottleneck = FewWrites
 	default:
 		return true
 	}
@@ -109,9 +108,9 @@ func (a *Admission) nextInTurn(u *usage, onHold map[Scope]bool, now time.Time) *
 	switch {
 	case line == nil:
 	case !a.hasRoom(u, line.Priority) || !a.keepsQueueShort(u, a.pace(line.Line)):
-		a.Limit = LimitSlots
+		a.Bottleneck = FewSlots
 	case a.Writes.NextAt(now, false).After(now):
-		a.Limit = LimitWrites
+		a.Bottleneck = FewWrites
 	default:
 		a.SinceLow++
 		if line.Priority == request.Low {
@@ -168,7 +167,7 @@ func (a *Admission) modelFits(l Line, u *usage) bool {
 	crowdsOut := (u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running) ||
 		(l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running)
 	if inReserve || crowdsOut {
-		a.Limit = LimitSlots
+		a.Bottleneck = FewSlots
 	}
 	return !inReserve && !crowdsOut
 }
@@ -181,4 +180,15 @@ func (a *Admission) target(u *usage) int {
 	}
 	running := a.Plan.running()
 	return int(min(a.room(request.Default), max(running, (running+spareLoad)/weight-a.Plan.Others)))
+}
+
+// maxSenders keeps the state small. Further callers' sends are not told apart.
+const maxSenders = 50
+
+// countSend is for a grant that has gone to a request.
+func (a *Admission) countSend(l Line, now time.Time) {
+	if _, known := a.Senders[l.Caller]; known || len(a.Senders) < maxSenders {
+		a.Senders[l.Caller]++
+	}
+	a.countTrial(l, now)
 }

@@ -15,6 +15,8 @@ type Line struct {
 	Batch    string           `json:"batch,omitzero"`
 	Kind     string           `json:"kind"`
 	Model    string           `json:"model"`
+	// Dear sets apart the requests that cost more than a whole cap, so that cheaper ones do not wait behind them.
+	Dear bool `json:"dear,omitzero"`
 }
 
 // modelName tells the same model's name apart in two kinds.

@@ -24,6 +24,11 @@ type Slot struct {
 	QueuedAt time.Time `json:"queued_at,omitzero"`
 	// Unreadable means that the job's polls have been failing. It may have ended, so only Sume's own count can tell.
 	Unreadable bool `json:"unreadable,omitzero"`
+	// PriceKey is the one that it was granted under. Until Sume accepts it, ExpectedCents is the amount that
+	// Sume should hold for it, and afterwards HeldCents the amount that it does. They are 0 while unknown.
+	PriceKey      string `json:"price_key,omitzero"`
+	ExpectedCents int64  `json:"expected_cents,omitzero"`
+	HeldCents     int64  `json:"held_cents,omitzero"`
 }
 
 // A usedSlot is a Slot with what this dispatcher has noticed about it.

@@ -125,7 +125,7 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now ti
 	if i := slices.IndexFunc(accounts, paused.Has); i >= 0 {
 		return fmt.Sprintf("paused: %s is paused", accounts[i])
 	}
-	capped := slices.IndexFunc(s.Capped, func(h CapHold) bool { return h.Account.Covers(l) })
+	capped := slices.IndexFunc(s.Capped, func(h CapHold) bool { return h.Account.Covers(l) && h.has(l) })
 	switch h := s.holdOn(l, replicas); {
 	case len(replicas) == 0:
 		return "no_worker: no worker is running"
@@ -135,18 +135,27 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now ti
 		return fmt.Sprintf("paused: an operator has paused the queue of %s priority", l.Priority)
 	case h != nil:
 		return fmt.Sprintf("hold: %s are held (%s) because of %s", h.Scope, h.Reason, h.Cause.Code)
+	case capped >= 0 && l.Dear && s.Capped[capped].DearID != "":
+		return fmt.Sprintf("cap: it can never fit under %s", s.Capped[capped].Limit)
 	case capped >= 0:
-		return fmt.Sprintf("cap: %s is reached", s.Capped[capped])
+		return fmt.Sprintf("cap: %s is reached", s.Capped[capped].Limit)
+	case s.Pricing[l.Caller].has(l):
+		return "sume_wait: a cap needs its price, which Sume has yet to give"
 	case s.Gap.Stage == LongGap || s.Gap.Stage == ResumedGap:
 		return "lookup: Sume's job list is being searched, in case Redis is an old backup"
 	case now.Before(s.Writes.PausedUntil):
 		return "sume_wait: Sume is rate limiting the fleet until " + s.Writes.PausedUntil.UTC().Format(time.RFC3339)
 	case now.Before(s.Plan.FullUntil):
 		return "sume_wait: Sume's queue is full"
-	case s.Limit == LimitSlots:
+	case s.Bottleneck == FewSlots:
 		return "turn: every job slot is in use"
-	case s.Limit == LimitWrites:
+	case s.Bottleneck == FewWrites:
 		return "turn: sends are being paced to Sume's rate limit"
 	}
 	return "turn: it is next in line, or about to be retried"
+}
+
+// Shown is the part of the state that tells people why work waits. It should be saved as soon as it changes.
+func (s *State) Shown() State {
+	return State{Bottleneck: s.Bottleneck, Paused: s.Paused, Capped: slices.Clone(s.Capped), Pricing: s.Pricing}
 }

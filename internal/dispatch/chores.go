@@ -40,7 +40,7 @@ func (t *term) chores() []chore {
 		{"delete old receipts", 10 * time.Second, t.forgetReceipts()},
 		{"look for deleted tasks", time.Second, t.walkQueued(walks)},
 		{"look for stray tasks", 2 * time.Second, func(ctx context.Context) error { return t.dropStrays(ctx, soon()) }},
-		{"look up archived requests", 2 * time.Second, t.Replica.LookUpArchived},
+		{"settle the doubts about sends", time.Second, t.Replica.SettleDoubts},
 		{"watch the callbacks", time.Second, t.watchCallbacks()},
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},

@@ -36,7 +36,7 @@ type Replica interface {
 	RunWithoutAsynq(*store.Entry)
 	ProbeFunds(context.Context, []*admission.Hold)
 	ReportBalance(context.Context) error
-	LookUpArchived(context.Context) error
+	SettleDoubts(context.Context) error
 }
 
 // A Dispatcher stands for election, and dispatches while it leads.
@@ -88,9 +88,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 type term struct {
 	*Dispatcher
 	lead *store.Lead
-	// These belong to the release loop alone.
+	// admission belongs to the release loop alone.
 	admission *admission.Admission
-	estimates estimates
 
 	fleet atomic.Pointer[fleetView]
 	// gap is a copy of admission's, and migrated means that no record is left in format 1.
@@ -115,7 +114,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 			_ = lead.Resign(context.WithoutCancel(ctx)) // failing that, the others notice the silence
 		}
 	}()
-	t := &term{Dispatcher: d, lead: lead, estimates: newEstimates(), wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
+	t := &term{Dispatcher: d, lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
 	if err := t.load(ctx); err != nil {
 		return err
 	}

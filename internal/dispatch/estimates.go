@@ -2,77 +2,51 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/request"
 )
 
-const (
-	// No line's estimates begin while busyEstimates are under way. Each line has the prices
-	// of its first estimateAhead requests asked for, since they may all differ.
-	busyEstimates, estimateAhead = 8, 8
-)
-
-// estimates are the calls to Sume's estimate that are under way.
-type estimates struct {
-	// asking has their price keys. It belongs to the release loop.
-	asking  map[string]bool
-	answers chan admission.Price
-}
-
-func newEstimates() estimates {
-	return estimates{asking: map[string]bool{}, answers: make(chan admission.Price, busyEstimates+estimateAhead)}
-}
-
-// takeEstimates passes the answers that have come on to admission.
-func (t *term) takeEstimates(now time.Time) {
-	for range len(t.estimates.answers) {
-		price := <-t.estimates.answers
-		delete(t.estimates.asking, price.Key)
-		t.admission.Apply(admission.Event{Price: &price}, now)
+// startEstimates asks Sume for the prices that admission wants. Each answer comes back as an event.
+func (t *term) startEstimates(ctx context.Context, now time.Time) {
+	for _, q := range t.admission.Questions(now) {
+		t.loops.Go(func() {
+			news, err := t.estimate(ctx, q)
+			for errors.Is(err, request.ErrUnavailable) && repeat.Sleep(ctx, time.Second) {
+				news, err = t.estimate(ctx, q)
+			}
+			if err != nil {
+				news = admission.Estimate{Key: q.Key, Void: true}
+			}
+			for ctx.Err() == nil && t.Store.Report(ctx, store.Report{Event: admission.Event{Estimate: &news}}) != nil {
+				repeat.Sleep(ctx, time.Second)
+			}
+		})
 	}
 }
 
-// startEstimates asks for the prices that one line waits for.
-func (t *term) startEstimates(ctx context.Context, now time.Time) error {
-	asking := t.estimates.asking
-	if len(asking) >= busyEstimates {
-		return nil
+func (t *term) estimate(ctx context.Context, q admission.Question) (news admission.Estimate, err error) {
+	read, err := t.Store.Load(ctx, q.ID)
+	if err != nil {
+		return news, err
 	}
-	line, found := t.admission.NextToEstimate(asking)
-	if !found {
-		return nil
+	input, err := t.Store.Input(ctx, read)
+	if o := read.Order(read.PriceKey()); err != nil || len(input) == 0 || (q.Key != o.PriceKey && q.Key != o.OwnKey) {
+		return admission.Estimate{Key: q.Key, Void: true}, err // it was replaced or canceled meanwhile
 	}
-	heads, err := t.Store.Heads(ctx, map[admission.Line]int{line: estimateAhead})
-	for _, e := range heads[line] {
-		if key := e.PriceKey(); !asking[key] && t.admission.Prices.NeedsEstimate(key, now) {
-			asking[key] = true
-			t.loops.Go(func() {
-				t.estimates.answers <- admission.Price{Key: key, Cents: t.estimate(ctx, e), Estimate: true}
-				t.wakeRelease.Send()
-			})
-		}
+	cents, refusal := t.Sume.Estimate(ctx, input)
+	if refusal != nil && ctx.Err() == nil {
+		t.Log.Info().Str("id", read.ID).Str("caller", read.Caller).Str("model", read.Model).
+			Str("code", refusal.Code).Str("request_id", refusal.RequestID).Msg("Sume gave no estimate")
 	}
-	t.wakeRelease.Send() // other lines may wait too
-	return err
-}
-
-// estimate returns a request's price in cents, or nil if Sume will not say.
-func (t *term) estimate(ctx context.Context, e *store.Entry) *int64 {
-	input, err := t.Store.Input(ctx, e)
-	for err != nil && repeat.Sleep(ctx, time.Second) {
-		input, err = t.Store.Input(ctx, e)
-	}
-	var cents int64
-	f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { cents, f = t.Sume.Estimate(ctx, input); return f })
-	if f == nil {
-		return &cents
-	} else if ctx.Err() == nil {
-		t.Log.Info().Str("id", e.ID).Str("caller", e.Caller).Str("model", e.Model).Str("code", f.Code).Str("request_id", f.RequestID).
-			Msg("Sume gave no estimate, so such requests go one at a time until it names their price")
-	}
-	return nil
+	_, err = t.Store.Apply(ctx, read, func(e *store.Entry) error {
+		var changed bool
+		news, changed = e.Estimated(q, cents, refusal)
+		return store.ChangedIf(changed && e.IdempotencyKey == read.IdempotencyKey)
+	})
+	return news, err
 }

@@ -21,8 +21,8 @@ const heartbeatSilence = 3 * time.Second
 type fleetView struct {
 	admission.Fleet
 	holds []*admission.Hold
-	// centsPerDay is the fleet's cap, or nil.
-	centsPerDay *int64
+	// limits are the fleet's caps.
+	limits []admission.Limit
 	// running has the ids of the tasks that a live replica says it is running.
 	running map[string]bool
 	rules   validate.Rules
@@ -36,7 +36,7 @@ func (t *term) watchFleet(ctx context.Context) error {
 		return err
 	}
 	view := &fleetView{holds: overview.State.Holds, rules: overview.Rules(), running: map[string]bool{}}
-	view.centsPerDay, view.PausedAccounts = overview.FleetCap(t.Settings), overview.Paused
+	view.limits, view.PausedAccounts = overview.FleetLimits(t.Settings), overview.Paused
 	for _, h := range overview.Heartbeats {
 		if t.Store.Now().Sub(h.At) > heartbeatSilence {
 			continue

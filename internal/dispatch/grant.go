@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -26,15 +27,14 @@ func (t *term) grantSends(ctx context.Context, grants []admission.Grant, hasOrph
 		return err
 	}
 	choice := t.admission.Choose(grants, fronts, standings, now)
-	for _, o := range choice.Doubts {
-		if _, err := t.Store.Apply(ctx, read[o.ID], func(e *store.Entry) error { e.SettleDoubt(); return nil }); errors.Is(err, request.ErrUnavailable) {
-			return err
-		}
+	if _, err := t.applyPicks(ctx, choice.TooDear, read, (*store.Entry).StandAside); err != nil {
+		return err
 	}
-	granted, err := t.writeGrants(ctx, choice.Picks, read)
+	granted, err := t.applyPicks(ctx, choice.Picks, read, (*store.Entry).Grant)
 	if err != nil {
 		return err
 	}
+	granted = slices.DeleteFunc(granted, func(e *store.Entry) bool { return !e.Granted() }) // it has just expired
 	for range len(choice.Picks) - len(granted) {
 		t.admission.Apply(admission.Event{UnusedGrant: now}, now)
 	}
@@ -59,8 +59,10 @@ func (t *term) readFronts(ctx context.Context, grants []admission.Grant, hasOrph
 	return fronts, read, err
 }
 
-// writeGrants grants the picked requests, and returns them. It leaves out any that has changed in a way that matters.
-func (t *term) writeGrants(ctx context.Context, picks []admission.Pick, read map[string]*store.Entry) (granted []*store.Entry, err error) {
+// applyPicks changes the picked requests, and returns them. It leaves out any that has changed in a way that matters.
+func (t *term) applyPicks(
+	ctx context.Context, picks []admission.Pick, read map[string]*store.Entry, change func(*store.Entry, admission.Pick),
+) (changed []*store.Entry, err error) {
 	var entries []*store.Entry
 	byID := map[string]admission.Pick{}
 	for _, p := range picks {
@@ -74,16 +76,16 @@ func (t *term) writeGrants(ctx context.Context, picks []admission.Pick, read map
 		if !e.InLine || e.TaskID != was.TaskID || e.IdempotencyKey != was.IdempotencyKey || e.Tally() != was.Tally() {
 			return request.ErrState
 		}
-		e.Grant(byID[e.ID])
+		change(e, byID[e.ID])
 		return nil
 	}) {
 		if errors.Is(r.Err, request.ErrUnavailable) {
 			return nil, r.Err
-		} else if r.Err == nil && r.Entry.Granted() {
-			granted = append(granted, r.Entry)
+		} else if r.Err == nil {
+			changed = append(changed, r.Entry)
 		}
 	}
-	return granted, nil
+	return changed, nil
 }
 
 // runTasks starts the granted requests' tasks. If one cannot be run, the sweep takes its grant back.

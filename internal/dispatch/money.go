@@ -17,7 +17,7 @@ import (
 func (t *term) standings(ctx context.Context, accounts []admission.Account) (admission.Standings, error) {
 	standings, err := t.Store.Standings(ctx, accounts...)
 	fleet := standings[admission.Account{}]
-	fleet.Cap = t.fleet.Load().centsPerDay
+	fleet.Limits = t.fleet.Load().limits
 	standings[admission.Account{}] = fleet
 	return standings, err
 }
@@ -32,8 +32,8 @@ func (t *term) reviewCaps(ctx context.Context, writes *store.Writes, now time.Ti
 	if err != nil {
 		return err
 	}
-	for account, told := range t.admission.Review(standings, now) {
-		writes.NoteTold(account, told)
+	for account, alerts := range t.admission.Review(standings, now) {
+		writes.NoteAlerted(account, alerts)
 	}
 	return nil
 }

@@ -3,10 +3,9 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"slices"
+	"reflect"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -49,27 +48,28 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 		return false, err
 	}
 	a, now := t.admission, t.Store.Now()
-	before := shownOf(&a.State)
+	before := a.Shown()
 	a.TakeIn(t.fleet.Load().Fleet, feed.Feed, now)
-	t.takeEstimates(now)
 	var writes store.Writes
 	if err := t.reviewCaps(ctx, &writes, now); err != nil {
 		return false, err
 	}
 	// Records of format 1 count against the fleet's cap only once they are converted.
-	feed.More = feed.More || (!t.migrated.Load() && t.fleet.Load().centsPerDay != nil)
+	feed.More = feed.More || (!t.migrated.Load() && len(t.fleet.Load().limits) > 0)
 	decision := a.Decide(feed.Feed, now)
 	cancels, grants := decision.Cancels, decision.Grants
 	writes.KeepPrices(a.Prices.TakeChanges())
 	raised := t.raiseAlerts(ctx, &writes)
-	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !before.equal(shownOf(&a.State))
+	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !reflect.DeepEqual(before, a.Shown())
 	if saved {
 		if err := t.lead.Save(ctx, &a.State, len(feed.Events), writes); err != nil {
 			return false, err
 		}
 		t.gap.Store(new(a.Gap))
 	}
-	return saved, errors.Join(t.grantCancels(ctx, cancels), t.grantSends(ctx, grants, feed.HasOrphans, now), t.startEstimates(ctx, now))
+	err = errors.Join(t.grantCancels(ctx, cancels), t.grantSends(ctx, grants, feed.HasOrphans, now))
+	t.startEstimates(ctx, now)
+	return saved, err
 }
 
 // raiseAlerts logs the alerts that have come up, adds them to writes, and counts them.
@@ -82,19 +82,6 @@ func (t *term) raiseAlerts(ctx context.Context, writes *store.Writes) int {
 		t.Alerts.Raise(writes, alert)
 	}
 	return len(alerts)
-}
-
-// shown is the part of the state that tells people why work waits. It is saved as soon as it changes.
-type shown struct {
-	limit  admission.Limit
-	paused []request.Priority
-	capped []admission.CapHold
-}
-
-func shownOf(s *admission.State) shown { return shown{s.Limit, s.Paused, slices.Clone(s.Capped)} }
-
-func (s shown) equal(other shown) bool {
-	return s.limit == other.limit && slices.Equal(s.paused, other.paused) && slices.Equal(s.capped, other.capped)
 }
 
 func (t *term) grantCancels(ctx context.Context, ids []string) error {

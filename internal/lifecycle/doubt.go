@@ -61,13 +61,6 @@ func (r *Request) ListTrustedAt() time.Time {
 	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit))).Add(r.Haste.Of(listLag))
 }
 
-// SettleDoubt makes a request that waits to be sent again look for its job instead.
-func (r *Request) SettleDoubt() {
-	if r.Step == Send && r.InDoubt() && !r.Granted() {
-		r.Step = LookUp
-	}
-}
-
 // A Lookup is what a search of the job list came to.
 type Lookup struct {
 	Began time.Time
@@ -134,20 +127,23 @@ func (r *Request) lookupFailed(f *sumeclient.Refusal) {
 	}
 }
 
-// ArchivedInDoubt reports whether the request is archived, and nobody has looked yet for a job that it may have.
-func (r *Request) ArchivedInDoubt() bool {
-	return r.State == request.Archived && r.InDoubt() && !r.DoubtChecked
+// IdleInDoubt reports whether the request may have a job that no step of its own is about to look for: it is archived, or
+// it waits for a resend that a hold, a cap or a pause may forbid. The dispatcher looks, which frees the money if there is none.
+func (r *Request) IdleInDoubt() bool {
+	return r.InDoubt() && !r.DoubtChecked && (r.State == request.Archived || (r.Step == Send && !r.Granted()))
 }
 
-// LookedUpWhileArchived applies a lookup for such a request. A live job is followed, and a
-// cancel that waited for this goes ahead. Anything else is still a person's to decide.
-// It reports false if the lookup began too early, or the request has moved on.
-func (r *Request) LookedUpWhileArchived(l Lookup) bool {
-	switch job := l.Job; {
-	case !r.ArchivedInDoubt() || l.Began.Before(r.ListTrustedAt()):
+// LookedUpWhileIdle applies such a lookup. It reports false if that began too early, or the request has moved on.
+// A live job is followed. If there is none, an archived request is still a person's to decide, unless it was canceled.
+func (r *Request) LookedUpWhileIdle(l Lookup) bool {
+	switch {
+	case !r.IdleInDoubt() || l.Began.Before(r.ListTrustedAt()):
 		return false
-	case job.ID != "" && !job.Dead():
-		r.Accept(job.ID)
+	case l.Job.ID != "" && !l.Job.Dead():
+		r.NotBefore = time.Time{}
+		r.Accept(l.Job.ID)
+	case r.State == request.Queued:
+		r.clearDoubt()
 	case r.Cancel == request.CancelRequested:
 		r.clearDoubt()
 		r.reopen()

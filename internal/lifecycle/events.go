@@ -19,16 +19,10 @@ func Events(before, after *Request) (events []admission.Event) {
 	if before.Granted() && !after.Granted() && after.LastSentAt.Equal(before.LastSentAt) && after.Step != Poll {
 		events = append(events, admission.Event{UnusedGrant: before.GrantedAt})
 	}
-	was, is := before.knownPrice(), after.knownPrice()
-	if before.PricedAs != "" && after.JobID != "" && is != nil && (was == nil || *was != *is) {
-		events = append(events, admission.Event{Price: &admission.Price{Key: before.PricedAs, Cents: is}})
+	billed := after.State == request.Completed && after.CostUSDCents != nil && before.CostUSDCents == nil
+	if billed && before.PricedAs != "" && (before.HeldCents == 0 || before.Tally().Reserved != *after.CostUSDCents) {
+		bill := &admission.Bill{PriceKey: before.PricedAs, Cents: *after.CostUSDCents, HeldCents: before.HeldCents}
+		events = append(events, admission.Event{Bill: bill})
 	}
 	return events
-}
-
-func (r *Request) knownPrice() *int64 {
-	if r.State == request.Completed {
-		return cmp.Or(r.CostUSDCents, r.PriceCents)
-	}
-	return r.PriceCents
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
@@ -26,6 +27,8 @@ type Key struct {
 	// repeat to it. KeyReplays means that Sume did repeat it.
 	KeyMayReplay bool `json:"key_spent"`
 	KeyReplays   bool `json:"key_bound"`
+	// KeyHasJob keeps Sume's word that the key has a job, once the error that said so is gone.
+	KeyHasJob bool `json:"key_has_job"`
 	// DeadJobID is the last job under the key that failed or was canceled.
 	DeadJobID string `json:"dead_job_id"`
 	// FundsRekeys counts the latest changes of key that were for a lack of money.
@@ -33,6 +36,11 @@ type Key struct {
 	// again. FundsKeysTried is how many of those the earlier rounds reached. Each round may try maxFundsRekeys more.
 	FundsRekeys    int `json:"funds_rekeys"`
 	FundsKeysTried int `json:"funds_walked"`
+}
+
+// saidToHaveJob reports whether Sume has spoken of a job under the key that the request does not know.
+func (r *Request) saidToHaveJob() bool {
+	return r.JobID == "" && (r.KeyHasJob || (r.Error != nil && r.Error.Status == http.StatusConflict))
 }
 
 // SameWork reports whether the request has c's kind and input, however c spells its id.

@@ -137,8 +137,8 @@ func (w *walk) step(t *testing.T) {
 		}
 		w.LookedUp(lookup)
 	case None:
-		if w.ArchivedInDoubt() && !w.Now.Before(w.ListTrustedAt()) {
-			w.LookedUpWhileArchived(Lookup{Began: w.Now, Job: w.listed()})
+		if w.IdleInDoubt() && !w.Now.Before(w.ListTrustedAt()) {
+			w.LookedUpWhileIdle(Lookup{Began: w.Now, Job: w.listed()})
 		}
 	default:
 		w.follow()
@@ -171,7 +171,7 @@ func TestNoWalkBuysTwiceSendsEarlyForgetsACancelOrLosesAJob(t *testing.T) {
 	for seed := range uint64(5000) {
 		w := &walk{random: rand.New(rand.NewPCG(seed, 0)), refusedKeys: map[string]bool{}, remembers402: seed%2 == 0}
 		w.Request = New(request.Record{ID: "a", IdempotencyKey: "first"}, "", "", Moment{Now: time.Unix(1e9, 0)})
-		for i := 0; i < 25 || w.Step != None || w.ArchivedInDoubt(); i++ {
+		for i := 0; i < 25 || w.Step != None || w.IdleInDoubt(); i++ {
 			require.Less(t, i, 500, "seed %d never ends: %v", seed, w.trace)
 			w.step(t)
 			if i < 25 {
@@ -183,7 +183,7 @@ func TestNoWalkBuysTwiceSendsEarlyForgetsACancelOrLosesAJob(t *testing.T) {
 			require.Equal(t, w.Step == Poll || w.Step == Cancel, w.Slot() != admission.Slot{}, "%v", w.trace)
 			live := slices.DeleteFunc(slices.Clone(w.jobs), func(j *fakeJob) bool { return sumeclient.Job{Status: j.status}.Dead() })
 			require.LessOrEqual(t, len(live), 1, "bought twice: %v", w.trace)
-			if len(live) == 1 && w.Step == None && !w.ArchivedInDoubt() {
+			if len(live) == 1 && w.Step == None && !w.IdleInDoubt() {
 				require.Equal(t, live[0].id, w.JobID, "a job was lost: %v", w.trace)
 			}
 		}

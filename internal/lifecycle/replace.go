@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/validate"
@@ -19,12 +18,12 @@ func (r *Request) CheckUnbought() error {
 	switch {
 	case r.JobID != "" && !jobIsDead:
 		return fmt.Errorf("%w: it is %s, with the job %.100q", request.ErrState, r.State, r.JobID)
-	case r.JobID == "" && r.Error != nil && r.Error.Status == http.StatusConflict:
+	case r.saidToHaveJob():
 		return fmt.Errorf("%w: Sume has said that it has a job", request.ErrState)
 	case r.Sending():
 		return fmt.Errorf("%w: it is being sent right now, so it may have a job", ErrUnsettled)
 	case r.InDoubt() && !r.DoubtChecked, r.State == request.Queued && r.Step != Send:
-		return fmt.Errorf("%w: an earlier send may have made a job; pause its batch or cancel it, and try again in half a minute", ErrUnsettled)
+		return fmt.Errorf("%w: an earlier send may have made a job; try again in half a minute", ErrUnsettled)
 	}
 	return nil
 }

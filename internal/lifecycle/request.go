@@ -59,12 +59,11 @@ type Request struct {
 
 	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for it. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
-	// PricedAs is the price key that it was granted under, for as long as it may be charged.
-	PricedAs string `json:"priced_as"`
 
 	// History has what the other fields no longer show; see Timeline.
 	History []Happening `json:"history"`
 
+	Pricing
 	Sends
 	Key
 	Doubt
@@ -157,7 +156,12 @@ func (r *Request) Slot() admission.Slot {
 	if !r.Granted() && r.Step != Poll && r.Step != Cancel {
 		return admission.Slot{}
 	}
+	var expected int64
+	if r.JobID == "" && r.PriceCents != nil {
+		expected = *r.PriceCents - r.ExtraCents
+	}
 	return admission.Slot{
+		PriceKey: r.PricedAs, ExpectedCents: expected, HeldCents: r.HeldCents,
 		Line: r.Line(), Since: cmp.Or(r.SlotSince, r.SubmittedAt), Accepted: r.JobID != "",
 		Started: r.JobStarted, QueuedAt: r.JobQueuedAt, Unreadable: r.ReadErrors >= unreadableAfter,
 	}

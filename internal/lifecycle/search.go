@@ -28,7 +28,11 @@ type Query struct {
 
 // Query returns the query for the request's job.
 func (r *Request) Query() *Query {
-	return &Query{key: r.IdempotencyKey, since: r.FirstSentAt.Add(-clockSlack), deep: r.KeyReplays}
+	since := r.FirstSentAt
+	if r.Step == Send { // its earlier sends are known to have made no job, and may be hours old
+		since = r.DoubtSince
+	}
+	return &Query{key: r.IdempotencyKey, since: since.Add(-clockSlack), deep: r.KeyReplays}
 }
 
 func (q *Query) foundLive() bool { return q.Job.ID != "" && !q.Job.Dead() }

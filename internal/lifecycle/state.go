@@ -12,7 +12,7 @@ import (
 
 // note records what went wrong without changing the state.
 func (r *Request) note(f request.Failure) {
-	f.OutcomeUnknown = r.Unanswered
+	r.KeyHasJob, f.OutcomeUnknown = r.saidToHaveJob(), r.Unanswered
 	r.Error = &f
 }
 
@@ -33,7 +33,7 @@ func (r *Request) Accept(jobID string) {
 	r.endGrant()
 	r.clearDoubt()
 	r.JobID, r.Error, r.SubmittedAt = jobID, nil, r.Now
-	r.KeyMayReplay, r.KeyReplays, r.FundsRekeys, r.FundsKeysTried = false, false, 0, 0
+	r.KeyMayReplay, r.KeyReplays, r.KeyHasJob, r.FundsRekeys, r.FundsKeysTried = false, false, false, 0, 0
 	if r.Cancel == request.CancelDone {
 		r.Cancel = request.CancelRequested
 	}
@@ -95,6 +95,7 @@ func (r *Request) Redrive() error {
 		return fmt.Errorf("%w: it was asked to stop; to buy it all the same, name its id to sumeqctl redrive", request.ErrState)
 	}
 	r.returnToRefusedKey()
+	r.KeyHasJob = r.saidToHaveJob()
 	if r.KeyMayReplay {
 		r.DeadJobID = cmp.Or(r.JobID, r.DeadJobID)
 		r.JobID, r.SubmittedAt, r.CostUSDCents, r.Result = "", time.Time{}, nil, nil
@@ -152,8 +153,8 @@ func (r *Request) Panicked(message string) {
 // Settle must follow every change. It ends an unwanted request once no job can exist.
 func (r *Request) Settle() {
 	r.endIfUnwanted()
-	if !r.MayBeCharged() {
-		r.PricedAs = ""
+	if !r.MayBeCharged() && !r.WrittenOff {
+		r.Pricing = Pricing{DearCents: r.DearCents}
 	}
 }
 
@@ -184,6 +185,7 @@ func (r *Request) reopen() {
 
 func (r *Request) enter(state request.State, next Step) {
 	r.State, r.Step, r.UpdatedAt, r.EndedAt, r.LookupAt = state, next, r.Now, time.Time{}, time.Time{}
+	r.DearCents, r.WrittenOff = 0, state == request.Archived && r.JobID != ""
 	if !state.Ended() {
 		return
 	}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/sumeq/sumeq/request"
 )
@@ -13,6 +14,8 @@ type Tally struct {
 	// Reserved and Charged are cents. Charged and Booking belong to the day on which the request ended.
 	Reserved, Charged int64
 	Booking
+	// BookedAt is set in a change, and is on that day.
+	BookedAt time.Time
 }
 
 // Tally returns the request's share of the sums. The zero Request, which stands for no record, has none.
@@ -22,7 +25,7 @@ func (r *Request) Tally() (t Tally) {
 	}
 	if r.MayBeCharged() && r.PriceCents != nil {
 		t.Reserved = *r.PriceCents
-	} else if r.MayBeCharged() && r.State != request.Archived { // one that waits for a person must not stop all like it
+	} else if r.MayBeCharged() && (r.State != request.Archived || r.PricedAs != "") { // format 2 began without either
 		t.Unpriced = 1
 	}
 	t.Charged, t.Booking = r.ChargedCents(), r.Booking()
@@ -31,13 +34,15 @@ func (r *Request) Tally() (t Tally) {
 
 // TallyChange is what a write adds to the sums. What has been charged stays so when a record is redriven or deleted.
 func TallyChange(before, after *Request) Tally {
-	was, is := before.Tally(), after.Tally()
-	if sameEnding := after.ID != "" && after.State.Ended() && after.Endings == before.Endings; !sameEnding {
+	was, is, bookedAt := before.Tally(), after.Tally(), after.EndedAt
+	if before.WrittenOff && !after.WrittenOff { // its job is followed again, and its own bill will be booked
+		bookedAt = before.EndedAt
+	} else if sameEnding := after.ID != "" && after.State.Ended() && after.Endings == before.Endings; !sameEnding {
 		was.Charged, was.Booking = 0, Booking{}
 	}
 	return Tally{
 		Queued: is.Queued - was.Queued, Reserved: is.Reserved - was.Reserved, Unpriced: is.Unpriced - was.Unpriced,
-		Charged: is.Charged - was.Charged, Booking: is.Minus(was.Booking),
+		Charged: is.Charged - was.Charged, Booking: is.Minus(was.Booking), BookedAt: bookedAt,
 	}
 }
 
@@ -51,7 +56,7 @@ func (r *Request) BilledCents() int64 {
 
 // A Booking sums up bills.
 type Booking struct {
-	// Jobs and Cents count the final bills, and Pending the completed jobs that have none.
+	// Jobs and Cents count the final bills, and Pending the completed or unfollowed jobs that have none.
 	Jobs, Cents, Pending int64
 }
 
@@ -68,7 +73,7 @@ func (b Booking) Minus(other Booking) Booking {
 // Notes says what a reader of the total should know.
 func (b Booking) Notes() (notes []string) {
 	if b.Pending > 0 {
-		notes = append(notes, fmt.Sprintf("%d completed job(s) have no final cost yet: their bills are pending, and left out.", b.Pending))
+		notes = append(notes, fmt.Sprintf("%d job(s) have no final cost yet: their bills are pending, and left out.", b.Pending))
 	}
 	if b.Cents > 0 {
 		notes = append(notes, "Sume rounds each job up to the cent, so the balance may have fallen by up to a cent a job less.")
@@ -81,7 +86,7 @@ func (r *Request) Booking() Booking {
 	switch completed := r.State == request.Completed; {
 	case r.BilledCents() > 0 || (completed && r.CostUSDCents != nil):
 		return Booking{Jobs: 1, Cents: r.BilledCents()}
-	case completed:
+	case completed || r.WrittenOff:
 		return Booking{Pending: 1}
 	}
 	return Booking{}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -15,6 +16,8 @@ func (r *Request) WhyWaiting(lineReason string) string {
 	switch lineMoves := strings.HasPrefix(lineReason, "turn:"); {
 	case r.RunAt.After(r.Now):
 		return "run_at: it may not be sent before " + r.RunAt.Format(time.RFC3339)
+	case r.DearCents > 0 && strings.HasPrefix(lineReason, "cap:"):
+		return lineReason + ", and it costs " + usd.Format(r.DearCents)
 	case lineMoves && r.Step != Send:
 		return "lookup: Sume's job list is being searched, in case an earlier send made a job"
 	case lineMoves && r.NotBefore.After(r.Now):

@@ -19,17 +19,11 @@ const (
 func Call(ctx context.Context, call func() *sumeclient.Refusal) *sumeclient.Refusal {
 	for tries := 1; ; tries++ {
 		f := call()
-		if wait, again := Again(f, tries, rand.Float64()); !again || !Sleep(ctx, wait) {
+		if retrypolicy.Decide(f).Action != retrypolicy.Retry || tries == callTries {
+			return f
+		}
+		if wait := retrypolicy.Wait(f, tries-1, rand.Float64(), 0); wait > longestWait || !Sleep(ctx, wait) {
 			return f
 		}
 	}
-}
-
-// Again reports whether such a call is to be repeated after that many tries, and after which wait.
-func Again(f *sumeclient.Refusal, tries int, chance float64) (wait time.Duration, again bool) {
-	if retrypolicy.Decide(f).Action != retrypolicy.Retry || tries == callTries {
-		return 0, false
-	}
-	wait = retrypolicy.Wait(f, tries-1, chance, 0)
-	return wait, wait <= longestWait
 }

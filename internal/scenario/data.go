@@ -124,7 +124,7 @@ func (d *data) put(before, after *record) {
 	d.records[after.ID] = after
 	d.moveInLine(before, after)
 	d.cancels = listIf(d.cancels, after.ID, before.WantsCancel(), after.WantsCancel())
-	d.doubts = listIf(d.doubts, after.ID, before.ArchivedInDoubt(), after.ArchivedInDoubt())
+	d.doubts = listIf(d.doubts, after.ID, before.IdleInDoubt(), after.IdleInDoubt())
 	d.held += holdsSlot(after) - holdsSlot(before)
 
 	change := lifecycle.TallyChange(&before.Request, &after.Request)

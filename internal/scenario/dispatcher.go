@@ -269,7 +269,7 @@ func (f *fleet) lookUpDoubts() {
 	for _, id := range slices.Clone(f.data.doubts) {
 		if r := f.data.records[id]; !f.now().Before(r.ListTrustedAt()) {
 			lookup := f.lookUp(r)
-			f.update(id, func(r *record) bool { return lookup.Refusal == nil && r.LookedUpWhileArchived(lookup) })
+			f.update(id, func(r *record) bool { return lookup.Refusal == nil && r.LookedUpWhileIdle(lookup) })
 		}
 	}
 }

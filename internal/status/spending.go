@@ -38,10 +38,18 @@ type Caller struct {
 	Today   Day   `json:"today"`
 }
 
-func dayOf(s admission.Standing) Day { return Day{s.Charged, s.Reserved, s.Cap} }
+func dayOf(s admission.Standing) Day {
+	day := Day{ChargedUSDCents: s.Charged[admission.PerDay], ReservedUSDCents: s.Reserved}
+	for _, l := range s.Limits {
+		if l.Period == admission.PerDay {
+			day.CapUSDCents = &l.Cents
+		}
+	}
+	return day
+}
 
-// ReadSpending reads the money of a fleet that has this cap, or nil for none.
-func ReadSpending(ctx context.Context, records *store.Store, fleetCap *int64) (s Spending, err error) {
+// ReadSpending reads the money of a fleet that has these caps.
+func ReadSpending(ctx context.Context, records *store.Store, fleetLimits []admission.Limit) (s Spending, err error) {
 	callers, err := records.Callers(ctx)
 	if err != nil {
 		return s, err
@@ -58,7 +66,8 @@ func ReadSpending(ctx context.Context, records *store.Store, fleetCap *int64) (s
 	if err != nil {
 		return s, err
 	}
-	s.Today = Day{states[0].Charged, states[0].Reserved, fleetCap}
+	states[0].Limits = fleetLimits
+	s.Today = dayOf(states[0].Standing)
 	for i, c := range callers {
 		valid := slices.DeleteFunc(c.Tokens, func(t store.Token) bool { return !t.Valid(records.Now()) })
 		s.Callers = append(s.Callers, Caller{

@@ -80,7 +80,7 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	f.Status, f.Stalled = overview.State.Status(settings, overview.Held, r.Store.Now()), overview.State.StallAlerted
 	f.Senders, f.OthersWrites = overview.State.Senders, int64(overview.State.Writes.Foreign)
 	f.WebhooksArrive = overview.Webhooks.Arrive(r.Store.Now())
-	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetCap(settings)); err != nil {
+	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetLimits(settings)); err != nil {
 		return f, err
 	}
 	if f.Waiting, err = r.Store.WhyBacklogsWait(ctx); err != nil {

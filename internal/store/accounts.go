@@ -21,7 +21,7 @@ import (
 // An account is a hash with these fields, and one for its charges. Every write of a record keeps the sums up to date.
 const (
 	capField      = "cap"
-	toldField     = "told"
+	alertedField  = "alerted"
 	reservedField = "reserved"
 	unpricedField = "unpriced"
 	// queuedField counts a caller's backlog.
@@ -54,9 +54,9 @@ func chargedField(a admission.Account, at time.Time) string {
 func tallyChange(before, after *Entry) lifecycle.Tally {
 	switch {
 	case before.format1 && after.ID == "": // that format kept no sums
-		return before.Tally()
+		return lifecycle.TallyChange(&lifecycle.Request{}, &before.Request)
 	case before.format1:
-		return after.Tally()
+		return lifecycle.TallyChange(&lifecycle.Request{}, &after.Request)
 	}
 	return lifecycle.TallyChange(&before.Request, &after.Request)
 }
@@ -70,7 +70,7 @@ func (w *Writes) accounts(e *Entry, change lifecycle.Tally) {
 		key := accountKey(account)
 		w.increase(key, reservedField, change.Reserved)
 		w.increase(key, unpricedField, change.Unpriced)
-		w.increase(key, chargedField(account, e.EndedAt), change.Charged)
+		w.increase(key, chargedField(account, change.BookedAt), change.Charged)
 	}
 }
 
@@ -80,12 +80,12 @@ type AccountState struct {
 	Queued int64
 }
 
-// Accounts reads accounts as they are now, in order. The fleet's has no Cap, which is a setting of the workers.
+// Accounts reads accounts as they are now, in order. The fleet's has no limits, which are settings of the workers.
 func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]AccountState, error) {
 	pipe, now := s.rdb.Pipeline(), s.Now()
 	reads, names := make([]*redis.SliceCmd, len(accounts)), make([]any, len(accounts))
 	for i, a := range accounts {
-		reads[i] = pipe.HMGet(ctx, accountKey(a), capField, chargedField(a, now), reservedField, unpricedField, toldField, queuedField)
+		reads[i] = pipe.HMGet(ctx, accountKey(a), capField, chargedField(a, now), reservedField, unpricedField, alertedField, queuedField)
 		names[i] = accountName(a)
 	}
 	paused := pipe.SMIsMember(ctx, pausedKey, names...)
@@ -96,12 +96,17 @@ func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]
 	for i, read := range reads {
 		v, state := texts(read.Val()), &states[i]
 		state.Paused = paused.Val()[i]
-		if v[0] != "" {
-			state.Cap = new(integer(v[0]))
+		period := admission.ForLife
+		if accounts[i].Daily() {
+			period = admission.PerDay
 		}
-		state.Charged, state.Reserved, state.Unpriced, state.Queued = integer(v[1]), integer(v[2]), integer(v[3]), integer(v[5])
+		if v[0] != "" {
+			state.Limits = []admission.Limit{{Account: accounts[i], Period: period, Cents: integer(v[0])}}
+		}
+		state.Charged = map[admission.Period]int64{period: integer(v[1])}
+		state.Reserved, state.Unpriced, state.Queued = integer(v[2]), integer(v[3]), integer(v[5])
 		if v[4] != "" {
-			_ = json.Unmarshal([]byte(v[4]), &state.Told) // at worst an alert is repeated
+			_ = json.Unmarshal([]byte(v[4]), &state.Alerted) // at worst an alert is repeated
 		}
 	}
 	return states, nil
@@ -117,14 +122,14 @@ func (s *Store) Standings(ctx context.Context, accounts ...admission.Account) (a
 	return standings, err
 }
 
-// NoteTold adds the write that remembers the alerts about an account's cap.
-func (w *Writes) NoteTold(a admission.Account, told admission.Told) {
-	w.Add("HSET", accountKey(a), toldField, string(mustJSON(told)))
+// NoteAlerted adds the write that remembers the alerts about an account's cap.
+func (w *Writes) NoteAlerted(a admission.Account, alerts []admission.CapAlert) {
+	w.Add("HSET", accountKey(a), alertedField, string(mustJSON(alerts)))
 }
 
 func (w *Writes) setCap(a admission.Account, cents *int64) {
 	if cents == nil {
-		w.Add("HDEL", accountKey(a), capField, toldField)
+		w.Add("HDEL", accountKey(a), capField, alertedField)
 	} else {
 		w.Add("HSET", accountKey(a), capField, strconv.FormatInt(*cents, 10))
 	}
@@ -177,8 +182,8 @@ func (s *Store) PartCaps(ctx context.Context, batch string) (caps []PartCap, _ e
 	}
 	states, err := s.Accounts(ctx, parts...)
 	for i, state := range states {
-		if state.Cap != nil {
-			caps = append(caps, PartCap{parts[i].Caller, *state.Cap})
+		for _, l := range state.Limits {
+			caps = append(caps, PartCap{parts[i].Caller, l.Cents})
 		}
 	}
 	return caps, err
@@ -201,7 +206,7 @@ func (s *Store) Prices(ctx context.Context) (map[string]admission.KnownPrice, er
 func (s *Store) PricesOf(ctx context.Context, entries []*Entry) ([]*int64, error) {
 	keys := make([]string, len(entries))
 	for i, e := range entries {
-		keys[i] = e.PriceKey()
+		keys[i] = e.CallersPriceKey(e.PriceKey())
 	}
 	stored, err := s.readSpread(ctx, keys, func(key string) (string, string) { return pricesKey, key })
 	prices := make([]*int64, len(entries))

@@ -72,7 +72,7 @@ func (v batchView) cap() *request.Cap {
 	part, total := v.standings[v.part], v.total(v.part.Caller)
 	own, whole := part.Usage(), v.whole().Usage()
 	exists := total > 0 || own != nil
-	alone := total == v.total("") && part.Charged == v.whole().Charged
+	alone := total == v.total("") && part.Charged[admission.ForLife] == v.whole().Charged[admission.ForLife]
 	if exists && alone && whole != nil && (own == nil || whole.USDCents < own.USDCents) {
 		return whole
 	}

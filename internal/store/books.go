@@ -20,16 +20,16 @@ const bookDaysKey = "sumeq:book-days"
 // bookKey is a hash whose fields are a measure, a tab and a line's name.
 func bookKey(day string) string { return "sumeq:book:" + day }
 
-func (w *Writes) book(e *Entry, change lifecycle.Booking) {
+func (w *Writes) book(l admission.Line, at time.Time, change lifecycle.Booking) {
 	if change == (lifecycle.Booking{}) {
 		return
 	}
-	day, line := admission.Day(e.EndedAt), lineName(e.Line())
+	day, line := admission.Day(at), lineName(l)
 	w.Add("SADD", bookDaysKey, day)
 	w.increase(bookKey(day), "jobs\t"+line, change.Jobs)
 	w.increase(bookKey(day), "cents\t"+line, change.Cents)
 	w.increase(bookKey(day), "pending\t"+line, change.Pending)
-	hour := strconv.Itoa(e.EndedAt.UTC().Hour())
+	hour := strconv.Itoa(at.UTC().Hour())
 	w.increase(hoursKey(day), "jobs\t"+hour, change.Jobs)
 	w.increase(hoursKey(day), "cents\t"+hour, change.Cents)
 }

@@ -17,7 +17,7 @@ type Filter request.Filter
 func (f Filter) Covers(l admission.Line) bool {
 	return l == admission.Line{
 		Priority: cmp.Or(f.Priority, l.Priority), Caller: cmp.Or(f.Caller, l.Caller), Batch: cmp.Or(f.Batch, l.Batch),
-		Kind: cmp.Or(f.Kind, l.Kind), Model: cmp.Or(f.Model, l.Model),
+		Kind: cmp.Or(f.Kind, l.Kind), Model: cmp.Or(f.Model, l.Model), Dear: l.Dear,
 	}
 }
 

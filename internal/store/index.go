@@ -38,7 +38,7 @@ const (
 	expiringIndex = "sumeq:index:expiring"
 	// costingIndex holds the completed requests that still wait for their bill or their copy.
 	costingIndex = "sumeq:index:costing"
-	// doubtIndex holds the archived requests that may have a job, by the time at which the job list can tell.
+	// doubtIndex holds the idle requests that may have a job, by the time at which the job list can tell.
 	doubtIndex          = "sumeq:index:doubt"
 	failedCallbackIndex = "sumeq:index:callback-failed"
 )
@@ -68,14 +68,21 @@ func stateIndexes(s request.State) []string {
 	}
 }
 
+// dearMark follows the priority in the name of a line of requests that are dearer than a cap.
+const dearMark = "-dear"
+
 // lineName joins a line's parts with tabs. Only the model could hold one, so it comes last.
 func lineName(l admission.Line) string {
+	if l.Dear {
+		l.Priority += dearMark
+	}
 	return string(l.Priority) + "\t" + l.Caller + "\t" + l.Batch + "\t" + l.Kind + "\t" + l.Model
 }
 
 func parseLine(name string) admission.Line {
 	parts := append(strings.SplitN(name, "\t", 5), "", "", "", "")
-	return admission.Line{Priority: request.Priority(parts[0]), Caller: parts[1], Batch: parts[2], Kind: parts[3], Model: parts[4]}
+	priority, dear := strings.CutSuffix(parts[0], dearMark)
+	return admission.Line{Priority: request.Priority(priority), Dear: dear, Caller: parts[1], Batch: parts[2], Kind: parts[3], Model: parts[4]}
 }
 
 // A position is a record's place in a sorted set. In an index all scores are 0 and a
@@ -136,14 +143,14 @@ func (e *Entry) positions() (p [positionCount]position) {
 	if e.format1 { // that format has none of the rest
 		return p
 	}
-	if e.ArchivedInDoubt() {
+	if e.IdleInDoubt() {
 		p[doubtPosition] = at(doubtIndex, e.ListTrustedAt())
 	}
 	if e.CallbackFailed() && !e.CallbackDismissed {
 		p[callbackPosition] = at(failedCallbackIndex, e.CreatedAt)
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
-		p[linePosition] = at(linePrefix+lineName(e.Line()), e.ExpiresAt)
+		p[linePosition] = at(linePrefix+lineName(e.WaitingLine()), e.ExpiresAt)
 		p[linePosition].score = e.Place(e.Arrival)
 	}
 	if e.WantsCancel() {

@@ -125,7 +125,7 @@ func (s *Store) Recheck(ctx context.Context, e *Entry) error {
 	var w Writes
 	w.Add("ZREM", checksKey, e.ID)
 	w.move(position{}, e.positions()[linePosition])
-	w.Add("SADD", changedLinesKey, lineName(e.Line()))
+	w.Add("SADD", changedLinesKey, lineName(e.WaitingLine()))
 	_, err := s.WriteIf(ctx, recordKey(e.ID), "rev", e.rev, w)
 	return err
 }

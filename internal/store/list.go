@@ -127,8 +127,8 @@ func (s *Store) members(ctx context.Context, index, cursor string, until time.Ti
 	return members, Unavailable(err)
 }
 
-// ArchivedInDoubt returns a page of the archived requests about whose job the list can tell by now.
-func (s *Store) ArchivedInDoubt(ctx context.Context) ([]*Entry, error) {
+// IdleInDoubt returns a page of the idle requests about whose job the list can tell by now.
+func (s *Store) IdleInDoubt(ctx context.Context) ([]*Entry, error) {
 	ids, _, err := s.page(ctx, doubtIndex, "", s.Now(), pageSize)
 	return s.loadReadable(ctx, ids), err
 }

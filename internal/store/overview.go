@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -70,17 +71,6 @@ func (o *Overview) Rules() (rules validate.Rules) {
 	return rules
 }
 
-// FleetCap is the lowest daily cap among these settings and those of the replicas that take new work, or nil if none has one.
-func (o *Overview) FleetCap(own admission.Settings) *int64 {
-	cents := own.MaxCentsPerDay
-	for _, h := range o.Heartbeats {
-		if c := h.Settings.MaxCentsPerDay; !h.Draining && c != nil && (cents == nil || *c < *cents) {
-			cents = c
-		}
-	}
-	return cents
-}
-
 type overviewCache struct {
 	sync.Mutex
 	last   Overview
@@ -120,7 +110,7 @@ func (s *Store) Explain(ctx context.Context, entries ...*Entry) {
 	overview := sync.OnceValue(func() *Overview { return new(s.recentOverview(ctx)) })
 	for _, e := range entries {
 		if e != nil && e.Waits() {
-			e.Waiting = e.WhyWaiting(overview().whyWaiting(e.Line(), e.Now))
+			e.Waiting = e.WhyWaiting(overview().whyWaiting(e.WaitingLine(), e.Now))
 		}
 	}
 }
@@ -162,4 +152,18 @@ func (s *Store) WhyBacklogsWait(ctx context.Context) (map[request.Priority]strin
 		}
 	}
 	return why, nil
+}
+
+// FleetLimits lists the fleet's caps: for each period, the lowest among these settings and those of the replicas that take new work.
+func (o *Overview) FleetLimits(own admission.Settings) []admission.Limit {
+	limits := own.Limits()
+	for _, h := range o.Heartbeats {
+		if !h.Draining {
+			limits = append(limits, h.Settings.Limits()...)
+		}
+	}
+	slices.SortFunc(limits, func(a, b admission.Limit) int {
+		return cmp.Or(cmp.Compare(a.Period, b.Period), cmp.Compare(a.Cents, b.Cents))
+	})
+	return slices.CompactFunc(limits, func(a, b admission.Limit) bool { return a.Period == b.Period })
 }

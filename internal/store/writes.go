@@ -93,7 +93,7 @@ func (w *Writes) indexes(before, after *Entry) {
 	if was[linePosition] != is[linePosition] {
 		for _, e := range []*Entry{before, after} {
 			if e.InLine {
-				w.Add("SADD", changedLinesKey, lineName(e.Line()))
+				w.Add("SADD", changedLinesKey, lineName(e.WaitingLine()))
 			}
 		}
 	}
@@ -154,7 +154,7 @@ func (w *Writes) counters(before, after *Entry) {
 	}
 	change := tallyChange(before, after)
 	w.accounts(e, change)
-	w.book(e, change.Booking)
+	w.book(e.Line(), change.BookedAt, change.Booking)
 	if e.Batch != "" {
 		w.batch(e.Line(), before, after, lifecycle.Booking{Cents: spent, Pending: change.Pending})
 	}

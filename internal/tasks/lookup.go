@@ -15,8 +15,8 @@ import (
 const (
 	// maxSearches bounds the lookups that wait for a search, which can take minutes, so that they leave room for polls.
 	maxSearches = 512
-	// archivedLookupGap is the wait after a search for archived requests has failed.
-	archivedLookupGap = 15 * time.Second
+	// settleGap is the wait after a search for idle requests has failed.
+	settleGap = 15 * time.Second
 )
 
 // lookUp finds out whether a job exists under the request's key.
@@ -32,10 +32,10 @@ func (w *Worker) lookUp(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	return e.OutcomeOf(lookup)
 }
 
-// LookUpArchived searches for the jobs that archived requests may have, so that a
-// paid job is followed, and a cancel is settled, without waiting for a person.
-func (w *Worker) LookUpArchived(ctx context.Context) error {
-	entries, err := w.Store.ArchivedInDoubt(ctx)
+// SettleDoubts searches for the jobs that idle requests may have, so that a
+// paid job is followed, and unspent money is freed, without a resend or a person.
+func (w *Worker) SettleDoubts(ctx context.Context) error {
+	entries, err := w.Store.IdleInDoubt(ctx)
 	if len(entries) == 0 {
 		return err
 	}
@@ -45,13 +45,13 @@ func (w *Worker) LookUpArchived(ctx context.Context) error {
 		queries = append(queries, e.Query())
 	}
 	if f := w.search(ctx, queries); f != nil {
-		repeat.Sleep(ctx, w.Store.Haste.Of(archivedLookupGap))
+		repeat.Sleep(ctx, w.Store.Haste.Of(settleGap))
 		return f
 	}
 	for i, read := range entries {
 		_, failed := w.Store.Apply(ctx, read, func(e *store.Entry) error {
 			lookup := lifecycle.Lookup{Began: began, Job: queries[i].Job}
-			return store.ChangedIf(e.Endings == read.Endings && e.LookedUpWhileArchived(lookup))
+			return store.ChangedIf(e.Endings == read.Endings && e.LookedUpWhileIdle(lookup))
 		})
 		err = cmp.Or(err, failed)
 	}

@@ -83,7 +83,7 @@ func (c *console) askCap(ctx context.Context, t target) (question, error) {
 	standings, standingsErr := c.store.Standings(ctx, t.Account)
 	parts, partsErr := c.store.PartCaps(ctx, t.Batch)
 	q := question{Button: "Cap", Facts: []string{
-		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, usd.Format(standings[t.Account].Used())),
+		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, usd.Format(standings[t.Account].Used(admission.PerDay)+standings[t.Account].Charged[admission.ForLife])),
 		fmt.Sprintf("It has %s, for %s. What fits is sent, and the rest waits.", count(s.count, "waiting request"), s.price()),
 	}}
 	for _, part := range parts {

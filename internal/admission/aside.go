@@ -1,0 +1,136 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// A line whose first request has met an obstacle is set aside, and Release no longer sees it. The line comes back when
+// the obstacle is gone, or another request stands first. A successor needs none of this, and finds it out again.
+
+// An obstacle is what keeps an order from being sent. Its sort says which other field is set.
+type obstacle struct {
+	sort     obstacleSort
+	account  Account
+	priceKey string
+	model    Scope
+}
+
+type obstacleSort int
+
+const (
+	account      obstacleSort = iota + 1 // a pause, or a cap that the order does not fit under
+	unpricedSend                         // the order has no price, and nor has another send of its caller
+	estimate                             // its price is yet to be asked for
+	confirmation                         // Sume is yet to confirm the price of its model's earlier sends
+)
+
+// An asideLine is a line with its first request.
+type asideLine struct {
+	Order
+	obstacle obstacle
+	waiting  int
+	// turn orders the lines by when they were set aside.
+	turn int64
+}
+
+// compare puts the most urgent line first, and then the one that has been aside longest.
+func (l *asideLine) compare(other *asideLine) int {
+	return cmp.Or(l.Line.urgency()-other.Line.urgency(), cmp.Compare(l.turn, other.turn))
+}
+
+type asideLines struct {
+	byName map[Line]*asideLine
+	behind map[obstacle]map[Line]*asideLine
+	// forPrice has, by caller, those that wait for an estimate or for an unpriced send.
+	forPrice map[string]map[Line]*asideLine
+	// spending has the capped accounts that have had a grant since the last review.
+	// Its value is true if more work waits than the cap has money for.
+	spending map[Account]bool
+}
+
+func newAsideLines() asideLines {
+	return asideLines{
+		byName: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{},
+		forPrice: map[string]map[Line]*asideLine{}, spending: map[Account]bool{},
+	}
+}
+
+func fileUnder[K comparable](index map[K]map[Line]*asideLine, key K, line *asideLine) {
+	if index[key] == nil {
+		index[key] = map[Line]*asideLine{}
+	}
+	index[key][line.Line] = line
+}
+
+func takeOut[K comparable](index map[K]map[Line]*asideLine, key K, line *asideLine) {
+	if delete(index[key], line.Line); len(index[key]) == 0 {
+		delete(index, key)
+	}
+}
+
+func (a *Admission) setAside(first Order, blocked obstacle) {
+	a.lines.set(first.Line, 0)
+	a.lines.turns++
+	line := &asideLine{Order: first, obstacle: blocked, waiting: 1, turn: a.lines.turns}
+	a.aside.byName[line.Line] = line
+	fileUnder(a.aside.behind, blocked, line)
+	if blocked.sort == estimate || blocked.sort == unpricedSend {
+		fileUnder(a.aside.forPrice, line.Line.Caller, line)
+	}
+	if blocked.sort == estimate {
+		a.estimates.want(line)
+	}
+}
+
+func (a *Admission) bringBack(line *asideLine) {
+	delete(a.aside.byName, line.Line)
+	takeOut(a.aside.behind, line.obstacle, line)
+	takeOut(a.aside.forPrice, line.Line.Caller, line)
+	a.lines.set(line.Line, line.waiting)
+}
+
+// bringBackAll is for an obstacle that is gone.
+func (a *Admission) bringBackAll(gone obstacle) {
+	if lines := a.aside.behind[gone]; len(lines) > 0 {
+		for _, line := range slices.SortedFunc(maps.Values(lines), (*asideLine).compare) {
+			a.bringBack(line)
+		}
+	}
+}
+
+// SetWaiting says how many requests stand in a line, and gives the id of the first.
+func (a *Admission) SetWaiting(l Line, n int, first string) {
+	line := a.aside.byName[l]
+	if line == nil {
+		a.lines.set(l, n)
+		return
+	}
+	line.waiting = n
+	if n == 0 || first != line.ID {
+		a.bringBack(line)
+	}
+}
+
+// maxListedLines keeps the state small.
+const maxListedLines = 100
+
+// SomeLines tells people which lines wait for one thing.
+type SomeLines struct {
+	Lines []Line `json:"lines,omitzero"`
+	// Many stands in for a list that would be too long.
+	Many bool `json:"many,omitzero"`
+}
+
+func listLines(lines []*asideLine) (some SomeLines) {
+	if len(lines) > maxListedLines {
+		return SomeLines{Many: true}
+	}
+	for _, line := range slices.SortedFunc(slices.Values(lines), (*asideLine).compare) {
+		some.Lines = append(some.Lines, line.Line)
+	}
+	return some
+}
+
+func (s SomeLines) has(l Line) bool { return s.Many || slices.Contains(s.Lines, l) }
