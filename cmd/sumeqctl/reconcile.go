@@ -34,6 +34,8 @@ type reconcileReport struct {
 	Jobs        int          `json:"jobs"`
 	Records     int          `json:"records"`
 	Differences []difference `json:"differences"`
+	// UnrecordedUSDCents is by how much a caller's or a batch's cap can be passed, until the jobs with no record have one.
+	UnrecordedUSDCents int64 `json:"unrecorded_usd_cents"`
 }
 
 type difference struct {
@@ -73,7 +75,7 @@ func (c *reconcileCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return c.print(s, reconcileReport{Jobs: jobs, Records: found.Records, Differences: c.differences(found)})
+	return c.print(s, reconcileReport{Jobs: jobs, Records: found.Records, Differences: c.differences(found), UnrecordedUSDCents: found.UnrecordedCents()})
 }
 
 func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient.Client) (_ reconcile.Report, jobs int, _ error) {
@@ -97,7 +99,7 @@ func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient
 // adopt first tells the dispatcher what was found. One that has yet to search the
 // list would otherwise find nothing wrong, and send before a person has resumed.
 func adopt(ctx context.Context, records *store.Store, losses loss.Losses) error {
-	if search := losses.Search(admission.LongGap); search.Unsent+search.Unrecorded > 0 {
+	if search := losses.Search(admission.Gap{Stage: admission.LongGap}, records.Now()); search.Unsent+search.Unrecorded > 0 {
 		if err := records.Report(ctx, store.Report{Event: admission.Event{GapSearch: &search}}); err != nil {
 			return err
 		}
@@ -146,5 +148,8 @@ func (c *reconcileCmd) print(s *session, report reconcileReport) error {
 	}
 	t.row(fmt.Sprintf("%d job(s) and %d record(s) compared: %d difference(s), %d adopted",
 		report.Jobs, report.Records, len(report.Differences), len(report.Differences)-len(left)))
+	if cents := report.UnrecordedUSDCents; cents > 0 {
+		t.row("Nobody can tell whose the jobs with no record are. " + admission.CapRisk(cents) + ".")
+	}
 	return errors.Join(t.Flush(), problem)
 }

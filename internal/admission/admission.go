@@ -84,6 +84,8 @@ type State struct {
 	// MovedAt is when work last moved, or when there was last none to move.
 	MovedAt      time.Time `json:"moved_at"`
 	StallAlerted bool      `json:"stall_alerted"`
+	// StarvedSince is when work below high priority was last sent, or last did not wait behind that.
+	StarvedSince time.Time `json:"starved_since"`
 
 	// AlertGaps is by code and caller.
 	AlertGaps  map[string]AlertGap `json:"alert_gaps"`
@@ -150,7 +152,13 @@ type Admission struct {
 	// freeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
 	freeSince time.Time
 	// load is the running slots that the held ones were expected to fill, at the last Release.
-	load     float64
+	load float64
+	// highTakesMost means that high priority had most of those, or waited for writes.
+	highTakesMost bool
+	// wasted counts each caller's refused sends, less its accepted ones.
+	wasted recents
+	// starting has the batches whose jobs were seen to start while others were stuck.
+	starting map[Scope]bool
 	tickedAt time.Time
 	// grants counts the slots that have been taken, to order them.
 	grants int64
@@ -182,6 +190,7 @@ func New(state State, settings Settings) *Admission {
 	state.Writes.ceiling = settings.MaxWritesPerMinute
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
+		wasted: recents{}, starting: map[Scope]bool{},
 		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 	}
@@ -201,6 +210,7 @@ func (a *Admission) Tick(now time.Time) {
 	if !a.tickedAt.IsZero() {
 		a.fadeDelays(now.Sub(a.tickedAt))
 		a.Senders.fade(now.Sub(a.tickedAt))
+		a.wasted.fade(now.Sub(a.tickedAt))
 		a.estimates.recent.fade(now.Sub(a.tickedAt))
 	}
 	a.tickedAt = now
@@ -211,6 +221,7 @@ func (a *Admission) Tick(now time.Time) {
 	a.advanceIncidents(now)
 	a.noticeOverdueJobs(now)
 	a.noticeStall(now)
+	a.noticeStarving(now)
 	a.noticeUnknownKinds(now)
 }
 

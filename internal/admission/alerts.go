@@ -9,13 +9,11 @@ import (
 )
 
 const (
-	// outageAlertDelay gives the evidence time to show how wide an outage is.
-	outageAlertDelay = 10 * time.Second
 	// quietSpell is how long a fault must stay away before the all-clear. One that comes back sooner is the same incident.
 	quietSpell = 35 * time.Second
 	// A fault that comes back within longQuietSpell of its all-clear must then stay away for that long.
 	longQuietSpell = 10 * time.Minute
-	// spreadAfter is the age from which an outage that has spread is news again.
+	// spreadAfter is how long after its alert a fault that has spread is news again.
 	spreadAfter = 5 * time.Minute
 )
 
@@ -34,6 +32,8 @@ type Alert struct {
 	Hold Hold
 	// Summary is a notice's own text, and ID the request that it is about, if any.
 	Summary, ID string
+	// Callers is set if the holds are on several callers' work. Hold then names none.
+	Callers []string
 	// NameSpenders asks the dispatcher, who has the books, to add who has spent most today.
 	NameSpenders bool
 }
@@ -46,8 +46,9 @@ type Incident struct {
 	Scopes []Scope `json:"scopes"`
 	// AlertAt is when its alert goes out. It is zero once that has happened.
 	AlertAt time.Time `json:"alert_at,omitzero"`
-	// Spread means that it has widened since its alert.
-	Spread bool `json:"spread,omitzero"`
+	// AlertedAt is when its last alert went out, and Spread means that it has widened since.
+	AlertedAt time.Time `json:"alerted_at,omitzero"`
+	Spread    bool      `json:"spread,omitzero"`
 	// QuietAt is when the holds that were lifted count as over. CameBack makes that take longer.
 	QuietAt  time.Time `json:"quiet_at,omitzero"`
 	CameBack bool      `json:"came_back,omitzero"`
@@ -61,17 +62,27 @@ func (in *Incident) includes(h *Hold) bool {
 
 // explains reports whether a new hold is likely to have the same fault behind it.
 func (in *Incident) explains(h *Hold) bool {
-	overlaps := func(s Scope) bool { return s.contains(h.Scope) || h.Scope.contains(s) }
 	sameCode := in.Widest.Cause.Code == h.Cause.Code
 	switch {
 	case in.Widest.Reason != h.Reason:
 		return false
-	case h.Reason == Funds: // there is one balance
+	case h.Reason.rule().oneFault:
 		return true
-	case h.Reason == Rejected && sameCode && in.Widest.Scope.Path() == h.Scope.Path(): // one mistake in many batches
-		return true
+	case h.Reason == Rejected: // one caller's one mistake, in any number of batches
+		sameModel := in.Widest.Scope.Caller == h.Scope.Caller && in.Widest.Scope.Path() == h.Scope.Path()
+		return (sameCode && sameModel) || slices.Contains(in.Scopes, h.Scope)
 	}
-	return slices.ContainsFunc(in.Scopes, overlaps) || (sameCode && !in.AlertAt.IsZero())
+	return slices.ContainsFunc(in.Scopes, h.Scope.sharesModels) || (sameCode && !in.AlertAt.IsZero())
+}
+
+// callers lists the callers whose work the incident has held.
+func (in *Incident) callers() (names []string) {
+	for _, s := range in.Scopes {
+		if s.Caller != "" && !slices.Contains(names, s.Caller) {
+			names = append(names, s.Caller)
+		}
+	}
+	return names
 }
 
 func (in *Incident) awaitQuiet(haste timing.Haste, now time.Time) {
@@ -85,10 +96,8 @@ func (in *Incident) awaitQuiet(haste timing.Haste, now time.Time) {
 func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 	i := slices.IndexFunc(a.Incidents, func(in *Incident) bool { return in.explains(h) })
 	if i < 0 {
-		in := &Incident{Widest: *h, Scopes: []Scope{h.Scope}, AlertAt: now, CameBack: now.Sub(a.EndedAt[h.Reason]) < longQuietSpell}
-		if h.Reason == Outage {
-			in.AlertAt = now.Add(a.settings.Haste.Of(outageAlertDelay))
-		}
+		in := &Incident{Widest: *h, Scopes: []Scope{h.Scope}, CameBack: now.Sub(a.EndedAt[h.Reason]) < longQuietSpell}
+		in.AlertAt = now.Add(a.settings.Haste.Of(h.Reason.rule().alertDelay))
 		a.Incidents = append(a.Incidents, in)
 		return in
 	}
@@ -100,11 +109,17 @@ func (a *Admission) joinIncident(h *Hold, now time.Time) *Incident {
 		}
 		return absorbed
 	})
+	newCaller := h.Scope.Caller != "" && !slices.Contains(in.callers(), h.Scope.Caller)
+	wider := h.Scope.width() > in.Widest.Scope.width()
+	// A wider scope is news if its fault may pass by itself, or it has come to stop all of somebody's work.
+	if in.AlertAt.IsZero() && (newCaller || (wider && (h.Reason == Outage || h.Scope.width() >= OneCaller.width()))) {
+		in.Spread = true
+	}
 	if !slices.Contains(in.Scopes, h.Scope) {
 		in.Scopes = append(in.Scopes, h.Scope)
 	}
-	if since := in.Widest.Since; h.Scope.width() > in.Widest.Scope.width() {
-		in.Widest, in.Spread = *h, (h.Scope.Level == Everything || h.Reason == Outage) && in.AlertAt.IsZero()
+	if since := in.Widest.Since; wider {
+		in.Widest = *h
 		in.Widest.Since = since
 	}
 	return in
@@ -140,7 +155,7 @@ func (a *Admission) advanceIncidents(now time.Time) {
 	var open []*Incident
 	for _, in := range a.Incidents {
 		a.announce(in, now)
-		if !in.AlertAt.IsZero() || now.Before(in.QuietAt) || !a.closeQuietPart(in, now) {
+		if !in.AlertAt.IsZero() || now.Before(in.QuietAt) || !a.forgetLifted(in, now) {
 			open = append(open, in)
 		}
 	}
@@ -153,22 +168,31 @@ func (a *Admission) advanceIncidents(now time.Time) {
 func (a *Admission) announce(in *Incident, now time.Time) {
 	h := in.Widest
 	// A narrow fault that a person already knows of must not hide a wider one.
-	if in.Spread && a.findHold(h.Reason, h.Scope) != nil && (h.Reason != Outage || now.Sub(h.Since) > spreadAfter) {
+	urgent := h.Scope.Level == Everything || now.Sub(in.AlertedAt) > spreadAfter
+	if in.Spread && urgent && slices.ContainsFunc(a.Holds, in.includes) {
 		in.Spread, in.AlertAt = false, now
 	}
 	if in.AlertAt.IsZero() || now.Before(in.AlertAt) {
 		return
 	}
+	in.AlertAt, in.AlertedAt = time.Time{}, now
 	// The first of the failures may have caused a notice a moment ago.
-	in.AlertAt = (time.Time{})
-	if h.Reason != Outage || now.Sub(a.NoticedAt[h.Cause.Code]) > time.Minute {
-		a.alerts = append(a.alerts, Alert{Event: Started, At: now, Hold: h})
+	if h.Reason != Outage || now.Sub(a.NoticedAt[h.Cause.Code+h.Scope.Caller]) > time.Minute {
+		a.alerts = append(a.alerts, in.alert(Started, now))
 	}
 }
 
-// closeQuietPart forgets an incident's lifted holds, and reports whether that has ended it. If the
+func (in *Incident) alert(event string, now time.Time) Alert {
+	alert := Alert{Event: event, At: now, Hold: in.Widest}
+	if callers := in.callers(); len(callers) > 1 && in.Widest.Scope.Caller != "" {
+		alert.Hold.Scope.Caller, alert.Hold.Scope.Batch, alert.Callers = "", "", callers
+	}
+	return alert
+}
+
+// forgetLifted forgets an incident's lifted holds, and reports whether that has ended it. If the
 // widest one is over and narrower ones go on, a person hears of both, and later faults are news again.
-func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
+func (a *Admission) forgetLifted(in *Incident, now time.Time) (ended bool) {
 	if a.findHold(in.Widest.Reason, in.Widest.Scope) != nil && len(in.Scopes) == 1 {
 		return false
 	}
@@ -179,6 +203,7 @@ func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
 			return in.includes(h) && in.Widest.Scope.contains(h.Scope) && h.trialDue(now) && !a.waitsBehind(h)
 		})
 	}
+	allClear := in.alert(Ended, now)
 	live := slices.DeleteFunc(slices.Clone(a.Holds), func(h *Hold) bool { return !in.includes(h) })
 	in.Scopes = in.Scopes[:0]
 	for _, h := range live {
@@ -188,13 +213,13 @@ func (a *Admission) closeQuietPart(in *Incident, now time.Time) (ended bool) {
 	if !wideIsOver || (len(live) > 0 && !in.Widest.Scope.contains(live[0].Scope)) {
 		return false
 	}
-	a.alerts = append(a.alerts, Alert{Event: Ended, At: now, Hold: in.Widest})
+	a.alerts = append(a.alerts, allClear)
 	if len(live) > 0 {
 		in.Widest = *slices.MaxFunc(live, func(x, y *Hold) int { return x.Scope.width() - y.Scope.width() })
 		in.AlertAt, in.Spread = now, false
 		return false
 	}
 	a.EndedAt[in.Widest.Reason] = now
-	delete(a.NoticedAt, in.Widest.Cause.Code)
+	delete(a.NoticedAt, in.Widest.Cause.Code+in.Widest.Scope.Caller)
 	return true
 }

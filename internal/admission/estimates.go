@@ -144,7 +144,7 @@ func (a *Admission) estimateFailed(q *inquiry, r Refusal, now time.Time) {
 			Summary: fmt.Sprintf("Sume gives no estimate for %s (%s, request_id %q), so requests under a cap wait for their price",
 				q.line.modelName(), r.Code, r.RequestID),
 			Cause:   Cause{Status: r.Status, Code: "estimate_failing", Remedy: "Check Sume's status. The estimate is asked for again by itself."},
-			Ongoing: true,
+			Ongoing: true, About: q.line.Caller,
 		}, now)
 	}
 }

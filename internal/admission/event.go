@@ -66,10 +66,10 @@ type Refusal struct {
 	// KeyMark and Replica say who made the call.
 	KeyMark string `json:"key_mark,omitzero"`
 	Replica string `json:"replica,omitzero"`
-	// NeedUSD and HaveUSD come from a 402. MoneyLeft means that cheaper work may still be paid for.
-	NeedUSD   float64 `json:"need_usd,omitzero"`
-	HaveUSD   float64 `json:"have_usd,omitzero"`
-	MoneyLeft bool    `json:"money_left,omitzero"`
+	// NeedUSD and HaveUSD come from a 402. NoMoney means that not even the cheapest work can be paid for.
+	NeedUSD float64 `json:"need_usd,omitzero"`
+	HaveUSD float64 `json:"have_usd,omitzero"`
+	NoMoney bool    `json:"no_money,omitzero"`
 }
 
 // A Cause is the error that a hold or an alert is about.
@@ -138,6 +138,7 @@ func (a *Admission) answered(answer Answer, now time.Time) {
 	}
 	if answer.Call == Submit {
 		a.learnPlan(answer, now)
+		a.countWaste(answer)
 	}
 	if answer.Call == Submit && answer.Refusal == nil {
 		a.moved(now)
@@ -151,6 +152,9 @@ func (a *Admission) judged(v Verdict, now time.Time) {
 	if slot := a.slots[v.ID]; slot != nil && !slot.judged {
 		slot.judged = true
 		a.learnPace(slot, v, now)
+		if v.Completed {
+			a.noteStart(slot.Line)
+		}
 		a.weighVerdict(slot, v, now)
 	}
 }

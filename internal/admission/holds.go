@@ -4,44 +4,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/when"
 )
 
-// A Reason is why work is held.
-type Reason string
-
-// The reasons for a hold.
 const (
-	Key       Reason = "key"       // Sume does not accept an API key
-	Funds     Reason = "funds"     // the money does not cover the work
-	Forbidden Reason = "forbidden" // the key may not use a kind
-	Outage    Reason = "outage"    // sends or polls keep failing
-	Rejected  Reason = "rejected"  // a model or a batch is always refused
-	Cap       Reason = "cap"       // a request does not fit under a cap; see CapHold
-	Restored  Reason = "restored"  // Redis is an old backup
-)
-
-// Reasons lists every Reason.
-func Reasons() []Reason { return []Reason{Key, Funds, Forbidden, Outage, Rejected, Cap, Restored} }
-
-// WaitsForPerson reports whether `sumeqctl resume` lifts such a hold.
-func (r Reason) WaitsForPerson() bool { return r == Restored || r == Rejected }
-
-const (
-	// A failed trial in an outage costs nothing, so the intervals between them stay short. These are seconds.
-	// The longest is odd, so that it does not fall in step with a fault that comes and goes.
-	firstOutageInterval, outageGrowth, maxOutageInterval = 2, 2, 13
-	// Any other failed trial archives its request, so these soon become rare.
-	firstInterval, intervalGrowth, maxInterval = 4, 3, 600
 	// idleHoldLife ends a hold that no request has come to try.
 	idleHoldLife = 15 * time.Minute
-	// maxHolds keeps the state small. Past it, further models and batches are not held for their refusals.
-	maxHolds = 200
+	// busyFor covers the time in which a request that waits stands in no line, as while its job is looked for.
+	busyFor = 15 * time.Second
+	// maxHolds, for each caller, keeps the state small. Past it, further models and batches are not held.
+	maxHolds = 50
 	// hopelessFor is how long trials stop after a probe has shown that none could succeed.
 	hopelessFor = 10 * time.Second
-	// trialChoices is how many lines of each rota are considered for a trial.
-	trialChoices = 16
 )
 
 // A Hold stops the grants in a scope. Paid jobs are still polled.
@@ -57,6 +31,11 @@ type Hold struct {
 	// TrialAt is when the next trial may go, and TrialInterval the seconds between the last one and that.
 	TrialAt       time.Time `json:"trial_at"`
 	TrialInterval float64   `json:"gap"`
+	// Tried has the models that have failed under it, or had their first trial.
+	Tried []string `json:"tried,omitzero"`
+	// Idle means that no work has waited behind it since BusyUntil, so it needs nobody.
+	Idle      bool      `json:"idle,omitzero"`
+	BusyUntil time.Time `json:"busy_until,omitzero"`
 	// CheapTrials means that a failed trial is retried, not archived.
 	CheapTrials bool `json:"cheap_trials,omitzero"`
 	// EndsBy says what shows that the fault is over.
@@ -80,19 +59,6 @@ const (
 	Resumed      Proof = "resumed"       // only a person can end it, so it has no trials
 )
 
-// HoldScope returns the reason and the scope of the hold that one refusal opens by itself, if it does.
-func (r Refusal) HoldScope(l Line) (reason Reason, scope Scope, holds bool) {
-	switch {
-	case r.Effect == retrypolicy.HoldKey:
-		return Key, KeyScope(r.KeyMark), true
-	case r.Effect == retrypolicy.HoldKind:
-		return Forbidden, l.Scope(OneKind), true
-	case r.Effect == retrypolicy.HoldFunds && r.MoneyLeft:
-		return Funds, l.Scope(OneModel), true
-	}
-	return Funds, Scope{}, r.Effect == retrypolicy.HoldFunds
-}
-
 // KeyHold returns the hold on the replicas that have this API key, or nil.
 func (s *State) KeyHold(mark string) *Hold { return s.findHold(Key, KeyScope(mark)) }
 
@@ -101,14 +67,6 @@ func (s *State) findHold(reason Reason, scope Scope) *Hold {
 		return s.Holds[i]
 	}
 	return nil
-}
-
-func (a *Admission) scopesOnHold() map[Scope]bool {
-	held := map[Scope]bool{}
-	for _, h := range a.Holds {
-		held[h.Scope] = true
-	}
-	return held
 }
 
 // open starts a hold because of a call that was made at sentAt, unless the same hold is in force.
@@ -120,17 +78,15 @@ func (a *Admission) open(h Hold, sentAt, now time.Time) {
 	if !sentAt.After(a.LiftedAt[h.Reason]) {
 		return // the call is older than the fix
 	}
-	if len(a.Holds) >= maxHolds && h.Reason == Rejected {
+	if h.Scope.width() < OneKind.width() && count(a.Holds, func(other *Hold) bool { return other.Scope.Caller == h.Scope.Caller }) >= maxHolds {
 		return
 	}
-	h.Since, h.SeenAt, h.TrialInterval = now, now, firstInterval
-	if h.CheapTrials {
-		h.TrialInterval = firstOutageInterval
-	}
+	h.Since, h.SeenAt, h.TrialInterval = now, now, h.schedule().first
+	h.BusyUntil = now.Add(a.settings.Haste.Of(busyFor))
 	// A key's hold is lifted for each of its trials, so the incident remembers how many there were.
 	incident := a.joinIncident(&h, now)
 	if h.Reason == Key && incident.TrialInterval > 0 {
-		h.TrialInterval = min(incident.TrialInterval*intervalGrowth, maxInterval)
+		h.TrialInterval = h.schedule().after(incident.TrialInterval)
 	}
 	incident.TrialInterval, h.TrialAt = h.TrialInterval, now.Add(seconds(h.TrialInterval))
 	a.Holds = append(a.Holds, &h)
@@ -152,7 +108,7 @@ func (a *Admission) Adopt(h Hold, now time.Time) {
 
 // lift ends a hold. If the fault is surely over the all-clear follows at once, and otherwise after a quiet spell.
 func (a *Admission) lift(h *Hold, surely bool, now time.Time) {
-	wasAllStopped := h.Scope.Level == Everything || !a.anyKeyWorks(a.fleet.Replicas)
+	wasAllStopped := (h.Scope.width() >= OneCaller.width() && h.Scope.Level != OneKey && len(a.slots) <= 1) || !a.anyKeyWorks(a.fleet.Replicas)
 	a.Holds = slices.DeleteFunc(a.Holds, func(other *Hold) bool { return other == h })
 	a.LiftedAt[h.Reason] = now
 	a.moved(now)
@@ -181,14 +137,35 @@ func (a *Admission) liftUnneededHolds(now time.Time) {
 	for _, h := range slices.Clone(a.Holds) {
 		keyGone := h.Scope.Level == OneKey && len(a.fleet.Replicas) > 0 && now.Sub(h.Since) > 2*time.Second &&
 			!slices.ContainsFunc(a.fleet.Replicas, func(r Replica) bool { return r.KeyMark == h.Scope.KeyMark })
+		if a.waitsBehind(h) || slices.ContainsFunc(a.inOrder, func(s *usedSlot) bool { return s.Unreadable && h.Scope.Covers(s.Line) }) {
+			h.BusyUntil = when.Later(h.BusyUntil, now.Add(a.settings.Haste.Of(busyFor)))
+		}
+		h.Idle = now.After(h.BusyUntil) && !h.Reason.rule().alwaysNeedsPerson
 		idle := h.trialDue(now) && now.Sub(when.Later(h.TrialAt, h.SeenAt)) > idleHoldLife
 		if keyGone || (idle && !a.waitsBehind(h)) {
 			a.lift(h, true, now)
 		}
 	}
+	if len(a.lines.byName) == 0 {
+		clear(a.lines.served)
+	}
 	if len(a.Holds) == 0 {
 		clear(a.lines.tried)
 	}
+}
+
+// expectRetry notes that a request of the line will be back at that time.
+func (a *Admission) expectRetry(l Line, at time.Time) {
+	for _, h := range a.Holds {
+		if h.Scope.Covers(l) {
+			h.BusyUntil = when.Later(h.BusyUntil, at.Add(a.settings.Haste.Of(busyFor)))
+		}
+	}
+}
+
+// isHeld reports whether a hold covers the line: one on its whole rota, or else one on its batch.
+func (a *Admission) isHeld(l Line, wholeRota bool) bool {
+	return slices.ContainsFunc(a.Holds, func(h *Hold) bool { return (h.Scope.Level == OneBatch) != wholeRota && h.Scope.Covers(l) })
 }
 
 // waitsBehind reports whether a request stands in a line that the hold covers.

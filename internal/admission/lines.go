@@ -17,6 +17,8 @@ type lines struct {
 	rotas map[Line]*list.List
 	// turns counts the arrivals of lines and the grants, to order them.
 	turns int64
+	// served is the turn of each caller's last grant.
+	served map[string]int64
 	// tried is when each line last gave a trial. It outlives the line, which is empty while its only request is being tried.
 	tried map[Line]time.Time
 }
@@ -30,7 +32,7 @@ type waitingLine struct {
 }
 
 func newLines() lines {
-	return lines{byName: map[Line]*waitingLine{}, rotas: map[Line]*list.List{}, tried: map[Line]time.Time{}}
+	return lines{byName: map[Line]*waitingLine{}, rotas: map[Line]*list.List{}, served: map[string]int64{}, tried: map[Line]time.Time{}}
 }
 
 func (l Line) inBatch(batch string) Line {
@@ -65,7 +67,7 @@ func (ls *lines) set(l Line, waiting int) {
 // take removes one request from a line, and sends the line to the back of its rota.
 func (ls *lines) take(line *waitingLine) {
 	ls.turns++
-	line.turn = ls.turns
+	line.turn, ls.served[line.Caller] = ls.turns, ls.turns
 	ls.rotas[rotaOf(line.Line)].MoveToBack(line.place)
 	ls.set(line.Line, line.waiting-1)
 }
@@ -90,7 +92,7 @@ func (ls *lines) fairest(p request.Priority, u *usage, modelAllowed, lineAllowed
 			if !lineAllowed(line.Line) {
 				continue
 			}
-			if best == nil || u.compare(line, best) < 0 {
+			if best == nil || ls.compare(u, line, best) < 0 {
 				best = line
 			}
 			if u.share[batchOf(line.Line)] == 0 {
@@ -101,8 +103,14 @@ func (ls *lines) fairest(p request.Priority, u *usage, modelAllowed, lineAllowed
 	return best
 }
 
-func (u *usage) compare(a, b *waitingLine) int {
+func (ls *lines) compare(u *usage, a, b *waitingLine) int {
 	// Sums of floats differ in their last bits by the order of adding, which must not decide.
-	by := func(x, y group) int { return cmp.Compare(int(u.share[x]*1e6+0.5), int(u.share[y]*1e6+0.5)) }
-	return cmp.Or(by(callerOf(a.Line), callerOf(b.Line)), by(batchOf(a.Line), batchOf(b.Line)), by(lineOf(a.Line), lineOf(b.Line)), cmp.Compare(a.turn, b.turn))
+	by := func(x, y float64) int { return cmp.Compare(int(x*1e6+0.5), int(y*1e6+0.5)) }
+	if a.Caller != b.Caller {
+		if order := cmp.Or(by(u.ofCaller(a.Line), u.ofCaller(b.Line)), cmp.Compare(ls.served[a.Caller], ls.served[b.Caller])); order != 0 {
+			return order
+		}
+	}
+	return cmp.Or(
+		by(u.share[batchOf(a.Line)], u.share[batchOf(b.Line)]), by(u.share[lineOf(a.Line)], u.share[lineOf(b.Line)]), cmp.Compare(a.turn, b.turn))
 }

@@ -31,20 +31,23 @@ type Notice struct {
 	// ID and Line are those of the request that it is about, if any.
 	ID   string `json:"id,omitzero"`
 	Line Line   `json:"line,omitzero"`
+	// About tells apart notices with one code that are each news.
+	About string `json:"about,omitzero"`
 	// Ongoing means that it is reported for as long as its fault lasts, so it is news again only after a quiet noticeGap.
 	Ongoing bool `json:"ongoing,omitzero"`
 }
 
 func (a *Admission) notice(n Notice, now time.Time) {
-	at, noticed := a.NoticedAt[n.Cause.Code]
+	topic := n.Cause.Code + n.About
+	at, noticed := a.NoticedAt[topic]
 	if n.Ongoing {
-		a.NoticedAt[n.Cause.Code] = now
+		a.NoticedAt[topic] = now
 	}
 	// Trouble with one request is no news while a person knows of the outage that it met.
 	if (noticed && now.Sub(at) < noticeGap) || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
 		return
 	}
-	a.NoticedAt[n.Cause.Code] = now
+	a.NoticedAt[topic] = now
 	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary, ID: n.ID})
 }
 
@@ -65,7 +68,7 @@ func (a *Admission) noticeOverdueJobs(now time.Time) {
 			Summary: fmt.Sprintf("the job of request %q has not ended after %s, far longer than is usual for %s",
 				oldest, now.Sub(slot.Since).Round(time.Second), slot.Line.modelName()),
 			Cause: Cause{Code: "job_overdue", Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one."},
-			ID:    oldest, Line: slot.Line,
+			ID:    oldest, Line: slot.Line, About: slot.Line.Caller,
 		}, now)
 	}
 }
@@ -104,17 +107,41 @@ func (a *Admission) noticeUnknownKinds(now time.Time) {
 
 func (a *Admission) moved(now time.Time) { a.MovedAt, a.StallAlerted = now, false }
 
-// noticeStall alerts once when requests wait and nothing moves, unless a pause or a hold, which has had its own alert, explains that.
+func (s *usedSlot) runsWell(p *Pace, now time.Time) bool {
+	return s.Started && !s.Unreadable && !s.overdue(p, now)
+}
+
+// noticeStarving alerts when high priority has taken most of the plan for long, and nothing below it has been sent.
+func (a *Admission) noticeStarving(now time.Time) {
+	starves := false
+	for l := range a.lines.rotas {
+		starves = starves || (l.Priority != request.High && a.sendable(l) && a.holdOn(l, a.fleet.Replicas) == nil)
+	}
+	if !starves || a.Bottleneck == "" || !a.highTakesMost || a.StarvedSince.IsZero() {
+		a.StarvedSince = now
+	} else if now.Sub(a.StarvedSince) > stallPatience {
+		a.notice(Notice{
+			Summary: fmt.Sprintf("requests of high priority have taken every turn for %s, so the others are not being sent", stallPatience),
+			Cause: Cause{
+				Code:   "starved",
+				Remedy: "`sumeqctl status` shows the backlogs. Pause the work that is not urgent, or lower its caller's --max-priority.",
+			},
+			Ongoing: true,
+		}, now)
+	}
+}
+
+// noticeStall alerts once when requests wait, and no job runs or ends. A pause or a hold, which has had its own alert, explains that.
 func (a *Admission) noticeStall(now time.Time) {
 	waits := slices.ContainsFunc(a.fleet.Queued, func(p request.Priority) bool { return !slices.Contains(a.fleet.Paused, p) })
-	if !waits || a.MovedAt.IsZero() {
+	if !waits || a.MovedAt.IsZero() || slices.ContainsFunc(a.inOrder, func(s *usedSlot) bool { return s.runsWell(a.pace(s.Line), now) }) {
 		a.moved(now)
 	}
 	if a.StallAlerted || now.Sub(a.MovedAt) < stallPatience {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
-	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
+	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.estimates.open)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
 		return
 	}
 	a.StallAlerted = true

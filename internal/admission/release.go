@@ -14,15 +14,14 @@ const (
 	// While both wait, low goes first only after defaultPerLow grants to default, and only while
 	// default's share of the slots is at least defaultPerLow times low's.
 	defaultPerLow = 4
-	// highModelShare, times the running slots, bounds one model's high jobs, in case they turn out to sit.
+	// highModelShare, times the running slots, bounds a caller's high jobs of one model, in case they turn out to sit.
 	highModelShare = 2
 	// spareLoad lets the load pass the running slots by a part of one job. On a plan of two slots, rounding down would leave one idle.
 	spareLoad = 0.4
 	// highsShare of the jobs that Sume accepts is left to high priority.
 	highsShare = 0.1
-	// A model with a stuck job leaves healthyRoom times the running slots to other models.
-	// That is what they need to keep all running slots busy with short jobs; see Pace.
-	healthyRoom = 1.75
+	// A caller with fewWasted sends or more has its trials wait for a write that no other work wants.
+	fewWasted = 10
 )
 
 // A Grant lets the next request of a line be sent.
@@ -38,16 +37,10 @@ type Grant struct {
 // Release grants all that may be sent now. Each grant must come back as an event:
 // a SlotChange, or an UnusedGrant. Call it again only once those have been applied.
 func (a *Admission) Release(now time.Time) (grants []Grant) {
-	u, onHold := a.measure(now), a.scopesOnHold()
+	u := a.measure(now)
 	a.SlotsForHigh, a.Bottleneck = a.slotsForHigh(now), ""
 	for !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
-		var line *waitingLine
-		if len(grants) == 0 { // a round has one trial at most
-			line = a.nextTrial(now)
-		}
-		if line == nil {
-			line = a.nextInTurn(u, onHold, now)
-		}
+		line := a.next(u, len(grants) == 0, now)
 		if line == nil {
 			break
 		}
@@ -59,6 +52,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		a.Writes.Spend(now)
 	}
 	a.load, a.Target = u.load, a.target(u)
+	a.highTakesMost = u.share[priorityOf(request.High)] > u.load/2 || a.Bottleneck == FewWrites
 	return grants
 }
 
@@ -86,12 +80,26 @@ func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 	return false
 }
 
+// next picks the line of the next grant. A round has one trial at most.
+func (a *Admission) next(u *usage, mayTry bool, now time.Time) (line *waitingLine) {
+	if mayTry {
+		line = a.nextTrial(func(caller string) bool { return a.wasted[caller] < fewWasted }, now)
+	}
+	if line == nil {
+		line = a.nextInTurn(u, now)
+	}
+	if line == nil && mayTry && len(a.wasted) > 0 && !a.Writes.NextAt(now, false).After(now) {
+		line = a.nextTrial(func(string) bool { return true }, now)
+	}
+	return line
+}
+
 // nextInTurn picks the next line by priority, and within a priority by fair shares.
-func (a *Admission) nextInTurn(u *usage, onHold map[Scope]bool, now time.Time) *waitingLine {
+func (a *Admission) nextInTurn(u *usage, now time.Time) *waitingLine {
 	fairest := func(p request.Priority) *waitingLine {
 		return a.lines.fairest(p, u, func(l Line) bool {
-			return a.sendable(l) && !onHold[Scope{}] && !onHold[l.Scope(OneKind)] && !onHold[l.Scope(OneModel)] && a.modelFits(l, u)
-		}, func(l Line) bool { return !onHold[l.Scope(OneBatch)] })
+			return a.sendable(l) && !a.isHeld(l, true) && a.modelFits(l, u) && !a.crowdsOut(l, u, true)
+		}, func(l Line) bool { return !a.isHeld(l, false) && !a.crowdsOut(l, u, false) })
 	}
 	if line := fairest(request.High); line != nil {
 		return line
@@ -159,17 +167,16 @@ func (a *Admission) keepsQueueShort(u *usage, p *Pace) bool {
 	return float64(u.counted+1) <= running || u.load+(a.Plan.Others+1)*p.weight() <= running+spareLoad
 }
 
-// modelFits keeps long jobs out of the reserve, and a model with stuck jobs from filling Sume's queue.
+// modelFits keeps long jobs out of the reserve, and one model's high jobs from filling Sume's queue.
 func (a *Admission) modelFits(l Line, u *usage) bool {
 	running := a.Plan.running()
 	inReserve := a.SlotsForHigh > 0 && l.Priority != request.High && a.pace(l).long() &&
 		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.SlotsForHigh))
-	crowdsOut := (u.stuck[l.modelName()] && float64(u.counted) >= a.room(request.Default)-healthyRoom*running) ||
-		(l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running)
-	if inReserve || crowdsOut {
+	tooMany := l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running
+	if inReserve || tooMany {
 		a.Bottleneck = FewSlots
 	}
-	return !inReserve && !crowdsOut
+	return !inReserve && !tooMany
 }
 
 // target is about how many slots the fleet holds under a backlog of the present mix of work.
@@ -189,6 +196,9 @@ const maxSenders = 50
 func (a *Admission) countSend(l Line, now time.Time) {
 	if _, known := a.Senders[l.Caller]; known || len(a.Senders) < maxSenders {
 		a.Senders[l.Caller]++
+	}
+	if l.Priority != request.High {
+		a.StarvedSince = now
 	}
 	a.countTrial(l, now)
 }

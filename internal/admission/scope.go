@@ -31,14 +31,25 @@ type Level string
 // The levels. OneKey stops the replicas that have one API key, and covers no line. OneAccount is only for pauses.
 const (
 	Everything Level = ""
+	OneCaller  Level = "caller"
 	OneKind    Level = "kind"
 	OneModel   Level = "model"
-	OneBatch   Level = "batch" // one batch's use of one model
+	OneBatch   Level = "batch" // one batch's use of one model. Requests with no batch count as one
 	OneKey     Level = "key"
 	OneAccount Level = "account"
 )
 
-// A Scope is the work that a fault touches. The zero Scope is everything.
+// levels are those of one caller's work, narrowest first.
+var levels = [...]Level{OneBatch, OneModel, OneKind, OneCaller}
+
+func (l Level) width() int {
+	if i := slices.Index(levels[:], l); i >= 0 {
+		return i
+	}
+	return len(levels)
+}
+
+// A Scope is the work that a fault touches. The zero Scope is everything. With no Caller it is every caller's.
 type Scope struct {
 	Level   Level  `json:"level,omitzero"`
 	Kind    string `json:"kind,omitzero"`
@@ -54,24 +65,28 @@ func KeyScope(mark string) Scope { return Scope{Level: OneKey, KeyMark: mark} }
 // Scope returns the scope of that level which the line lies in.
 func (l Line) Scope(level Level) Scope {
 	switch level {
+	case OneCaller:
+		return Scope{Level: level, Caller: l.Caller}
 	case OneKind:
-		return Scope{Level: level, Kind: l.Kind}
+		return Scope{Level: level, Caller: l.Caller, Kind: l.Kind}
 	case OneModel:
-		return Scope{Level: level, Kind: l.Kind, Model: l.Model}
+		return Scope{Level: level, Caller: l.Caller, Kind: l.Kind, Model: l.Model}
 	case OneBatch:
-		return Scope{Level: level, Kind: l.Kind, Model: l.Model, Caller: l.Caller, Batch: l.Batch}
+		return Scope{Level: level, Caller: l.Caller, Kind: l.Kind, Model: l.Model, Batch: l.Batch}
 	default:
 		return Scope{}
 	}
 }
 
-// Scopes lists the scopes that the line lies in, narrowest first.
-func (l Line) Scopes() [4]Scope {
-	return [4]Scope{l.Scope(OneBatch), l.Scope(OneModel), l.Scope(OneKind), {}}
+func (s Scope) ofAnyCaller() Scope {
+	s.Caller = ""
+	return s
 }
 
 // Covers reports whether the line lies in the scope.
-func (s Scope) Covers(l Line) bool { return s == l.Scope(s.Level) }
+func (s Scope) Covers(l Line) bool {
+	return (s.Caller == "" || s.Caller == l.Caller) && s.ofAnyCaller() == l.Scope(s.Level).ofAnyCaller()
+}
 
 // contains reports whether all of other lies in s.
 func (s Scope) contains(other Scope) bool {
@@ -81,18 +96,13 @@ func (s Scope) contains(other Scope) bool {
 	return s.width() >= other.width() && s.Covers(Line{Kind: other.Kind, Model: other.Model, Caller: other.Caller, Batch: other.Batch})
 }
 
-func (s Scope) width() int {
-	switch s.Level {
-	case OneBatch:
-		return 0
-	case OneModel:
-		return 1
-	case OneKind:
-		return 2
-	default:
-		return 3
-	}
+// sharesModels reports whether some model lies in both scopes, whoever's work they are.
+func (s Scope) sharesModels(other Scope) bool {
+	agree := func(x, y string) bool { return x == "" || y == "" || x == y }
+	return s.KeyMark == other.KeyMark && agree(s.Kind, other.Kind) && agree(s.Model, other.Model)
 }
+
+func (s Scope) width() int { return s.Level.width() }
 
 // Path is the scope as the API gives it: empty, "kind/" or "kind/model".
 func (s Scope) Path() string {
@@ -102,16 +112,19 @@ func (s Scope) Path() string {
 	return s.Kind + "/" + s.Model
 }
 
-// String describes the scope to a person.
+// String describes the scope to a person. It names neither the default caller, nor the lack of a batch.
 func (s Scope) String() string {
-	switch s.Level {
-	case Everything:
-		return "all sends"
-	case OneKey:
+	text := "sends of " + strings.TrimSuffix(s.Path(), "/")
+	switch {
+	case s.Level == OneKey:
 		return "all sends with one API key"
-	case OneBatch:
-		return fmt.Sprintf("sends of %s in batch %q", s.Path(), s.Batch)
-	default:
-		return "sends of " + strings.TrimSuffix(s.Path(), "/")
+	case s.Kind == "":
+		text = "all sends"
+	case s.Batch != "":
+		text += fmt.Sprintf(" in batch %q", s.Batch)
 	}
+	if s.Caller != "" && s.Caller != request.DefaultCaller {
+		text += " by " + s.Caller
+	}
+	return text
 }

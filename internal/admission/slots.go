@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
@@ -66,6 +67,9 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		(now.Sub(c.Slot.Since) < time.Second || a.pace(c.Slot.Line).long()) {
 		a.guessFromStart()
 	}
+	if c.Slot.Started {
+		a.noteStart(c.Slot.Line)
+	}
 	slot.Slot, slot.failsAlone = *c.Slot, slot.failsAlone && c.Slot.Unreadable
 	if slot.Started || slot.QueuedAt.IsZero() {
 		return
@@ -101,8 +105,10 @@ type usage struct {
 	load float64
 	// share is the sum of the weights in each group of lines, stuck jobs included.
 	share map[group]float64
-	// stuck has the models that have a stuck job.
-	stuck map[string]bool
+	// wasted is each caller's wasted sends, and mostWasted how many of them count.
+	wasted     recents
+	mostWasted float64
+	stuck      stuckJobs
 }
 
 // A group is the lines of one priority that agree on one thing.
@@ -114,12 +120,27 @@ type group struct {
 func priorityOf(p request.Priority) group { return group{"priority", Line{Priority: p}} }
 func callerOf(l Line) group               { return group{"caller", Line{Priority: l.Priority, Caller: l.Caller}} }
 func modelOf(l Line) group {
-	return group{"model", Line{Priority: l.Priority, Kind: l.Kind, Model: l.Model}}
+	return group{"model", Line{Priority: l.Priority, Caller: l.Caller, Kind: l.Kind, Model: l.Model}}
 }
 func batchOf(l Line) group {
 	return group{"batch", Line{Priority: l.Priority, Caller: l.Caller, Batch: l.Batch}}
 }
 func lineOf(l Line) group { return group{"everything", l} }
+
+// ofCaller is a caller's share of the slots. A refused send frees its slot at once, so a caller with nothing but
+// those would always have the smallest share, and take every write. So each wasted send counts as a job for a while.
+func (u *usage) ofCaller(l Line) float64 {
+	return u.share[callerOf(l)] + min(u.wasted[l.Caller], u.mostWasted)
+}
+
+func (a *Admission) countWaste(answer Answer) {
+	switch r, caller := answer.Refusal, answer.Line.Caller; {
+	case r == nil && a.wasted[caller] > 0:
+		a.wasted[caller] = max(0, a.wasted[caller]-1)
+	case r != nil && r.Effect != retrypolicy.Throttle && r.Effect != retrypolicy.Full:
+		a.wasted[caller]++
+	}
+}
 
 // add counts n slots of a line, of which some are stuck.
 func (u *usage) add(l Line, p *Pace, n, stuck int) {
@@ -127,9 +148,7 @@ func (u *usage) add(l Line, p *Pace, n, stuck int) {
 	for _, key := range [...]group{priorityOf(l.Priority), callerOf(l), modelOf(l), batchOf(l), lineOf(l)} {
 		u.share[key] += float64(n) * p.weight()
 	}
-	if stuck > 0 {
-		u.stuck[l.modelName()] = true
-	}
+	u.stuck.add(l, n, stuck)
 	if p.long() && l.Priority != request.High {
 		u.long += n - stuck
 	}
@@ -137,7 +156,7 @@ func (u *usage) add(l Line, p *Pace, n, stuck int) {
 
 // measure sums up the slots, and notes whether Sume has running slots to spare.
 func (a *Admission) measure(now time.Time) *usage {
-	u := &usage{share: map[group]float64{}, stuck: map[string]bool{}}
+	u := &usage{share: map[group]float64{}, wasted: a.wasted, mostWasted: 2 * a.Plan.running()}
 	started := a.Plan.Others
 	a.countRunningJobs(now)
 	type lineCount struct {
@@ -165,6 +184,11 @@ func (a *Admission) measure(now time.Time) *usage {
 		} else if slot.Started {
 			started++
 		}
+	}
+	if slices.ContainsFunc(counts, func(c *lineCount) bool { return c.stuck > 0 }) {
+		u.stuck = newStuckJobs()
+	} else {
+		clear(a.starting)
 	}
 	for _, count := range counts {
 		u.add(count.line, a.pace(count.line), count.all, count.stuck)

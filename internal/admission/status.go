@@ -45,6 +45,8 @@ type HoldStatus struct {
 	Batch  string `json:"batch,omitzero"`
 	// Replica names a worker whose API key is held. Those with another key carry on.
 	Replica string `json:"replica,omitzero"`
+	// Idle means that no work waits behind it, so it needs nobody.
+	Idle bool `json:"idle,omitzero"`
 	Cause
 	Since time.Time `json:"since,omitzero"`
 }
@@ -66,7 +68,7 @@ func (h HoldStatus) Work() string {
 
 // Status describes the hold.
 func (h *Hold) Status() HoldStatus {
-	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Caller: h.Scope.Caller, Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC()}
+	s := HoldStatus{Reason: h.Reason, Scope: h.Scope.Path(), Caller: h.Scope.Caller, Batch: h.Scope.Batch, Cause: h.Cause, Since: h.Since.UTC(), Idle: h.Idle}
 	if h.Reason == Key {
 		s.Replica = h.Replica
 	}
@@ -96,10 +98,13 @@ func (s *State) Status(settings Settings, held int64, now time.Time) Status {
 	return status
 }
 
-// HoldStatuses describes the holds, and the caps that hold work.
+// HoldStatuses describes the holds that lie in no wider one, and the caps that hold work.
 func (s *State) HoldStatuses() (all []HoldStatus) {
 	for _, h := range s.Holds {
-		all = append(all, h.Status())
+		explains := func(wider *Hold) bool { return wider != h && wider.Reason == h.Reason && wider.Scope.contains(h.Scope) }
+		if !slices.ContainsFunc(s.Holds, explains) {
+			all = append(all, h.Status())
+		}
 	}
 	for _, h := range s.Capped {
 		all = append(all, h.Status())
@@ -141,7 +146,7 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now ti
 		return fmt.Sprintf("cap: %s is reached", s.Capped[capped].Limit)
 	case s.Pricing[l.Caller].has(l):
 		return "sume_wait: a cap needs its price, which Sume has yet to give"
-	case s.Gap.Stage == LongGap || s.Gap.Stage == ResumedGap:
+	case s.Gap.stopsSends(now):
 		return "lookup: Sume's job list is being searched, in case Redis is an old backup"
 	case now.Before(s.Writes.PausedUntil):
 		return "sume_wait: Sume is rate limiting the fleet until " + s.Writes.PausedUntil.UTC().Format(time.RFC3339)

@@ -22,21 +22,22 @@ func (a Answer) Stop(now time.Time) Stop {
 	if r == nil {
 		return Stop{}
 	}
-	reason, scope, holds := r.HoldScope(a.Line)
-	switch {
+	switch scope, stopsAll := r.stopsAll(); {
 	case r.Effect == retrypolicy.Throttle:
 		return Stop{Until: r.Until}
 	case r.Effect == retrypolicy.Full:
 		return Stop{Until: now.Add(DispatcherLag)}
-	case holds && (a.Call == Submit || reason == Key):
+	case stopsAll && (a.Call == Submit || scope.Level == OneKey):
 		return Stop{Scope: scope, Until: now.Add(DispatcherLag)}
+	case a.Call == Submit && r.rule().opens == atOnce: // its caller's next failure would hold the whole model
+		return Stop{Scope: a.Line.Scope(OneModel), Until: now.Add(DispatcherLag)}
 	}
 	return Stop{}
 }
 
 // StopScopes lists the scopes whose stops void a send of the line with an API key.
 func (l Line) StopScopes(keyMark string) []Scope {
-	scopes := []Scope{{}, KeyScope(keyMark), l.Scope(OneKind), l.Scope(OneModel)}
+	scopes := []Scope{{}, KeyScope(keyMark), l.Scope(OneModel)}
 	for _, account := range l.Accounts() {
 		scopes = append(scopes, account.Scope())
 	}

@@ -115,7 +115,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 		}
 	}()
 	t := &term{Dispatcher: d, lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
-	if err := t.load(ctx); err != nil {
+	if err := t.load(ctx, token == ""); err != nil {
 		return err
 	}
 	d.Log.Debug().Msg("this replica is now the dispatcher")
@@ -133,7 +133,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 }
 
 // load reads what the last dispatcher left.
-func (t *term) load(ctx context.Context) error {
+func (t *term) load(ctx context.Context, resigned bool) error {
 	if err := errors.Join(t.Store.MigrateSlots(ctx), t.watchFleet(ctx)); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (t *term) load(ctx context.Context) error {
 		return err
 	}
 	t.admission = admission.Resume(overview.State, t.Settings, slots, prices, t.Store.Now())
-	if err := t.noteSilence(ctx); err != nil {
+	if err := t.noteSilence(ctx, resigned); err != nil {
 		return err
 	}
 	var writes store.Writes

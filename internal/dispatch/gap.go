@@ -16,17 +16,19 @@ import (
 // gapPause is the pause between looks at whether a gap needs a search, and so between failed searches.
 const gapPause = time.Second
 
-// noteSilence tells admission how old the data is that this term starts from.
-func (t *term) noteSilence(ctx context.Context) (err error) {
-	a, now := t.admission, t.Store.Now()
-	aliveAt := a.SavedAt
-	if aliveAt.IsZero() && t.sawData {
-		a.NoteEmptyRedis(now)
+// noteSilence tells admission what this term starts from. resigned means that the last one ended in good order.
+func (t *term) noteSilence(ctx context.Context, resigned bool) (err error) {
+	a := t.admission
+	silence := admission.Silence{AliveAt: a.SavedAt, Resigned: resigned}
+	if a.SavedAt.IsZero() {
+		var anyJob bool
+		silence.AliveAt, anyJob, err = t.Store.LastWork(ctx)
+		silence.Unused, silence.Wiped = !anyJob, t.sawData
 	}
-	if aliveAt.IsZero() {
-		aliveAt, err = t.Store.LastWork(ctx)
+	if err == nil {
+		silence.RedisSince, err = t.Store.RedisSince(ctx)
 	}
-	a.NoteSilence(aliveAt, now)
+	a.NoteSilence(silence, t.Store.Now())
 	t.gap.Store(new(a.Gap))
 	return err
 }
@@ -36,7 +38,7 @@ func (t *term) searchGaps(ctx context.Context) {
 	var searched admission.Gap
 	repeat.Every(ctx, gapPause, logging.Cannot(t.Log, "compare Sume's job list with the records"), func(ctx context.Context) error {
 		gap := *t.gap.Load()
-		if !gap.NeedsSearch() || gap == searched {
+		if !gap.NeedsSearch(t.Store.Now()) || gap == searched {
 			return nil
 		}
 		events, done, err := t.searchGap(ctx, gap)
@@ -52,16 +54,16 @@ func (t *term) searchGaps(ctx context.Context) {
 
 // searchGap returns what admission must hear of one search. done is false if Sume refused it.
 func (t *term) searchGap(ctx context.Context, gap admission.Gap) (_ []admission.Event, done bool, err error) {
-	began := t.Store.Now()
-	jobs, failed := reconcile.List(ctx, t.Sume, gap.From.Add(-loss.ClockSlack), func(int) {})
+	began, since := t.Store.Now(), loss.Since(gap, t.Retention)
+	jobs, failed := reconcile.List(ctx, t.Sume, since.Add(-loss.ClockSlack), func(int) {})
 	if ctx.Err() != nil {
 		return nil, false, ctx.Err()
 	} else if failed.Refusal != nil {
 		return loss.FailedSearch(gap, failed, began), false, nil
 	}
-	losses, err := reconcile.Recent(ctx, t.Store, jobs, gap.From)
-	search := losses.Search(gap.Stage)
-	if err == nil && search.AdoptsAtOnce() {
+	losses, err := reconcile.Recent(ctx, t.Store, jobs, since)
+	search := losses.Search(gap, began)
+	if err == nil && !gap.NeedsPerson(search) {
 		err = reconcile.Adopt(ctx, t.Store, losses)
 	}
 	if err != nil {
@@ -82,16 +84,20 @@ func (t *term) claimOrphans(ctx context.Context, entries []*store.Entry) (others
 	}
 	for _, read := range entries {
 		var key string
+		var found bool
 		e, err := t.Store.Apply(ctx, read, func(e *store.Entry) error {
-			key = orphans.Claim(&e.Request)
-			return store.ChangedIf(key != "")
+			key, found = orphans.Claim(&e.Request)
+			return store.ChangedIf(found)
 		})
 		if err == nil && key != "" {
 			err = t.Store.ForgetOrphan(ctx, key, orphans[key])
 		}
+		if err == nil && found && e.Notice() != nil {
+			err = t.notice(ctx, *e.Notice())
+		}
 		if err != nil {
 			return nil, err
-		} else if key == "" && e.InLine {
+		} else if !found && e.InLine {
 			others = append(others, e)
 		}
 	}

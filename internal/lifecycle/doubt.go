@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/when"
@@ -13,8 +14,6 @@ import (
 const (
 	// slowestSubmit is how long Sume may work on a submit. Ten seconds have been recorded.
 	slowestSubmit = 12 * time.Second
-	// listLag is how long a new job may be missing from the list. Sume publishes no figure.
-	listLag = 12 * time.Second
 	// lookAgain is the gap between lookups that cannot prove anything yet.
 	lookAgain = 3 * time.Second
 	// maxLookupRefusals is how often Sume may refuse the job list outright before a person is asked.
@@ -58,7 +57,7 @@ func (r *Request) ListTrustedAt() time.Time {
 		return time.Time{}
 	}
 	// A record of format 1 has no SendEndsAt.
-	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit))).Add(r.Haste.Of(listLag))
+	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit))).Add(r.Haste.Of(admission.ListLag))
 }
 
 // A Lookup is what a search of the job list came to.

@@ -27,6 +27,8 @@ type Key struct {
 	// repeat to it. KeyReplays means that Sume did repeat it.
 	KeyMayReplay bool `json:"key_spent"`
 	KeyReplays   bool `json:"key_bound"`
+	// FormerKeys are the first keys of the inputs that were replaced, oldest first. Redis may have lost a job under one.
+	FormerKeys []string `json:"former_keys"`
 	// KeyHasJob keeps Sume's word that the key has a job, once the error that said so is gone.
 	KeyHasJob bool `json:"key_has_job"`
 	// DeadJobID is the last job under the key that failed or was canceled.

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -72,6 +73,9 @@ func (r *Request) Judge(s Sent, maxTries int) (admission.Answer, Outcome) {
 	if r.IsReplay(s.Reply, s.Balance) { // it holds nothing
 		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: s.Reply.Status}, Action: retrypolicy.Retry}
 		return answer, Outcome{Change: (*Request).Replayed}
+	}
+	if s.Reply.Status == http.StatusPaymentRequired && s.Balance.OK {
+		answer.Refusal.NoMoney = s.Balance.Value <= 0
 	}
 	o := Outcome{Bought: JobOf(s.Reply), Change: func(r *Request) {
 		if !s.AskedForWebhook {

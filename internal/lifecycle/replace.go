@@ -3,11 +3,16 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
+
+// maxFormerKeys bounds Key.FormerKeys. Past it, the latest gives way.
+const maxFormerKeys = 8
 
 // ErrUnsettled means that it is not known yet whether a request has a job.
 var ErrUnsettled = fmt.Errorf("%w yet", request.ErrState)
@@ -45,10 +50,19 @@ func (r *Request) Replace(c validate.Checked) error {
 	if c.Labels != nil {
 		record.Labels = c.Labels
 	}
+	former := append(slices.Clone(r.FormerKeys[:min(len(r.FormerKeys), maxFormerKeys-1)]), r.NthKey(0))
 	*r = Request{
 		Record: record, Moment: r.Moment, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
-		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement,
+		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement, Key: Key{FormerKeys: former},
 	}
 	r.reopen()
 	return nil
+}
+
+// BoughtBefore archives a request whose earlier input turns out to have a job, which Redis had lost when it was replaced.
+func (r *Request) BoughtBefore(jobID string) {
+	r.archive(request.Failure{
+		Action: string(retrypolicy.Alert), Code: retrypolicy.CodeBoughtBefore,
+		Message: fmt.Sprintf("an input that it had before a replace was bought as the job %.100q", jobID),
+	})
 }

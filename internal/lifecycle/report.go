@@ -32,7 +32,7 @@ func AnswerOf(call admission.Call, reply sumeclient.Reply, sentAt, until time.Ti
 	a.Refusal = &admission.Refusal{
 		Cause: causeOf(request.Archived, failure(f, d.Action)), Action: d.Action, Effect: d.Fleet, Until: until, KeyMark: reply.KeyMark,
 		NeedUSD: money.RequiredUSD.Value, HaveUSD: money.AvailableUSD.Value,
-		MoneyLeft: money.AvailableUSD.Value > 0 || money.LimitUSD.Value > money.SpendUSD.Value,
+		NoMoney: (money.AvailableUSD.OK && money.AvailableUSD.Value <= 0) || (money.LimitUSD.OK && money.SpendUSD.Value >= money.LimitUSD.Value),
 	}
 	return a
 }
@@ -65,7 +65,7 @@ func (r *Request) Notice() *admission.Notice {
 	case action != retrypolicy.Alert && action != retrypolicy.Retry: // a retry is archived when it is out of tries
 		return nil
 	case r.State == request.Archived:
-		return &admission.Notice{Cause: cause, ID: r.ID, Line: r.Line()}
+		return &admission.Notice{Cause: cause, ID: r.ID, Line: r.Line(), About: r.Caller}
 	}
-	return &admission.Notice{Cause: cause, ID: r.ID, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
+	return &admission.Notice{Cause: cause, ID: r.ID, About: r.Caller, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
 }

@@ -32,7 +32,7 @@ func (r *Request) Accept(jobID string) {
 	}
 	r.endGrant()
 	r.clearDoubt()
-	r.JobID, r.Error, r.SubmittedAt = jobID, nil, r.Now
+	r.JobID, r.Error, r.SubmittedAt, r.FormerKeys = jobID, nil, r.Now, nil
 	r.KeyMayReplay, r.KeyReplays, r.KeyHasJob, r.FundsRekeys, r.FundsKeysTried = false, false, false, 0, 0
 	if r.Cancel == request.CancelDone {
 		r.Cancel = request.CancelRequested

@@ -20,7 +20,8 @@ const ClockSlack = 10 * time.Second
 // A Job is the little of a listed job that is kept, since there may be millions.
 type Job struct {
 	ID, Key, Status string
-	Created         time.Time
+	// Ended is zero while it is unfinished.
+	Created, Ended time.Time
 	// Dead means that it made nothing and costs nothing.
 	Dead bool
 	// Cost is its final bill. Price is that, or else Sume's hold. Either is nil if Sume has not said.
@@ -31,7 +32,7 @@ type Job struct {
 func JobOf(j sumeclient.Job) *Job {
 	cost, _ := j.Cost()
 	return &Job{
-		ID: j.ID, Key: j.IdempotencyKey, Status: j.Status, Created: j.CreatedAt.Time, Dead: j.Dead(),
+		ID: j.ID, Key: j.IdempotencyKey, Status: j.Status, Created: j.CreatedAt.Time, Ended: j.CompletedAt.Time, Dead: j.Dead(),
 		Cost: cost, Price: cmp.Or(cost, j.Price()),
 	}
 }
@@ -46,8 +47,10 @@ func (j *Job) Matters() bool { return !j.Dead || (j.Status == sumeclient.Cancele
 type Losses struct {
 	// Unbound jobs were made under the key of a record that has no job.
 	Unbound []Unbound
-	// Unrecorded jobs have no record at all. Failed ones are left out, as are those that are kept as orphans already.
+	// Unrecorded jobs have no record at all. Failed ones are left out.
 	Unrecorded []*Job
+	// MayBeReplaced means that one of those is younger than a request that waits; see admission.GapSearch.
+	MayBeReplaced bool
 }
 
 // An Unbound job is the record's own.
@@ -67,17 +70,41 @@ func (u Unbound) Bind(r *lifecycle.Request) bool {
 	return true
 }
 
-// Search reports the losses as the result of a gap's search.
-func (l Losses) Search(stage admission.GapStage) admission.GapSearch {
-	search := admission.GapSearch{Stage: stage}
+// Since is the time from which a gap's jobs must be listed. Records are kept for retention.
+func Since(gap admission.Gap, retention time.Duration) time.Time {
+	if gap.WholeList {
+		return gap.Until.Add(-retention)
+	}
+	return gap.From
+}
+
+// UnrecordedCents is what sumeq's own unrecorded jobs cost.
+func (l Losses) UnrecordedCents() (cents int64) {
+	for _, job := range l.Unrecorded {
+		if job.Ours() && job.Price != nil {
+			cents += *job.Price
+		}
+	}
+	return cents
+}
+
+// Search reports the losses as the result of a gap's search, which began at that time.
+func (l Losses) Search(gap admission.Gap, began time.Time) admission.GapSearch {
+	search := admission.GapSearch{Stage: gap.Stage, Began: began, UnrecordedCents: l.UnrecordedCents(), MayBeReplaced: l.MayBeReplaced}
+	count := func(job *Job, since *int) {
+		if gap.WholeList && job.Created.Before(gap.From) {
+			since = &search.Earlier
+		}
+		*since++
+	}
 	for _, job := range l.Unbound {
 		if !job.InDoubt {
-			search.Unsent++
+			count(job.Job, &search.Unsent)
 		}
 	}
 	for _, job := range l.Unrecorded {
 		if job.Ours() {
-			search.Unrecorded++
+			count(job, &search.Unrecorded)
 		}
 	}
 	return search
@@ -87,7 +114,7 @@ func (l Losses) Search(stage admission.GapStage) admission.GapSearch {
 func FailedSearch(gap admission.Gap, reply sumeclient.Reply, began time.Time) (events []admission.Event) {
 	answer := lifecycle.AnswerOf(admission.Read, reply, began, began)
 	deadKey := answer.Refusal.Effect == retrypolicy.HoldKey
-	if deadKey && gap.Stage != admission.BriefGap { // no send will come to find that out
+	if deadKey && !gap.Routine() { // no send will come to find that out
 		events = append(events, admission.Event{Answer: &answer})
 	}
 	return append(events, admission.Event{GapSearch: &admission.GapSearch{

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
 )
 
 // A Matcher crosses jobs off as it is shown their records.
@@ -15,11 +16,14 @@ type Matcher struct {
 	open    map[string]*Job
 	byKey   map[string][]*Job
 	unbound []Unbound
+	// known has the keys of the jobs that a record has, and waitsSince is when the oldest request with no job was enqueued.
+	known      map[string]bool
+	waitsSince time.Time
 }
 
 // NewMatcher returns a Matcher for these jobs.
 func NewMatcher(jobs []*Job) *Matcher {
-	m := &Matcher{open: map[string]*Job{}, byKey: map[string][]*Job{}}
+	m := &Matcher{open: map[string]*Job{}, byKey: map[string][]*Job{}, known: map[string]bool{}}
 	for _, job := range jobs {
 		m.open[job.ID], m.byKey[job.Key] = job, append(m.byKey[job.Key], job)
 	}
@@ -29,6 +33,9 @@ func NewMatcher(jobs []*Job) *Matcher {
 // Match returns the listed job that the record names, the first time that it is asked.
 func (m *Matcher) Match(r *lifecycle.Request) *Job {
 	defer m.forgetCanceled(r)
+	if len(m.byKey[r.IdempotencyKey]) > 0 {
+		m.known[r.IdempotencyKey] = true
+	}
 	job := m.open[r.JobID]
 	delete(m.open, r.JobID)
 	if r.JobID != "" {
@@ -39,6 +46,8 @@ func (m *Matcher) Match(r *lifecycle.Request) *Job {
 		if !r.Sending() { // its worker is about to write down the answer
 			m.unbound = append(m.unbound, Unbound{job, r.ID, r.InDoubt()})
 		}
+	} else if r.State == request.Queued && (m.waitsSince.IsZero() || r.CreatedAt.Before(m.waitsSince)) {
+		m.waitsSince = r.CreatedAt
 	}
 	return nil
 }
@@ -73,11 +82,13 @@ func (m *Matcher) jobUnderKey(r *lifecycle.Request) (found *Job) {
 func (m *Matcher) Done() bool { return len(m.open) == 0 }
 
 // Losses sums up once all records have been matched. Jobs made before since are not expected to have one.
-// Its unrecorded jobs still include those that are kept as orphans.
 func (m *Matcher) Losses(since time.Time) Losses {
 	jobs := slices.DeleteFunc(slices.Collect(maps.Values(m.open)), func(j *Job) bool {
 		return !j.Matters() || (!j.Created.IsZero() && j.Created.Before(since))
 	})
 	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
-	return Losses{Unbound: m.unbound, Unrecorded: jobs}
+	mayBeReplaced := !m.waitsSince.IsZero() && slices.ContainsFunc(jobs, func(j *Job) bool {
+		return j.Ours() && !j.Dead && !m.known[j.Key] && j.Created.After(m.waitsSince)
+	})
+	return Losses{Unbound: m.unbound, Unrecorded: jobs, MayBeReplaced: mayBeReplaced}
 }

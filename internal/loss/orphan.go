@@ -1,9 +1,12 @@
 package loss
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // laterKeys is how many changes of its idempotency key Redis may have lost with a request's job.
@@ -11,22 +14,24 @@ const laterKeys = 4
 
 // An Orphan is a job whose record Redis has lost. If its request is enqueued again, it gets this job and buys no other.
 type Orphan struct {
-	JobID   string    `json:"job_id"`
-	Created time.Time `json:"created"`
+	JobID string `json:"job_id"`
+	// BookedAt is when it ended, or when it was found unfinished.
+	BookedAt time.Time `json:"created"`
 	// Cents counts against the fleet's cap on that day until a request has taken the job. It is nil if Sume did not say.
 	Cents *int64 `json:"cents"`
+	Dead  bool   `json:"dead,omitzero"`
 }
 
 // Orphans are keyed by their idempotency key.
 type Orphans map[string]Orphan
 
 // Orphans returns sumeq's own unrecorded jobs. Of several under one key, a live one wins.
-func (l Losses) Orphans() Orphans {
+func (l Losses) Orphans(now time.Time) Orphans {
 	orphans := Orphans{}
 	for _, dead := range []bool{false, true} {
 		for _, job := range l.Unrecorded {
 			if job.Ours() && job.Dead == dead && orphans[job.Key].JobID == "" {
-				orphans[job.Key] = Orphan{JobID: job.ID, Created: job.Created, Cents: job.Price}
+				orphans[job.Key] = Orphan{JobID: job.ID, BookedAt: cmp.Or(job.Ended, now), Cents: job.Price, Dead: dead}
 			}
 		}
 	}
@@ -36,21 +41,36 @@ func (l Losses) Orphans() Orphans {
 // Has reports whether the job, or a better one under its key, is kept already.
 func (o Orphans) Has(j *Job) bool { return o[j.Key].JobID == j.ID || (j.Dead && o[j.Key].JobID != "") }
 
-// KeysOf lists the idempotency keys under which a request that is about to be sent may have an orphan.
+// KeysOf lists the idempotency keys under which a request that is about to be sent may have an orphan:
+// first those of its present input, and then those of the inputs that it had before.
 func KeysOf(r *lifecycle.Request) (keys []string) {
 	for n := range 1 + laterKeys {
 		keys = append(keys, r.NthKey(r.Rekeys+n))
 	}
+	for _, former := range r.FormerKeys {
+		for n := range 1 + laterKeys {
+			keys = append(keys, validate.NthKey(former, n))
+		}
+	}
 	return keys
 }
 
-// Claim gives a request its orphan, and returns that one's key. It is empty if the request has none, and may be sent.
-func (o Orphans) Claim(r *lifecycle.Request) string {
-	for n, key := range KeysOf(r) {
-		if orphan := o[key]; orphan.JobID != "" && r.JobID == "" {
-			r.Adopt(orphan.JobID, r.Rekeys+n, orphan.Cents)
-			return key
-		}
+// Claim reports whether a request has an orphan, and so must not be sent. If the orphan is for its present
+// input, the request gets that job, and taken is the orphan's key. Otherwise the request is archived.
+func (o Orphans) Claim(r *lifecycle.Request) (taken string, found bool) {
+	keys := KeysOf(r)
+	// A live job comes before one that was canceled, and then followed by another.
+	n := slices.IndexFunc(keys, func(key string) bool { return o[key].JobID != "" && !o[key].Dead })
+	if n < 0 {
+		n = slices.IndexFunc(keys[:1+laterKeys], func(key string) bool { return o[key].JobID != "" })
 	}
-	return ""
+	switch {
+	case n < 0 || r.JobID != "":
+		return "", false
+	case n > laterKeys:
+		r.BoughtBefore(o[keys[n]].JobID)
+		return "", true
+	}
+	r.Adopt(o[keys[n]].JobID, r.Rekeys+n, o[keys[n]].Cents)
+	return keys[n], true
 }

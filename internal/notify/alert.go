@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/redact"
 	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -126,6 +127,9 @@ func alertText(alert admission.Alert) string {
 	h, what := alert.Hold, alert.Hold.Scope.String()
 	if h.Reason == admission.Key && h.Replica != "" {
 		what = "all sends with the API key of replica " + h.Replica
+	}
+	if len(alert.Callers) > 0 {
+		what += " by " + redact.Text(strings.Join(alert.Callers, ", "), 200)
 	}
 	answer := fmt.Sprintf("%s (HTTP %d, request_id %q)", h.Cause.Code, h.Cause.Status, h.Cause.RequestID)
 	if h.Reason == admission.Restored { // no answer of Sume's caused it

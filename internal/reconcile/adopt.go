@@ -14,17 +14,20 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// losses sums up once all records have been matched. It leaves out the jobs whose records have expired, and the orphans.
+// losses sums up once all records have been matched. It leaves out the jobs whose records have expired.
 func losses(ctx context.Context, m *loss.Matcher, records *store.Store, since time.Time) (loss.Losses, error) {
 	forgotten, err := records.ForgottenUntil(ctx)
-	l := m.Losses(when.Later(since, forgotten.Add(time.Nanosecond)))
-	keys := make([]string, len(l.Unrecorded))
-	for i, job := range l.Unrecorded {
+	return m.Losses(when.Later(since, forgotten.Add(time.Nanosecond))), err
+}
+
+// withoutOrphans leaves out the jobs that are kept as orphans already.
+func withoutOrphans(ctx context.Context, records *store.Store, jobs []*loss.Job) ([]*loss.Job, error) {
+	keys := make([]string, len(jobs))
+	for i, job := range jobs {
 		keys[i] = job.Key
 	}
-	orphans, orphansErr := records.Orphans(ctx, keys)
-	l.Unrecorded = slices.DeleteFunc(l.Unrecorded, orphans.Has)
-	return l, cmp.Or(err, orphansErr)
+	orphans, err := records.Orphans(ctx, keys)
+	return slices.DeleteFunc(jobs, orphans.Has), err
 }
 
 // Adopt binds each unbound job to its record, and keeps each of sumeq's unrecorded jobs for its request. It is safe to repeat.
@@ -34,7 +37,7 @@ func Adopt(ctx context.Context, records *store.Store, l loss.Losses) error {
 			return err
 		}
 	}
-	for key, orphan := range l.Orphans() {
+	for key, orphan := range l.Orphans(records.Now()) {
 		if err := records.KeepOrphan(ctx, key, orphan); err != nil {
 			return err
 		}

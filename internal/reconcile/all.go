@@ -57,7 +57,10 @@ func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, job
 			r.Miscosted = append(r.Miscosted, Mismatch{e.ID, e.JobID, e.CostUSDCents, job.Cost})
 		}
 	}
-	r.Losses, err = losses(ctx, m, records, since)
+	if r.Losses, err = losses(ctx, m, records, since); err != nil {
+		return r, err
+	}
+	r.Unrecorded, err = withoutOrphans(ctx, records, r.Unrecorded)
 	return r, err
 }
 

@@ -47,7 +47,7 @@ type account struct {
 	standing admission.Standing
 	// charged is by day. A batch's is all under day 0.
 	charged map[int64]int64
-	// cappedAt is when its cap was set.
+	// cappedAt is when one of its caps was last set.
 	cappedAt time.Time
 }
 
@@ -128,7 +128,7 @@ func (d *data) put(before, after *record) {
 	d.held += holdsSlot(after) - holdsSlot(before)
 
 	change := lifecycle.TallyChange(&before.Request, &after.Request)
-	if change == (lifecycle.Tally{}) {
+	if change == (lifecycle.Tally{BookedAt: change.BookedAt}) {
 		return
 	}
 	d.queued[after.Priority] += int(change.Queued)
@@ -137,7 +137,7 @@ func (d *data) put(before, after *record) {
 		d.edit(name, func(a *account) {
 			a.standing.Reserved += change.Reserved
 			a.standing.Unpriced += change.Unpriced
-			a.charged[period(name, after.EndedAt)] += change.Charged
+			a.charged[period(name, change.BookedAt)] += change.Charged
 		})
 	}
 }
@@ -163,14 +163,14 @@ func (d *data) moveInLine(before, after *record) {
 	byPlace := func(a, b *record) int {
 		return cmp.Or(cmp.Compare(a.Place(a.arrival), b.Place(b.arrival)), cmp.Compare(a.ID, b.ID))
 	}
-	if l := before.Line(); before.inLine {
+	if l := before.WaitingLine(); before.inLine {
 		line := d.lines[l]
 		i, _ := slices.BinarySearchFunc(line, before, byPlace)
 		copy(line[1:], line[:i]) // nearly always it is at the front
 		d.lines[l] = line[1:]
 		d.touch(l)
 	}
-	if l := after.Line(); after.inLine {
+	if l := after.WaitingLine(); after.inLine {
 		i, _ := slices.BinarySearchFunc(d.lines[l], after, byPlace)
 		d.lines[l] = slices.Insert(d.lines[l], i, after)
 		d.touch(l)
@@ -190,6 +190,26 @@ func period(a admission.Account, at time.Time) int64 {
 	return 0
 }
 
+// firstDay is that of the present period.
+func firstDay(p admission.Period, now time.Time) int64 {
+	switch p {
+	case admission.PerDay:
+		return day(now)
+	case admission.PerMonth:
+		return day(now) - int64(now.Day()-1)
+	default:
+		return 0
+	}
+}
+
+// setLimit replaces the row of the same period and owner.
+func (d *data) setLimit(l admission.Limit, now time.Time) {
+	d.edit(l.Account, func(a *account) {
+		others := slices.DeleteFunc(slices.Clone(a.standing.Limits), func(old admission.Limit) bool { return old.Period == l.Period && old.ByTeam == l.ByTeam })
+		a.standing.Limits, a.cappedAt = slices.Clip(append(others, l)), now
+	})
+}
+
 func (d *data) edit(name admission.Account, change func(*account)) {
 	a := d.accounts[name]
 	if a.charged == nil {
@@ -199,16 +219,27 @@ func (d *data) edit(name admission.Account, change func(*account)) {
 	d.accounts[name] = a
 }
 
-func (d *data) standing(name admission.Account, now time.Time) admission.Standing {
+func (d *data) standing(name admission.Account, fleetLimits []admission.Limit, now time.Time) admission.Standing {
 	a := d.accounts[name]
-	a.standing.Charged, a.standing.Paused = a.charged[period(name, now)], d.paused[name]
+	a.standing.Paused, a.standing.Limits = d.paused[name], append(a.standing.Limits, fleetLimits...)
+	if len(a.standing.Limits) > 0 {
+		a.standing.Charged = map[admission.Period]int64{}
+	}
+	for _, l := range a.standing.Limits {
+		a.standing.Charged[l.Period] = 0
+		for on, cents := range a.charged {
+			if on >= firstDay(l.Period, now) {
+				a.standing.Charged[l.Period] += cents
+			}
+		}
+	}
 	return a.standing
 }
 
 // chargeOrphan counts an orphan against the fleet's cap, or with a sign of -1 takes that back.
 func (d *data) chargeOrphan(o loss.Orphan, sign int64) {
 	if o.Cents != nil {
-		d.edit(admission.Account{}, func(a *account) { a.charged[day(o.Created)] += sign * *o.Cents })
+		d.edit(admission.Account{}, func(a *account) { a.charged[day(o.BookedAt)] += sign * *o.Cents })
 	}
 }
 

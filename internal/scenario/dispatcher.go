@@ -12,7 +12,6 @@ import (
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/loss"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/sweep"
 	"github.com/sumeq/sumeq/request"
@@ -32,7 +31,6 @@ type leader struct {
 	// idle is the pause between rounds while nothing happens.
 	idle     time.Duration
 	searched admission.Gap
-	asking   map[string]bool
 }
 
 func must(err error) {
@@ -85,16 +83,17 @@ func (f *fleet) takeLead() {
 			slots = append(slots, admission.SlotChange{ID: r.ID, Slot: &slot})
 		}
 		if r.inLine {
-			f.data.touch(r.Line())
+			f.data.touch(r.WaitingLine())
 		}
 	}
 	f.log("a dispatcher starts")
 	a := admission.Resume(state, f.story.Settings, slots, f.data.prices, f.now())
-	if a.SavedAt.IsZero() && f.sawData {
-		a.NoteEmptyRedis(f.now())
+	silence := admission.Silence{AliveAt: a.SavedAt, RedisSince: f.redisSince, Unused: a.SavedAt.IsZero(), Wiped: a.SavedAt.IsZero() && f.sawData}
+	if silence.Unused && len(f.data.ids) > 0 {
+		silence.AliveAt = f.data.records[f.data.ids[0]].CreatedAt
 	}
-	a.NoteSilence(a.SavedAt, f.now())
-	f.leader = leader{admission: a, leads: true, term: f.term, roundAt: Never, idle: cmp.Or(f.idle, idleRound), asking: map[string]bool{}}
+	a.NoteSilence(silence, f.now())
+	f.leader = leader{admission: a, leads: true, term: f.term, roundAt: Never, idle: cmp.Or(f.idle, idleRound)}
 	f.sawData = true
 	f.planRound(0)
 }
@@ -124,8 +123,8 @@ func (f *fleet) round() {
 	feed := f.readFeed()
 	a.TakeIn(f.view(), feed, now)
 	if accounts := a.AccountsToReview(now); len(accounts) > 0 {
-		for name, told := range a.Review(f.standings(accounts), now) {
-			f.data.edit(name, func(a *account) { a.standing.Told = told })
+		for name, alerts := range a.Review(f.standings(accounts), now) {
+			f.data.edit(name, func(a *account) { a.standing.Alerted = alerts })
 		}
 	}
 	decision := a.Decide(feed, now)
@@ -142,7 +141,9 @@ func (f *fleet) round() {
 		f.grant(decision.Grants)
 		f.planRound(roundTime)
 	}
-	f.startEstimate()
+	for _, q := range a.Questions(now) {
+		f.inTerm(f.lag(), func() { f.estimate(q) })
+	}
 	if at := a.NextAt(now); !at.IsZero() {
 		f.planRound(max(roundTime, at.Sub(now)))
 	}
@@ -179,11 +180,10 @@ func (f *fleet) view() admission.Fleet {
 }
 
 func (f *fleet) standing(name admission.Account) admission.Standing {
-	s := f.data.standing(name, f.now())
 	if name == (admission.Account{}) {
-		s.Cap = f.story.Settings.MaxCentsPerDay
+		return f.data.standing(name, f.story.Settings.Limits(), f.now())
 	}
-	return s
+	return f.data.standing(name, nil, f.now())
 }
 
 func (f *fleet) standings(accounts []admission.Account) admission.Standings {
@@ -202,8 +202,8 @@ func (f *fleet) grant(grants []admission.Grant) {
 		}
 	}
 	choice := f.admission.Choose(grants, fronts, f.standings(admission.AccountsOf(grants)), f.now())
-	for _, o := range choice.Doubts {
-		f.update(o.ID, func(r *record) bool { r.SettleDoubt(); return true })
+	for _, pick := range choice.TooDear {
+		f.update(pick.ID, func(r *record) bool { r.StandAside(pick); return true })
 	}
 	for _, pick := range choice.Picks {
 		f.update(pick.ID, func(r *record) bool { r.Grant(pick); return true })
@@ -216,7 +216,11 @@ func (f *fleet) readFront(l admission.Line, n int) (front []admission.Order) {
 	d.touch(l)
 	for _, r := range slices.Clone(d.lines[l][:min(n, len(d.lines[l]))]) {
 		var key string
-		if len(d.orphans) > 0 && f.update(r.ID, func(r *record) bool { key = d.orphans.Claim(&r.Request); return key != "" }) {
+		claim := func(r *record) (found bool) {
+			key, found = d.orphans.Claim(&r.Request)
+			return found
+		}
+		if len(d.orphans) > 0 && f.update(r.ID, claim) {
 			d.forgetOrphan(key)
 		} else {
 			front = append(front, r.Order(r.input.priceKey))
@@ -225,33 +229,17 @@ func (f *fleet) readFront(l admission.Line, n int) (front []admission.Order) {
 	return front
 }
 
-func (f *fleet) startEstimate() {
-	if len(f.asking) >= 8 {
-		return
-	}
-	l, found := f.admission.NextToEstimate(f.asking)
-	if !found || len(f.data.lines[l]) == 0 {
-		return
-	}
-	in := f.data.lines[l][0].input
-	f.asking[in.priceKey] = true
-	f.planRound(roundTime)
-	var try func(tries int)
-	try = func(tries int) {
-		cents, refusal := f.sume.estimate(in)
-		if wait, again := repeat.Again(refusal, tries, f.random.Float64()); again {
-			f.inTerm(wait, func() { try(tries + 1) })
-			return
+func (f *fleet) estimate(q admission.Question) {
+	news := admission.Estimate{Key: q.Key, Void: true}
+	f.update(q.ID, func(r *record) (changed bool) {
+		if o := r.Order(r.input.priceKey); q.Key == o.PriceKey || q.Key == o.OwnKey {
+			cents, refusal := f.sume.estimate(r.input)
+			f.log("estimate for %s: %d %v", r.ID, cents, refusal)
+			news, changed = r.Estimated(q, cents, refusal)
 		}
-		price := admission.Price{Key: in.priceKey, Estimate: true}
-		if refusal == nil {
-			price.Cents = &cents
-		}
-		f.log("estimate for %s: %d %v", in.ID, cents, refusal)
-		delete(f.asking, in.priceKey)
-		f.tell(admission.Event{Price: &price})
-	}
-	f.inTerm(f.lag(), func() { try(1) })
+		return changed
+	})
+	f.tell(admission.Event{Estimate: &news})
 }
 
 // probe makes the free reads that can show a hold's fault to be over.
@@ -276,7 +264,7 @@ func (f *fleet) lookUpDoubts() {
 
 func (f *fleet) searchGap() {
 	gap := f.admission.Gap
-	if !gap.NeedsSearch() || gap == f.searched {
+	if !gap.NeedsSearch(f.now()) || gap == f.searched {
 		return
 	}
 	list := f.sume.list()
@@ -285,8 +273,9 @@ func (f *fleet) searchGap() {
 		return
 	}
 	var jobs []*loss.Job
+	since := loss.Since(gap, retention)
 	for _, listed := range list.Jobs {
-		if job := loss.JobOf(listed); job.Ours() && job.Matters() && !job.Created.Before(gap.From.Add(-loss.ClockSlack)) {
+		if job := loss.JobOf(listed); job.Ours() && job.Matters() && !job.Created.Before(since.Add(-loss.ClockSlack)) {
 			jobs = append(jobs, job)
 		}
 	}
@@ -294,11 +283,10 @@ func (f *fleet) searchGap() {
 	for r := range f.data.all() {
 		matcher.Match(&r.Request)
 	}
-	losses := matcher.Losses(gap.From)
-	losses.Unrecorded = slices.DeleteFunc(losses.Unrecorded, f.data.orphans.Has)
-	search := losses.Search(gap.Stage)
-	f.log("the job list is searched: %+v", search)
-	if search.AdoptsAtOnce() {
+	losses := matcher.Losses(since)
+	search := losses.Search(gap, f.now())
+	f.log("the job list is searched: %s; %d earlier", search, search.Earlier)
+	if !gap.NeedsPerson(search) {
 		f.adopt(losses)
 	}
 	f.searched = gap
@@ -310,7 +298,7 @@ func (f *fleet) adopt(losses loss.Losses) {
 		f.update(job.RequestID, func(r *record) bool { return job.Bind(&r.Request) })
 		f.data.forgetOrphan(job.Key)
 	}
-	for key, orphan := range losses.Orphans() {
+	for key, orphan := range losses.Orphans(f.now()) {
 		f.data.keepOrphan(key, orphan)
 	}
 }

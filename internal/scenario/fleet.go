@@ -18,6 +18,7 @@ const (
 	maxQueueLag  = 100 * time.Millisecond // from a grant or a due time until asynq starts the handler
 	takeoverTime = 3 * time.Second
 	maxTries     = 8
+	retention    = 30 * 24 * time.Hour
 	keyMark      = "key"
 )
 
@@ -49,7 +50,7 @@ type fleet struct {
 
 func newFleet(s Story, trace io.Writer) *fleet {
 	f := &fleet{clock: clock{start: s.Start}, story: s, random: rand.New(rand.NewPCG(s.Seed, 1)), trace: trace, data: newData()}
-	f.sume, f.redisSince = newSume(&f.clock, &f.story, f.random), s.Start
+	f.sume, f.redisSince = newSume(&f.clock, &f.story, f.random), s.Start.Add(-time.Hour)
 	f.sume.fill()
 	f.takeLead()
 	return f

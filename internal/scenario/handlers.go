@@ -62,7 +62,14 @@ func (f *fleet) write(read *record, o lifecycle.Outcome) {
 }
 
 func (f *fleet) send(id string) {
-	f.update(id, func(r *record) bool { r.Claim(keyMark, true); return true })
+	f.update(id, func(r *record) bool {
+		if r.Now.Sub(r.GrantedAt) > lifecycle.GrantLife {
+			r.ReturnGrant()
+		} else {
+			r.Claim(keyMark, true)
+		}
+		return true
+	})
 	r := f.data.records[id]
 	if !r.Sending() {
 		return

@@ -105,13 +105,11 @@ func (l *ledger) buying(j *job) {
 	}
 	l.unforeseen[j] = l.excuse(j)
 	for _, name := range j.input.line().Accounts() {
-		limit := l.standing(name).Cap
-		if limit == nil || l.now().Sub(l.data.accounts[name].cappedAt) < newsTime {
-			continue
-		}
-		if cents := l.committed(name) + j.billed - l.unforeseen[j]; cents > *limit {
-			l.fail(CapPassed, "%s brings %s to %d cents, under a cap of %d (its model's pricing is %q)",
-				j.ID, name, cents, *limit, l.story.model(j.input).Pricing)
+		for _, limit := range l.standing(name).Limits {
+			justSet := l.now().Sub(l.data.accounts[name].cappedAt) < newsTime
+			if cents := l.committed(limit) + j.billed - l.unforeseen[j]; cents > limit.Cents && !justSet {
+				l.fail(CapPassed, "%s brings %s to %d cents (its model's pricing is %q)", j.ID, limit, cents, l.story.model(j.input).Pricing)
+			}
 		}
 	}
 }
@@ -160,18 +158,18 @@ func (l *ledger) unanswered(j *job, like func(*job) bool) (n int) {
 	return n
 }
 
-// committed is what Sume has charged an account in its present period, or will, less what is excused.
-func (l *ledger) committed(name admission.Account) (cents int64) {
-	today := day(l.now())
+// committed is what Sume has charged in the present period of a limit, or will, less what is excused.
+func (l *ledger) committed(limit admission.Limit) (cents int64) {
+	name, first := limit.Account, firstDay(limit.Period, l.now())
 	for _, j := range l.sume.jobs {
-		if j.dead() || !name.Covers(j.input.line()) || (name.Daily() && j.Ended != Never && day(l.start.Add(j.Ended)) < today) {
+		if j.dead() || !name.Covers(j.input.line()) || (j.Ended != Never && day(l.start.Add(j.Ended)) < first) {
 			continue
 		}
 		r := l.data.records[j.ID]
 		switch known := r != nil && r.JobID == j.id; {
 		case j.otherBody && !known: // it stands for a job that was bought before the story began
 		case !known && j.Created <= l.lostAt && name != admission.Account{}: // nobody can tell whose it is
-		case known && r.State == request.Archived && name.Daily() && day(r.EndedAt) < today: // it was given up, and booked then
+		case known && r.State == request.Archived && day(r.EndedAt) < first: // it was given up, and booked then
 		case known && r.CostUSDCents != nil:
 			cents += j.billed
 		default:

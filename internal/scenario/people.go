@@ -50,11 +50,11 @@ func (p *play) planActs() {
 func (p *play) do(act Act) {
 	switch act.What {
 	case SetCap:
-		p.data.edit(act.Account, func(a *account) { a.standing.Cap, a.cappedAt = &act.Cents, p.now() })
+		p.data.setLimit(act.Limit, p.now())
 	case Pause:
-		p.data.paused[act.Account] = true
-		p.data.stop(admission.Stop{Scope: act.Account.Scope(), Until: p.now().Add(admission.DispatcherLag)})
-		p.after(act.For, func() { p.unpause(act.Account) })
+		p.data.paused[act.Limit.Account] = true
+		p.data.stop(admission.Stop{Scope: act.Limit.Account.Scope(), Until: p.now().Add(admission.DispatcherLag)})
+		p.after(act.For, func() { p.unpause(act.Limit.Account) })
 	case KillLeader:
 		p.killLeader()
 	case KillWorkers:
@@ -156,7 +156,7 @@ func (p *play) makeGood() {
 	}
 	for _, act := range p.story.Acts {
 		if act.What == Pause && act.At+act.For < p.elapsed {
-			p.unpause(act.Account)
+			p.unpause(act.Limit.Account)
 		}
 	}
 	p.resume()

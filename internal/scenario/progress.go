@@ -104,25 +104,15 @@ func (p *progress) alerted(r *record, about func(admission.Alert) bool) bool {
 func (p *progress) capped(r *record) bool {
 	for _, name := range r.Line().Accounts() {
 		s := p.standing(name)
-		if s.Cap == nil {
-			continue
-		}
-		// A job that is billed higher than Sume has said may count at more than is reserved for it.
-		used := s.Used()
-		if p.story.anyPricing(BilledHigher) {
-			used += s.Reserved * (surpriseFactor - 1)
-		}
-		tooDear := func(other *record) bool { return used+p.story.dearest(other.input)*(1+s.Unpriced) > *s.Cap }
-		inTheWay := func(other *record) bool { return tooDear(other) && p.story.price(other.input, 0).usual <= *s.Cap }
-		if tooDear(r) || slices.ContainsFunc(p.data.lines[r.Line()], inTheWay) {
-			return true
+		for _, l := range s.Limits {
+			tooDear := func(other *record) bool { return p.story.dearest(other.input)*(1+s.Unpriced) > s.Left(l) }
+			inTheWay := func(other *record) bool { return tooDear(other) && p.story.price(other.input, 0).usual <= l.Cents }
+			if tooDear(r) || slices.ContainsFunc(p.data.lines[r.WaitingLine()], inTheWay) {
+				return true
+			}
 		}
 	}
 	return false
-}
-
-func (s *Story) anyPricing(pricing Pricing) bool {
-	return slices.ContainsFunc(s.Work, func(w Work) bool { return s.Models[w.Model].Pricing == pricing })
 }
 
 func (p *progress) paused(r *record) bool {
@@ -132,7 +122,7 @@ func (p *progress) paused(r *record) bool {
 func (p *progress) reason(r *record) string {
 	read := r.Request
 	read.Now = p.now()
-	return read.WhyWaiting(p.admission.WhyWaiting(r.Line(), replicas, p.data.paused, p.now()))
+	return read.WhyWaiting(p.admission.WhyWaiting(r.WaitingLine(), replicas, p.data.paused, p.now()))
 }
 
 func (p *progress) checkReason(r *record) {
@@ -155,6 +145,8 @@ func (p *progress) isTrue(reason string, r *record) bool {
 		return p.capped(r)
 	case word == "hold": // only the key, the balance and a restore can hold a caller that has met no fault
 		return p.ledger.refused[r.Caller] || p.story.Broke != Span{} || strings.Contains(rest, "(key)") || strings.Contains(rest, "(restored)")
+	case strings.Contains(rest, "needs its price"):
+		return slices.ContainsFunc(r.Line().Accounts(), func(a admission.Account) bool { return len(p.standing(a).Limits) > 0 })
 	case word != "turn":
 		return true
 	case strings.Contains(rest, "every job slot"):

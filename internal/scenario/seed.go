@@ -3,7 +3,6 @@ package scenario
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -78,8 +77,8 @@ func (a *author) addWorkspace() {
 		SubmitTime: a.seconds(0, 0, 0, 3), ListLag: a.seconds(0, 10), CostDelay: a.seconds(0, 0, 3),
 		HideBalance: a.oneIn(4), ChecksBeforeKey: a.oneIn(3), Forgets402: a.oneIn(3), ForgetsDeadJobs: a.oneIn(3),
 	}
-	if a.oneIn(5) { // midnight falls in the story
-		a.Start = epoch.Add(-a.sometime())
+	if a.oneIn(5) { // midnight falls in the story, and perhaps the end of a month
+		a.Start = epoch.AddDate(0, 0, pick(a, 0, 1)).Add(-a.sometime())
 	}
 }
 
@@ -123,15 +122,21 @@ func (a *author) addCaps() {
 	amount := func(in *input) int64 { return a.model(in).Cents*pick[int64](a, 0, 1, 3, 8, 20, 100) + a.Int64N(3) }
 	if a.oneIn(3) {
 		_, in := a.someAccount()
-		a.Settings.MaxCentsPerDay = new(3 * amount(in))
+		*pick(a, &a.Settings.MaxCentsPerDay, &a.Settings.MaxCentsPerDay, &a.Settings.MaxCentsPerMonth) = new(3 * amount(in))
 	}
 	for range pick(a, 0, 1, 2, 8) {
 		account, in := a.someAccount()
-		a.Acts = append(a.Acts, Act{At: pick(a, 0, 0, a.sometime()), What: SetCap, Account: account, Cents: amount(in)})
+		limit := admission.Limit{Account: account, Period: admission.ForLife, Cents: amount(in)}
+		if account.Batch == "" {
+			limit.Period = pick(a, admission.PerDay, admission.PerDay, admission.PerMonth)
+		} else {
+			limit.ByTeam = account.Caller != "" && a.oneIn(2)
+		}
+		a.Acts = append(a.Acts, Act{At: pick(a, 0, 0, a.sometime()), What: SetCap, Limit: limit})
 	}
 	for range pick(a, 0, 0, 1, 2) {
 		account, _ := a.someAccount()
-		a.Acts = append(a.Acts, Act{At: pick(a, 0, a.sometime()), What: Pause, Account: account, For: a.seconds(5, 40, 100)})
+		a.Acts = append(a.Acts, Act{At: pick(a, 0, a.sometime()), What: Pause, Limit: admission.Limit{Account: account}, For: a.seconds(5, 40, 100)})
 	}
 }
 
@@ -187,6 +192,7 @@ func (a *author) addFaults() {
 			Spell{Calls: sends, Fault: pick(a, mishaps...), Share: pick(a, 0, 0.3)},
 			Spell{Calls: sends, Fault: pick(a, mishaps...), Share: pick(a, 0, 0.3)},
 			Spell{Calls: pick(a, estimates, estimates, keyed, keyed[1:2], keyed[3:4]), Fault: pick(a, refusals[:2]...)},
+			Spell{Calls: estimates, Fault: pick(a, refusals...), Part: a.somePart()},
 			Spell{Calls: keyed, Fault: pick(a, sumetest.Fault{Status: 401, Code: "unauthorized"}, sumetest.Fault{Code: sumeclient.CodeUnreachable})},
 		)
 		spell.From, spell.Until = span()
@@ -204,7 +210,7 @@ func (a *author) addLoss() {
 	switch at := a.sometime() + time.Second; a.IntN(8) {
 	case 0, 1:
 		backupAt := time.Duration(a.Float64() * a.Float64() * float64(at)).Truncate(time.Millisecond)
-		a.Acts = append(a.Acts, Act{At: at, What: Restore, BackupAt: backupAt, For: a.seconds(1, 5, 90, 700)})
+		a.Acts = append(a.Acts, Act{At: at, What: Restore, BackupAt: backupAt, For: a.seconds(5, 5, 90, 700)})
 	case 2:
 		a.Acts = append(a.Acts, Act{At: at, What: Wipe, For: a.seconds(0, 0, 30)})
 	}
@@ -223,6 +229,9 @@ func (a *author) addBadNeighbour() {
 		Part: pick(a, Part{Caller: bad.Caller}, Part{Work: bad.Name}, Part{Model: bad.Model}),
 		How:  pick(a, Refused, Refused, Refused, Refused, Refused, NeverStart, NeverStart, AllFail, ManyPrices),
 	}
+	if a.Broken.Part.Work != "" {
+		bad.Batching = OneBatch
+	}
 	switch a.Broken.How {
 	case Refused:
 		spell := Spell{Calls: sends, Part: a.Broken.Part, Fault: pick(a, refusals...), Until: Never}
@@ -235,5 +244,4 @@ func (a *author) addBadNeighbour() {
 		a.Broken.Part, a.Settings.MaxCentsPerDay, a.Sume.Running, a.Sume.Writes = Part{Caller: bad.Caller}, new(int64(1e7)), 40, 1200
 	default:
 	}
-	a.Work = slices.Clip(a.Work)
 }

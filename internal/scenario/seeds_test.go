@@ -42,7 +42,7 @@ func TestSeeds(t *testing.T) {
 	counts := map[Check]int{}
 	for i, findings := range playSeeds(*firstSeed, *seeds) {
 		for _, f := range findings {
-			if counts[f.Check]++; counts[f.Check] <= shown && !expected(f.Check) {
+			if counts[f.Check]++; counts[f.Check] <= shown {
 				t.Errorf("%s, %s\n\tgo test ./internal/scenario -run TestReplay -seed %d", f.Check, f.Detail, *firstSeed+uint64(i))
 			}
 		}

@@ -175,9 +175,8 @@ type Act struct {
 	// Work is the index of the work whose requests it is about, and Share the part of them.
 	Work  int
 	Share float64
-	// Account and Cents are for a cap or a pause.
-	Account admission.Account
-	Cents   int64
+	// Limit is a cap, and its account is that of a pause.
+	Limit admission.Limit
 	// For is how long a pause lasts, or how long the workers are down.
 	For time.Duration
 	// BackupAt is when the backup was made that is restored.

@@ -18,7 +18,7 @@ const orphansKey = "sumeq:orphans"
 
 func (w *Writes) chargeOrphan(o loss.Orphan, sign int64) {
 	if fleet := (admission.Account{}); o.Cents != nil {
-		w.increase(accountKey(fleet), chargedField(fleet, o.Created), sign**o.Cents)
+		w.increase(accountKey(fleet), chargedField(fleet, o.BookedAt), sign**o.Cents)
 	}
 }
 
@@ -60,7 +60,7 @@ func (s *Store) Orphans(ctx context.Context, keys []string) (loss.Orphans, error
 
 // LastWork stands in for the dispatcher's last save in data that has none. It is the last
 // time that a job began or ended, or else the first enqueue. It is zero when there are no records.
-func (s *Store) LastWork(ctx context.Context) (last time.Time, err error) {
+func (s *Store) LastWork(ctx context.Context) (last time.Time, anyJob bool, err error) {
 	pipe := s.rdb.Pipeline()
 	reads := []*redis.StringSliceCmd{pipe.ZRange(ctx, allIndex, 0, 0)}
 	for _, state := range []request.State{request.Submitted, request.Completed, request.Failed} {
@@ -69,12 +69,25 @@ func (s *Store) LastWork(ctx context.Context) (last time.Time, err error) {
 		}
 	}
 	_, err = pipe.Exec(ctx)
-	for _, read := range reads {
+	for i, read := range reads {
 		for _, member := range read.Val() {
+			anyJob = anyJob || i > 0
 			if at, _ := splitMember(member); at.After(last) {
 				last = at
 			}
 		}
 	}
-	return last, Unavailable(err)
+	return last, anyJob, Unavailable(err)
+}
+
+// RedisSince is when Redis started, rounded up to a second. It is zero if Redis does not say.
+func (s *Store) RedisSince(ctx context.Context) (time.Time, error) {
+	info := s.rdb.InfoMap(ctx, "server")
+	if info.Err() != nil && !isReply(info.Err()) {
+		return time.Time{}, Unavailable(info.Err())
+	}
+	if uptime := info.Item("Server", "uptime_in_seconds"); uptime != "" {
+		return s.Now().Add(-time.Duration(integer(uptime)) * time.Second), nil
+	}
+	return time.Time{}, nil
 }
