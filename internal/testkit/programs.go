@@ -37,7 +37,7 @@ func NeedProgram(t *testing.T, name string) {
 // Main is the TestMain of a package that uses the kit. It fails the run if a goroutine has leaked.
 func Main(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores can run at once.
-	_ = flag.Set("test.parallel", "24")
+	_ = flag.Set("test.parallel", "20")
 	debug.SetGCPercent(400) // the tests are short of CPU, not of memory
 	// This process runs most of the workers. With few threads, its own children would starve it.
 	runtime.GOMAXPROCS(max(6, runtime.GOMAXPROCS(0)))
