@@ -56,7 +56,7 @@ func documented(s *testkit.Stack) func(status int, method, path, body string) st
 }
 
 func TestTheAPIFromEnqueueToResultAgreesWithItsDocument(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	hook := newReceiver(t, nil)
 	s.Start(allow(hook.URL))
 	call := documented(s)
@@ -102,7 +102,7 @@ func TestTheAPIFromEnqueueToResultAgreesWithItsDocument(t *testing.T) {
 }
 
 func TestABadRequestIsRefusedByFieldWithNothingStored(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Start(allow("https://hooks.example"))
 	with := func(more string) string { return `{"id":"a","kind":"image","input":{},` + more + `}` }
 	input := func(text string) string { return `{"id":"a","kind":"image","input":` + text + `}` }
@@ -135,7 +135,7 @@ func TestABadRequestIsRefusedByFieldWithNothingStored(t *testing.T) {
 }
 
 func TestWithoutTokensOnlyThisMachinesOwnCallsAreServed(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Start()
 	for _, headers := range [][]string{{"Host", "evil.example"}, {"Origin", "https://evil.example"}, {"Sec-Fetch-Site", "cross-site"}} {
 		require.Equal(t, 403, s.HTTP("POST", "/v1/requests", body("a"), headers...).Status, headers)
@@ -146,7 +146,7 @@ func TestWithoutTokensOnlyThisMachinesOwnCallsAreServed(t *testing.T) {
 }
 
 func TestTokens(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Start(func(c *config.Worker) { c.APIToken, c.AdminToken = "producer", "operator" })
 	const basicOperator = "Basic YW55Om9wZXJhdG9y"
 	for auth, want := range map[string][2]int{

@@ -117,9 +117,7 @@ func TestAGrowingBacklogOfCallbacksAlerts(t *testing.T) {
 	pager := newReceiver(t, nil)
 	hook := newReceiver(t, func(_ int, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	s.Start(allow(hook.URL), func(c *config.Worker) { c.AlertURL = pager.URL })
-	for i := range 120 {
-		s.Enqueue(fmt.Sprint("a", i), callbackTo(hook.URL))
-	}
+	enqueueLine(s, "a", "m", "", 120, callbackTo(hook.URL), func(r *sumeq.Request) { r.ExpiresAt = time.Now() }) // all end at once
 	require.Contains(t, pager.await(s, 1)[0].body, "120 callbacks")
 }
 

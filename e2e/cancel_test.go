@@ -12,7 +12,7 @@ import (
 )
 
 func TestCancelBeforeAnySendCostsNothing(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Enqueue("a")
 	require.Equal(t, sumeq.Canceled, s.Cancel("a").State)
 	require.Equal(t, sumeq.Canceled, s.Enqueue("a").State)
@@ -37,7 +37,7 @@ func TestCancelDeepInABacklogRemovesTheTaskAtOnce(t *testing.T) {
 }
 
 func TestCancelOfAJobThatHasNotStartedIsDurable(t *testing.T) {
-	s := newStack(t, sume{StartDelay: forever, PollHint: 5 * time.Minute})
+	s := newLightStack(t, sume{StartDelay: forever, PollHint: 5 * time.Minute})
 	s.Sume.Inject(sumetest.Cancel, fault{Status: 503, Code: "overloaded", RetryAfter: "1.5"})
 	s.Enqueue("a")
 	stop := s.Start()
@@ -54,7 +54,7 @@ func TestCancelOfAJobThatHasNotStartedIsDurable(t *testing.T) {
 }
 
 func TestCancelTooLateGoesOnPollingAndSaysWhatWasCharged(t *testing.T) {
-	s := newStack(t, sume{JobTime: 4 * time.Second})
+	s := newLightStack(t, sume{JobTime: 4 * time.Second})
 	s.Enqueue("a")
 	s.Start()
 	s.Await("a", sumeq.Submitted)
@@ -72,7 +72,7 @@ func TestCancelDuringASend(t *testing.T) {
 		"refused":  {Delay: 2 * time.Second, Status: 400, Code: "invalid_request"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{StartDelay: forever})
+			s := newLightStack(t, sume{StartDelay: forever})
 			s.Sume.Inject(sumetest.Submit, f)
 			s.Enqueue("a")
 			s.Start()
@@ -91,7 +91,7 @@ func TestCancelAfterAnUnknownOutcomeFindsOutFirst(t *testing.T) {
 	t.Parallel()
 	for name, accepted := range map[string]bool{"a job exists": true, "none exists": false} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{StartDelay: forever})
+			s := newLightStack(t, sume{StartDelay: forever})
 			s.Sume.Inject(sumetest.Submit, fault{Accept: accepted, Status: 502, Body: "<html>", RetryAfter: "500"})
 			s.Enqueue("a")
 			s.Start()
@@ -111,7 +111,7 @@ func TestCancelAfterAnUnknownOutcomeFindsOutFirst(t *testing.T) {
 }
 
 func TestACancelOfAnExpiredRequestKeepsARepeatFromRevivingIt(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Enqueue("a", withInputOf(1<<20), func(r *sumeq.Request) { r.ExpiresAt = time.Now().Add(-time.Second) })
 	require.Equal(t, sumeq.CancelDone, s.Cancel("a").Cancel)
 	require.Equal(t, sumeq.Expired, s.Enqueue("a", withInputOf(1<<20)).State)

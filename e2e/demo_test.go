@@ -19,7 +19,7 @@ func TestTheDemo(t *testing.T) {
 }
 
 func demoRunsItsSamples(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	// The environment names a Sume and a Redis, and the demo must touch neither.
 	demo, err := rig.StartWorker(t.TempDir(), s.Env("SUME_API_KEY_FILE=/no/such/file"), testkit.Program(t, "worker"), "--demo")
 	require.NoError(t, err)
@@ -40,7 +40,7 @@ func demoRunsItsSamples(t *testing.T) {
 }
 
 func demoSendsCallbacks(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	hook := newReceiver(t, nil)
 	demo, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Program(t, "worker"), "--demo", "--callback-allow", hook.URL, "--routes", "music=/v1/music-router/generate")
 	require.NoError(t, err)

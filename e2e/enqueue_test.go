@@ -33,7 +33,7 @@ func TestOneProcessEnqueuesAnotherSubmitsAndTheResultIsReadBack(t *testing.T) {
 }
 
 func TestAFileIsCheckedWholeAndARepeatBuysNothingTwice(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	file := func(text string, more ...string) testkit.Exit {
 		return s.RunWith(text, nil, "enqueue", append([]string{"--file", "-", "--kind", "video", "--model", "m", "--batch", "b"}, more...)...)
 	}
@@ -66,7 +66,7 @@ func TestAFileIsCheckedWholeAndARepeatBuysNothingTwice(t *testing.T) {
 }
 
 func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	file := func(text string) testkit.Exit {
 		return s.RunWith(text, nil, "enqueue", "--file", "-", "--kind", "image", "--model", "m")
 	}
@@ -90,7 +90,7 @@ func TestASlipOfTheHandOrOfASpreadsheetBuysNothing(t *testing.T) {
 }
 
 func TestABadSettingStopsTheWorkerAndIsNamed(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	help := s.Run("worker", "--help").OK(t)
 	for _, setting := range []string{
 		"SUME_API_KEY=", "SUME_API_KEY=two TOPSECRET", "SUME_API_KEY_FILE=/no/such/file", "SUME_API_BASE_URL=http://api.example",

@@ -52,7 +52,7 @@ func TestEveryStoredFormatOpensWholeAndWorkGoesOn(t *testing.T) {
 }
 
 func openFixture(t *testing.T, format int) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	text, err := os.ReadFile(fmt.Sprintf("testdata/format-%d.json", format))
 	require.NoError(t, err)
 	stored := testkit.Decode[fixture](t, string(text))

@@ -25,7 +25,7 @@ func TestIDsThatLookAlikeAreOneRequestByEveryWayIn(t *testing.T) {
 	t.Parallel()
 	for _, first := range lookAlikes[:3] {
 		t.Run(url.PathEscape(first), func(t *testing.T) {
-			s := newStack(t, sume{})
+			s := newLightStack(t, sume{})
 			s.Start()
 			_, err := s.Client.Enqueue(t.Context(), requestWithID(first))
 			require.NoError(t, err)
@@ -48,7 +48,7 @@ func TestIDsThatLookAlikeAreOneRequestByEveryWayIn(t *testing.T) {
 }
 
 func TestLookAlikeIDsInOneCallAreOneRequest(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	var file []byte
 	for _, id := range lookAlikes {
 		text, _ := json.Marshal(testkit.Request(id))
@@ -64,7 +64,7 @@ func TestLookAlikeIDsInOneCallAreOneRequest(t *testing.T) {
 }
 
 func TestRecordsStoredWithoutFoldingAreIndexedAndKeepTheirExactIDs(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	ctx, folded, twins := t.Context(), lookAlikes[0], lookAlikes[1:3]
 	var earlier []sumeq.Request
 	for i := range 600 { // more than a page

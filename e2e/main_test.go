@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -43,7 +44,19 @@ func inRealTime(c *config.Worker) { c.Haste = 0 }
 // forever is a time that no test waits out.
 const forever = time.Hour
 
+var allEmbedded = flag.Bool("all-embedded", false, "with no redis-server, run all that the embedded Redis can")
+
+// newStack skips its test when there is no redis-server, since the embedded Redis takes several times the CPU.
 func newStack(t *testing.T, cfg sume) *testkit.Stack {
+	t.Helper()
+	if !*allEmbedded {
+		testkit.NeedProgram(t, "redis-server")
+	}
+	return newLightStack(t, cfg)
+}
+
+// newLightStack is for a test that is light enough to run on the embedded Redis too.
+func newLightStack(t *testing.T, cfg sume) *testkit.Stack {
 	t.Helper()
 	t.Parallel()
 	return testkit.New(t, cfg)

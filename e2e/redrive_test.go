@@ -162,9 +162,13 @@ func TestAfterRedisIsWipedNothingIsChargedTwice(t *testing.T) {
 	for _, checksFirst := range []bool{false, true} {
 		s.Sume.Update(func(c *sume) { c.ChecksBeforeKey = checksFirst })
 		require.NoError(t, s.Redis.FlushAll(t.Context()).Err())
-		s.EnqueueMany("a", 30, sumeq.Default)
 		if checksFirst { // the empty balance now hides the replay
+			s.Enqueue("a0")
 			s.Await("a0", sumeq.Archived)
+			awaitHolds(s, 1)
+		}
+		s.EnqueueMany("a", 30, sumeq.Default)
+		if checksFirst {
 			topUp(s, 1000)
 			s.Redrive("a0")
 		}

@@ -30,7 +30,7 @@ func TestAFileThatOnlyLooksNewIsRefusedAsAmbiguous(t *testing.T) {
 		"a blank id filled in": {"id,prompt\n,cat\n", "id,prompt\nc1,cat\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{})
+			s := newLightStack(t, sume{})
 			enqueueSheet(s, c.first).OK(t)
 			refused := enqueueSheet(s, c.second)
 			require.Equal(t, 2, refused.Code)
@@ -44,7 +44,7 @@ func TestAFileThatOnlyLooksNewIsRefusedAsAmbiguous(t *testing.T) {
 }
 
 func TestAnotherTeamsFileWithTheSamePromptsIsNotTakenForKnown(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	const text = "prompt\ncat\ndog\n"
 	enqueueSheet(s, text, "--batch", "web").OK(t)
 	refused := enqueueSheet(s, text, "--batch", "ads", "--label", "team=ads")
@@ -77,7 +77,7 @@ func TestAQuoteNamesWhatItCannotPriceAndStoresNothing(t *testing.T) {
 }
 
 func TestARewrittenIDIsNoticedBesideOtherRowsWithItsInput(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	enqueueSheet(s, "id,prompt\n2.10,boat\n2.11,boat\n", "--batch", "a").OK(t)
 	enqueueSheet(s, "id,prompt\nb-1,boat\n", "--batch", "b").OK(t)
 	const rewritten = "id,prompt\n2.1,boat\n2.11,boat\n"
@@ -87,7 +87,7 @@ func TestARewrittenIDIsNoticedBesideOtherRowsWithItsInput(t *testing.T) {
 }
 
 func TestReplaceWaitsToLearnWhetherARowHasAJob(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "5"})
 	enqueueSheet(s, "id,prompt\na,wrong\n", "--batch", "b", "--priority", "low").OK(t)
 	s.Start()
@@ -100,7 +100,7 @@ func TestReplaceWaitsToLearnWhetherARowHasAJob(t *testing.T) {
 }
 
 func TestEnqueueWaitSaysWhyARequestIsNotSent(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	s.Start()
 	s.Enqueue("first", inBatch("spring"))
 	s.Run("sumeqctl", "pause", "--batch", "spring").OK(t)
@@ -120,7 +120,7 @@ func TestNamingOneOfSeveralIdenticalRowsBuysNothing(t *testing.T) {
 		"in two batches":        {"id,prompt,batch\n,cat,a\n,cat,b\n", "id,prompt,batch\nc1,cat,b\nc2,cat,a\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{})
+			s := newLightStack(t, sume{})
 			enqueueSheet(s, c.first).OK(t)
 			require.Contains(t, enqueueSheet(s, c.second).Err, `"c1" is known as "row-`)
 			require.Contains(t, enqueueSheet(s, c.second, "--replace").OK(t), "0 new, 2 already known")
@@ -142,7 +142,7 @@ func TestARowThatIsAddedBesideAnIdenticalOneKeepsItsOwnFields(t *testing.T) {
 		"run_at":     {"2199-02-01T00:00:00Z", "2199-01-01T00:00:00Z", func(e *store.Entry) string { return e.RunAt.Format(time.RFC3339) }},
 	} {
 		t.Run(column, func(t *testing.T) {
-			s := newStack(t, sume{})
+			s := newLightStack(t, sume{})
 			first := fmt.Sprintf("prompt,%s\nkite,%s\n", column, c.known)
 			enqueueSheet(s, first).OK(t)
 			second := first + "kite," + c.added + "\n" // it sorts before the known row
@@ -159,7 +159,7 @@ func TestARowThatIsAddedBesideAnIdenticalOneKeepsItsOwnFields(t *testing.T) {
 }
 
 func TestARewrittenIDIsNoticedAfterItsRecordIsDeleted(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	enqueueSheet(s, "id,prompt\n007,cat\n,dog\n").OK(t)
 	s.Run("sumeqctl", "cancel", "--all", "--yes").OK(t)
 	require.NoError(t, s.Store.Forget(t.Context(), time.Now().Add(time.Minute), time.Now().Add(testkit.Patience)))
@@ -173,7 +173,7 @@ func TestARewrittenIDIsNoticedAfterItsRecordIsDeleted(t *testing.T) {
 }
 
 func TestAnIDThatIsGivenByAFlagIsTakenAsTyped(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	one := func(args ...string) testkit.Exit {
 		return s.Run("enqueue", append(args, "--kind", "image", "--model", "m", "--prompt", "cat", "--batch", "b")...)
 	}
@@ -184,7 +184,7 @@ func TestAnIDThatIsGivenByAFlagIsTakenAsTyped(t *testing.T) {
 }
 
 func TestTheRowsAboveAHeaderAreNamedAsSkipped(t *testing.T) {
-	s := newStack(t, sume{})
+	s := newLightStack(t, sume{})
 	run := enqueueSheet(s, "a red kite\nprompt\nzebra\n")
 	require.Contains(t, run.OK(t), "1 new")
 	require.Contains(t, run.Err, `row 1 ("a red kite") stands above the header, and is skipped as a title`)
@@ -204,7 +204,7 @@ func TestARowThatWasBoughtAgainKeepsItsRecordWhenTheFileGrows(t *testing.T) {
 		"in its own batch":     {"kite,a,l\n", "kite,b,m\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{})
+			s := newLightStack(t, sume{})
 			enqueueSheet(s, header+c.others).OK(t)
 			enqueueSheet(s, header+"kite,b,s\n", "--again").OK(t)
 			grown := header + "kite,b,s\n" + c.added

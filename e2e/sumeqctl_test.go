@@ -16,7 +16,7 @@ import (
 // mixedStack has a request in most states, and no worker left running.
 func mixedStack(t *testing.T) *testkit.Stack {
 	t.Helper()
-	s := newStack(t, sume{Plan: func(kind, prompt string) sumetest.Plan {
+	s := newLightStack(t, sume{Plan: func(kind, prompt string) sumetest.Plan {
 		return sumetest.Plan{Cents: int64(len(kind) + len(prompt)), Fail: prompt == "failed"}
 	}})
 	s.Sume.Script(func(c sumetest.Call) *fault {
@@ -138,7 +138,7 @@ func TestSumeqctlCheckIsFreeAndNamesEachFix(t *testing.T) {
 }
 
 func TestSumeqctlCancelCountsEachOutcomeApart(t *testing.T) {
-	s := newStack(t, sume{Running: 1, JobTime: forever})
+	s := newLightStack(t, sume{Running: 1, JobTime: forever})
 	stop := s.Start()
 	for _, id := range []string{"running", "queued at Sume"} {
 		s.Enqueue(id)

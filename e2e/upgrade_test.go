@@ -71,12 +71,17 @@ func TestAnUpgradeKeepsHoldsParkedWorkAndUnsentAlerts(t *testing.T) {
 		since.Format(time.RFC3339))), asynq.Queue("sume-alert"))
 	require.NoError(t, err)
 
+	// On a slow machine the hold's first trial falls due. This answer keeps that from archiving the video.
+	mend := refuseSends(s, "video", fault{Status: 503, Code: "overloaded", RetryAfter: "0"})
+	firstTrial := time.Now().Add(4 * time.Second)
 	s.Start(func(c *config.Worker) { c.AlertURL = pager.URL })
-	s.Await("image", sumeq.Completed)
 	hold := awaitHolds(s, 1)[0]
 	require.Equal(t, []string{"video/m", "req_old"}, []string{hold.Scope, hold.RequestID})
 	require.True(t, hold.Since.Equal(since))
-	require.False(t, slices.ContainsFunc(s.Sends(), func(c sumetest.Call) bool { return c.Kind == "video" }))
+	s.Await("image", sumeq.Completed)
+	early := func(c sumetest.Call) bool { return c.Kind == "video" && c.At.Before(firstTrial) }
+	require.False(t, slices.ContainsFunc(s.Sends(), early))
+	mend()
 
 	topUp(s, 1000)
 	s.Await("video", sumeq.Completed)

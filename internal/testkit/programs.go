@@ -3,6 +3,7 @@ package testkit
 import (
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -44,6 +45,9 @@ func Main(m *testing.M) {
 	flag.Parse()
 	logging.CaptureRedis(zerolog.Nop())
 	code := m.Run()
+	for rdb := range abandoned.Range {
+		_ = rdb.(io.Closer).Close()
+	}
 	hasty.remove()
 	released.remove()
 	if err := goleak.Find(); code == 0 && err != nil {

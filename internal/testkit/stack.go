@@ -118,6 +118,10 @@ func Settings(redisURL, sumeURL string) config.Worker {
 	}}
 }
 
+// abandoned has the Redis clients of workers whose drain gave up, until all tests have ended.
+// Such a worker leaves asynq running for a while, which panics on a closed client.
+var abandoned sync.Map
+
 // Start runs a worker in this process until the test ends or stop is called.
 func (s *Stack) Start(changes ...func(*config.Worker)) (stop func()) {
 	s.T.Helper()
@@ -129,11 +133,20 @@ func (s *Stack) Start(changes ...func(*config.Worker)) (stop func()) {
 	listener, err := net.Listen("tcp", cfg.Listen)
 	require.NoError(s.T, err)
 	s.URL = "http://" + listener.Addr().String()
-	rdb := s.open(cfg.RedisURL)
+	rdb, err := redisconn.Open(cfg.RedisURL)
+	require.NoError(s.T, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- worker.Run(ctx, cfg, rdb, listener, zerolog.New(&s.logs)) }()
-	stop = sync.OnceFunc(func() { cancel(); require.NoError(s.T, <-done) })
+	stop = sync.OnceFunc(func() {
+		cancel()
+		require.NoError(s.T, <-done)
+		if strings.Contains(s.Logs(), "Redis does not answer") {
+			abandoned.Store(rdb, nil)
+		} else {
+			_ = rdb.Close()
+		}
+	})
 	s.T.Cleanup(stop)
 	s.HTTP("GET", "/healthz", "")
 	return stop
