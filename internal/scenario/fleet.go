@@ -132,18 +132,25 @@ func (f *fleet) killWorkers(downFor time.Duration, meanwhile func()) {
 			return
 		}
 		f.down = false
-		for r := range f.data.all() {
-			f.planStep(r)
-		}
+		f.findTasks()
 		f.takeLead()
-		f.after(takeoverTime, func() { f.takeOver(f.now().Add(-takeoverTime)) })
 	})
+}
+
+// findTasks is for workers that meet data which they did not write.
+func (f *fleet) findTasks() {
+	for r := range f.data.all() {
+		f.planStep(r)
+	}
+	f.after(takeoverTime, func() { f.takeOver(f.now().Add(-takeoverTime)) })
 }
 
 // useData is a restore, or with empty data a wipe.
 func (f *fleet) useData(d *data) {
+	f.stopLeader()
 	f.data = d
 	if !f.down {
+		f.findTasks()
 		f.killLeader()
 	}
 }

@@ -29,6 +29,7 @@ type workspace struct {
 	maxRunning int
 	// unfinished counts the jobs, running those that have started, and others those of the other application.
 	unfinished, running, others int
+	lastStart                   time.Duration
 	// ready holds those that may start, first come first.
 	ready []*job
 }
@@ -86,6 +87,7 @@ func (s *virtualSume) fill() {
 	for len(s.ready) > 0 && s.running < s.maxRunning {
 		j := s.ready[0]
 		s.ready, s.running, j.Started, j.status = s.ready[1:], s.running+1, s.elapsed, sumeclient.Processing
+		s.lastStart = s.elapsed
 		s.after(j.plan.Time, func() {
 			s.running--
 			if j.plan.Fail {

@@ -122,7 +122,9 @@ func (l *ledger) excuse(j *job) int64 {
 	}
 	switch {
 	case !model.hasEstimate():
-		if l.unanswered(j, func(other *job) bool { return !l.story.model(other.input).hasEstimate() && l.unforeseen[other] > 0 }) > 0 &&
+		if l.unanswered(j, func(other *job) bool {
+			return !l.story.model(other.input).hasEstimate() && l.shapeOf(other.input).shownAt == Never
+		}) > 0 &&
 			s.shownAt == Never {
 			return 0
 		}

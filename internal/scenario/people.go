@@ -60,10 +60,12 @@ func (p *play) do(act Act) {
 	case KillWorkers:
 		p.killWorkers(act.For, func() {})
 	case Restore:
-		p.killWorkers(act.For, func() { p.lose(p.backup, p.elapsed-act.BackupAt <= 10*time.Minute) })
+		p.killWorkers(act.For, func() {
+			p.redisSince = p.now()
+			p.lose(p.backup, p.elapsed-act.BackupAt <= 10*time.Minute)
+		})
 	case Wipe:
 		if act.For == 0 {
-			p.stopLeader()
 			p.lose(newData(), true)
 		} else {
 			p.killWorkers(act.For, func() { p.lose(newData(), true) })
@@ -129,9 +131,6 @@ func (p *play) lose(older *data, cancelsExcused bool) {
 		r := older.records[id]
 		cancelLost := w.canceledAt != Never && (r == nil || r.Cancel == "")
 		w.lost, w.cancelExcused = r == nil || r.input != w.input || cancelLost, cancelLost && cancelsExcused
-	}
-	if p.down {
-		p.redisSince = p.now()
 	}
 	p.useData(older)
 	p.ledger.forget()

@@ -88,7 +88,7 @@ func (p *progress) explained(r *record) bool {
 		return false
 	}
 	// Jobs that never start keep their place at Sume for good, and only an alert can help what has no room beside them.
-	touched := p.story.isBroken(r.input) || (p.story.Broken.How == NeverStart && r.Waits() && p.sume.running == 0)
+	touched := p.story.isBroken(r.input) || (p.story.Broken.How == NeverStart && r.Waits() && p.sume.running == 0 && p.elapsed-p.sume.lastStart > 5*time.Minute)
 	return touched && p.elapsed > p.story.Calm+2*doubtTime &&
 		p.alerted(r, func(a admission.Alert) bool { return a.Hold.Reason != admission.Cap })
 }

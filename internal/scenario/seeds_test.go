@@ -38,7 +38,7 @@ func playSeeds(from, n uint64) [][]Finding {
 }
 
 func TestSeeds(t *testing.T) {
-	shown := 10 + int(*seeds/200)
+	const shown = 10
 	counts := map[Check]int{}
 	for i, findings := range playSeeds(*firstSeed, *seeds) {
 		for _, f := range findings {
