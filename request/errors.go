@@ -12,8 +12,8 @@ var (
 	ErrState = errors.New("not possible")
 	// ErrNotFound means that nothing has that name, or that it has expired.
 	ErrNotFound = errors.New("not found")
-	// ErrUnavailable means that Redis is away or nearly full. Repeat the same
-	// call later: that is always safe.
+	// ErrUnavailable means that Redis is away or nearly full, or that the caller has used its share of it.
+	// Repeat the same call later: that is always safe.
 	ErrUnavailable = errors.New("store unavailable")
 )
 

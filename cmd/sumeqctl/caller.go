@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/cli"
@@ -31,6 +32,7 @@ type callerFlags struct {
 	USDPerDay   string            `name:"usd-per-day" placeholder:"USD" help:"The most that it may spend in a UTC day, or none. 0 stops it."`
 	MaxPriority *request.Priority `enum:"high,default,low" placeholder:"PRIORITY" help:"Refuse its requests above this: ${enum}."`
 	ReadOnly    *bool             `negatable:"" help:"Its token reads everything and changes nothing, as for Prometheus or finance."`
+	originFlag  `embed:""`
 }
 
 func (f callerFlags) apply(c *store.Caller) (err error) {
@@ -39,6 +41,9 @@ func (f callerFlags) apply(c *store.Caller) (err error) {
 	}
 	if f.ReadOnly != nil {
 		c.ReadOnly = *f.ReadOnly
+	}
+	if c.CallbackOrigins, err = f.keep(c.CallbackOrigins); err != nil {
+		return err
 	}
 	if f.USDPerDay != "" {
 		if c.CentsPerDay, err = usd.ParseCap(f.USDPerDay); err != nil {
@@ -85,7 +90,10 @@ type callerAddCmd struct {
 }
 
 func (c *callerAddCmd) Run(ctx context.Context, s *session) error {
-	return s.issueToken(ctx, c.Name, 0, func(caller *store.Caller, _ store.CallerState) error {
+	if err := c.checkAllowed(ctx, s); err != nil {
+		return err
+	}
+	err := s.issueToken(ctx, c.Name, 0, func(caller *store.Caller, _ store.CallerState) error {
 		if len(caller.Tokens) > 0 {
 			return cli.WithCode(cli.ExitUsage, fmt.Errorf("caller %q exists already; change it with caller set, or get a new token with caller rotate", c.Name))
 		}
@@ -94,6 +102,10 @@ func (c *callerAddCmd) Run(ctx context.Context, s *session) error {
 		}
 		return c.apply(caller)
 	})
+	if err == nil {
+		s.warnOfOpenOrigins(ctx)
+	}
+	return err
 }
 
 type callerSetCmd struct {
@@ -107,10 +119,14 @@ func (callerSetCmd) Help() string {
 
 func (c *callerSetCmd) Run(ctx context.Context, s *session) error {
 	switch {
-	case c.callerFlags == callerFlags{}:
-		return cli.WithCode(cli.ExitUsage, errors.New("say what to set: --usd-per-day, --max-priority or --read-only"))
+	case c.USDPerDay == "" && c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
+		return cli.WithCode(cli.ExitUsage, errors.New(
+			"say what to set: --usd-per-day, --max-priority, --read-only or --callback-origin"))
 	case c.Name == request.DefaultCaller && c.ReadOnly != nil:
 		return errDefaultCaller
+	}
+	if err := c.checkAllowed(ctx, s); err != nil {
+		return err
 	}
 	err := s.store.UpdateCaller(ctx, c.Name, func(caller *store.Caller, state store.CallerState) error {
 		if state == store.UnknownCaller {
@@ -175,6 +191,9 @@ func (s *session) showCallers(ctx context.Context, name string) error {
 		may := "enqueue up to " + string(c.MaxPriority)
 		if c.ReadOnly {
 			may = "only read"
+		}
+		if len(c.CallbackOrigins) > 0 {
+			may += "; keeps " + strings.Join(c.CallbackOrigins, ", ")
 		}
 		switch {
 		case name != "" && c.Name != name:

@@ -31,20 +31,23 @@ type Notice struct {
 	// ID and Line are those of the request that it is about, if any.
 	ID   string `json:"id,omitzero"`
 	Line Line   `json:"line,omitzero"`
+	// About tells apart notices with one code that are each news.
+	About string `json:"about,omitzero"`
 	// Ongoing means that it is reported for as long as its fault lasts, so it is news again only after a quiet noticeGap.
 	Ongoing bool `json:"ongoing,omitzero"`
 }
 
 func (a *Admission) notice(n Notice, now time.Time) {
-	at, noticed := a.NoticedAt[n.Cause.Code]
+	topic := n.Cause.Code + n.About
+	at, noticed := a.NoticedAt[topic]
 	if n.Ongoing {
-		a.NoticedAt[n.Cause.Code] = now
+		a.NoticedAt[topic] = now
 	}
 	// Trouble with one request is no news while a person knows of the outage that it met.
 	if (noticed && now.Sub(at) < noticeGap) || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
 		return
 	}
-	a.NoticedAt[n.Cause.Code] = now
+	a.NoticedAt[topic] = now
 	a.alerts = append(a.alerts, Alert{Event: Noticed, At: now, Hold: Hold{Cause: n.Cause}, Summary: n.Summary, ID: n.ID})
 }
 

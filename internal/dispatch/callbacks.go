@@ -34,11 +34,9 @@ func (t *term) watchCallbacks() func(context.Context) error {
 			if info.Active == 0 {
 				continue
 			}
-			active, listErr := t.Store.Tasks.ListActiveTasks(name, asynq.PageSize(info.Active))
-			for _, task := range active {
-				if silent.lost(fmt.Sprint(task.ID, task.Retried), view.running[task.ID]) {
-					err = errors.Join(err, t.announceAgain(ctx, task))
-				}
+			lost, listErr := t.ownerless(name, &silent)
+			for _, task := range lost {
+				err = errors.Join(err, t.announceAgain(ctx, task))
 			}
 			err = errors.Join(err, listErr)
 		}

@@ -42,6 +42,8 @@ func (t *term) chores() []chore {
 		{"look for stray tasks", 2 * time.Second, func(ctx context.Context) error { return t.dropStrays(ctx, soon()) }},
 		{"look up archived requests", 2 * time.Second, t.Replica.LookUpArchived},
 		{"watch the callbacks", time.Second, t.watchCallbacks()},
+		{"watch the copies", time.Second, t.watchCopies()},
+		{"delete expired batches", time.Second, t.forgetBatches(soon)},
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
 		{"migrate format 1", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
@@ -66,6 +68,14 @@ func (t *term) forgetReceipts() func(context.Context) error {
 	walk := store.ReceiptWalk{Hash: byte(rand.N(256))} // so that short terms do not all cover the same ones
 	return func(ctx context.Context) error {
 		return t.Store.ForgetReceipts(ctx, &walk, t.Store.Now().Add(-store.ReceiptLife))
+	}
+}
+
+// forgetBatches returns the chore that clears up after batches whose records have all expired.
+func (t *term) forgetBatches(soon func() time.Time) func(context.Context) error {
+	var walk store.BatchWalk
+	return func(ctx context.Context) error {
+		return errors.Join(t.Store.FindEmptyBatches(ctx, &walk), t.Store.ForgetBatches(ctx, soon()))
 	}
 }
 

@@ -78,10 +78,17 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 	return next
 }
 
-var errNotAllowed = errors.New("its origin is not in SUMEQ_CALLBACK_ALLOW")
+var errNotAllowed = errors.New("its origin is not in SUMEQ_CALLBACK_ALLOW, or is kept for another caller")
 
 func (c Callbacks) deliver(ctx context.Context, p queue.CallbackPayload) error {
-	if origin, _ := validate.Origin(p.URL); !slices.Contains(c.Origins, origin) {
+	origin, _ := validate.Origin(p.URL)
+	if !slices.Contains(c.Origins, origin) {
+		return errNotAllowed
+	}
+	// The origin may have been kept since the request was enqueued.
+	if rules, err := c.Store.Rules(ctx); err != nil {
+		return err
+	} else if rules.KeptFrom(p.Caller, origin) {
 		return errNotAllowed
 	}
 	id, now := p.EventID(), time.Now()

@@ -113,7 +113,7 @@ const (
 	Archived  State = "archived"
 	Completed State = "completed"
 	Missing   State = "missing"
-	// Unadded means that the task waits in the outbox, because Redis is too full to take it.
+	// Unadded means that the task waits in the outbox, because Redis is too full to take it or is failing over.
 	Unadded State = "unadded"
 	// Unreadable means that the task cannot be decoded, or that its queue is not registered.
 	Unreadable State = "unreadable"

@@ -32,6 +32,8 @@ type Caller struct {
 	Name        string           `json:"name"`
 	MaxPriority request.Priority `json:"max_priority"`
 	ReadOnly    bool             `json:"read_only"`
+	// CallbackOrigins are kept for it alone.
+	CallbackOrigins []string `json:"callback_origins,omitempty"`
 	// Tokens counts those that work now: two during a rotation.
 	Tokens  int   `json:"tokens"`
 	Backlog int64 `json:"backlog"`
@@ -63,7 +65,8 @@ func ReadSpending(ctx context.Context, records *store.Store, fleetCap *int64) (s
 		valid := slices.DeleteFunc(c.Tokens, func(t store.Token) bool { return !t.Valid(records.Now()) })
 		s.Callers = append(s.Callers, Caller{
 			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), ReadOnly: c.ReadOnly,
-			Tokens: len(valid), Backlog: states[i+1].Queued, Today: dayOf(states[i+1].Standing),
+			CallbackOrigins: c.CallbackOrigins,
+			Tokens:          len(valid), Backlog: states[i+1].Queued, Today: dayOf(states[i+1].Standing),
 		})
 	}
 	return s, nil

@@ -31,7 +31,9 @@ const (
 // pricesKey holds the dispatcher's admission.KnownPrice for each price key.
 const pricesKey = "sumeq:prices"
 
-func accountKey(a admission.Account) string { return "sumeq:account:" + accountName(a) }
+const accountPrefix = "sumeq:account:"
+
+func accountKey(a admission.Account) string { return accountPrefix + accountName(a) }
 
 func accountName(a admission.Account) string { return a.Caller + "\t" + a.Batch }
 
@@ -130,6 +132,20 @@ func (w *Writes) setCap(a admission.Account, cents *int64) {
 	}
 }
 
+// setBatchCap is setCap for a batch or a part of one, with the sets that list such caps.
+func (w *Writes) setBatchCap(a admission.Account, cents *int64) {
+	w.setCap(a, cents)
+	op := "SADD"
+	if cents == nil {
+		op = "SREM"
+		w.noteIfEmpty(a)
+	}
+	w.Add(op, capsOfKey(ownerOf(a)), accountName(a))
+	if a.Caller != "" {
+		w.Add(op, cappedPartsKey(a.Batch), a.Caller)
+	}
+}
+
 // CapBatch sets a batch's cap, or with nil removes it. With a caller it caps only that caller's part,
 // which must fit under the whole batch's cap too. Without one it also removes the caps on all parts.
 func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64) error {
@@ -142,10 +158,15 @@ func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64)
 	if err := cmp.Or(validate.CheckBatch(name), validate.CheckCallerName(cmp.Or(caller, request.DefaultCaller))); err != nil {
 		return err
 	}
+	account := admission.Account{Caller: caller, Batch: name}
+	if cents != nil {
+		if err := s.reserveCap(ctx, account); err != nil {
+			return err
+		}
+	}
 	var w Writes
-	w.setCap(admission.Account{Caller: caller, Batch: name}, cents)
+	w.setBatchCap(account, cents)
 	if caller != "" {
-		w.Add("SADD", cappedPartsKey(name), caller)
 		return s.writeConfirmed(ctx, w)
 	}
 	parts, err := s.rdb.SMembers(ctx, cappedPartsKey(name)).Result()
@@ -153,8 +174,7 @@ func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64)
 		return Unavailable(err)
 	}
 	for _, part := range parts {
-		w.setCap(admission.Account{Caller: part, Batch: name}, nil)
-		w.Add("SREM", cappedPartsKey(name), part)
+		w.setBatchCap(admission.Account{Caller: part, Batch: name}, nil)
 	}
 	return s.writeConfirmed(ctx, w)
 }

@@ -60,7 +60,7 @@ func (w *Writes) batch(l admission.Line, before, after *Entry, billed lifecycle.
 		}
 	}
 	if after.ID == "" {
-		w.Add("UNLESS", batchIndex(l.Batch), "DEL", key)
+		w.noteIfEmpty(admission.Account{Batch: l.Batch})
 	}
 }
 

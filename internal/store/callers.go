@@ -24,6 +24,8 @@ import (
 const (
 	// callersKey holds each registered Caller by its name.
 	callersKey = "sumeq:callers"
+	// callersRevKey is a hash whose field rev changes whenever a caller or its cap is written.
+	callersRevKey = "sumeq:callers-rev"
 	// MaxCallers bounds the registered callers, and with them the series in the metrics.
 	MaxCallers = 500
 	// TokenPrefix starts every caller's token.
@@ -82,41 +84,64 @@ func (s *Store) UpdateCaller(ctx context.Context, name string, change func(*Call
 	if err := validate.CheckCallerName(name); err != nil {
 		return err
 	}
-	account := admission.Account{Caller: name}
 	for {
-		pipe := s.rdb.Pipeline()
-		stored, count := pipe.HGet(ctx, callersKey, name), pipe.HLen(ctx, callersKey)
-		seen, limit := pipe.Exists(ctx, accountKey(account)), pipe.HGet(ctx, accountKey(account), capField)
-		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-			return Unavailable(err)
-		}
-		c, state := Caller{Name: name}, UnknownCaller
-		switch {
-		case json.Unmarshal([]byte(stored.Val()), &c) == nil:
-			state = RegisteredCaller
-		case count.Val() >= MaxCallers:
-			return &request.InvalidError{Field: "caller", Reason: fmt.Sprintf("there are %d callers already, which is the most", MaxCallers)}
-		case seen.Val() > 0 || name == request.DefaultCaller:
-			state = SeenCaller
-		}
-		if limit.Val() != "" {
-			c.CentsPerDay = new(integer(limit.Val()))
-		}
-		if err := change(&c, state); err != nil {
+		if written, err := s.tryUpdateCaller(ctx, name, change); err != nil {
 			return err
-		}
-		var w Writes
-		text := string(mustJSON(c))
-		w.Add("HSET", callersKey, name, text)
-		w.setCap(account, c.CentsPerDay)
-		// The client sends a write again when its reply is lost, and that then finds its own result.
-		written, err := s.WriteIf(ctx, callersKey, name, stored.Val(), w)
-		if err != nil {
-			return err
-		} else if written || s.rdb.HGet(ctx, callersKey, name).Val() == text {
+		} else if written {
 			return s.writeConfirmed(ctx, nil)
 		}
 	}
+}
+
+// tryUpdateCaller writes nothing if any caller has changed since it began. One rev covers them all, because a
+// caller's cap is stored apart from it, and because their number and their origins are checked together.
+func (s *Store) tryUpdateCaller(ctx context.Context, name string, change func(*Caller, CallerState) error) (bool, error) {
+	account, pipe := admission.Account{Caller: name}, s.rdb.Pipeline()
+	rev, stored := pipe.HMGet(ctx, callersRevKey, "rev"), pipe.HVals(ctx, callersKey)
+	seen, limit := pipe.Exists(ctx, accountKey(account)), pipe.HMGet(ctx, accountKey(account), capField)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return false, Unavailable(err)
+	}
+	c, state, others := Caller{Name: name}, UnknownCaller, decodeCallers(stored.Val())
+	switch i := slices.IndexFunc(others, func(other Caller) bool { return other.Name == name }); {
+	case i >= 0:
+		c, state = others[i], RegisteredCaller
+		others = slices.Delete(others, i, i+1)
+	case len(others) >= MaxCallers:
+		reason := fmt.Sprintf("there are %d callers already, which is the most", MaxCallers)
+		return false, &request.InvalidError{Field: "caller", Reason: reason}
+	case seen.Val() > 0 || name == request.DefaultCaller:
+		state = SeenCaller
+	}
+	if cents := texts(limit.Val())[0]; cents != "" {
+		c.CentsPerDay = new(integer(cents))
+	}
+	if err := change(&c, state); err != nil {
+		return false, err
+	}
+	if err := c.checkOriginsFree(others); err != nil {
+		return false, err
+	}
+	var w Writes
+	next := newRev()
+	w.Add("HSET", callersRevKey, "rev", next)
+	w.Add("HSET", callersKey, name, string(mustJSON(c)))
+	w.setCap(account, c.CentsPerDay)
+	written, err := s.WriteIf(ctx, callersRevKey, "rev", texts(rev.Val())[0], w)
+	// The client sends a write again when its reply is lost, and that then finds its own result.
+	return err == nil && (written || s.rdb.HGet(ctx, callersRevKey, "rev").Val() == next), err
+}
+
+func (c *Caller) checkOriginsFree(others []Caller) error {
+	for _, other := range others {
+		for _, origin := range other.CallbackOrigins {
+			if slices.Contains(c.CallbackOrigins, origin) {
+				reason := fmt.Sprintf("%s is kept for the caller %q already", origin, other.Name)
+				return &request.InvalidError{Field: "callback-origin", Reason: reason}
+			}
+		}
+	}
+	return nil
 }
 
 // RemoveCaller ends a caller's tokens and rights. Its cap stays, since it may be all that holds its waiting requests back.
@@ -129,12 +154,17 @@ func (s *Store) RemoveCaller(ctx context.Context, name string) error {
 	}
 	var w Writes
 	w.Add("HDEL", callersKey, name)
+	w.Add("HSET", callersRevKey, "rev", newRev())
 	return s.writeConfirmed(ctx, w)
 }
 
 // Callers lists the registered callers by name, without their caps.
-func (s *Store) Callers(ctx context.Context) (callers []Caller, err error) {
+func (s *Store) Callers(ctx context.Context) ([]Caller, error) {
 	stored, err := s.rdb.HVals(ctx, callersKey).Result()
+	return decodeCallers(stored), Unavailable(err)
+}
+
+func decodeCallers(stored []string) (callers []Caller) {
 	for _, text := range stored {
 		var c Caller
 		if json.Unmarshal([]byte(text), &c) == nil {
@@ -142,7 +172,7 @@ func (s *Store) Callers(ctx context.Context) (callers []Caller, err error) {
 		}
 	}
 	slices.SortFunc(callers, func(a, b Caller) int { return strings.Compare(a.Name, b.Name) })
-	return callers, Unavailable(err)
+	return callers
 }
 
 // knownCallers is one reading of the callers. Nothing changes it once it is made.

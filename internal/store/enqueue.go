@@ -16,8 +16,6 @@ const (
 	// A round trip carries at most this much, so Redis serves others in between.
 	chunkRequests = 500
 	chunkBytes    = 4 << 20
-	// overhead is about what Redis needs for a waiting request beside its input.
-	overhead = 2000
 )
 
 // Enqueue checks and stores requests. Each is stored whole or not at all, and a repeat is harmless.
@@ -41,7 +39,7 @@ func (s *Store) enqueue(ctx context.Context, caller string, requests []request.R
 		s.recentOverview(ctx) // for the number of lines
 	}
 	outcomes := make([]request.Outcome, len(requests))
-	w := &chunkWriter{Store: s, caller: caller, outcomes: outcomes, err: rulesErr}
+	w := &chunkWriter{Store: s, caller: caller, outcomes: outcomes, err: rulesErr, overShare: map[string]error{}}
 	var next chunk
 	for i, r := range requests {
 		if r.Caller = cmp.Or(r.Caller, caller); caller != "" && r.Caller != caller {
@@ -60,7 +58,8 @@ func (s *Store) enqueue(ctx context.Context, caller string, requests []request.R
 			w.start(ctx, next)
 			next = chunk{}
 		}
-		next.requests, next.indexes, next.bytes = append(next.requests, c), append(next.indexes, i), next.bytes+len(c.Input)+overhead
+		next.requests, next.indexes = append(next.requests, c), append(next.indexes, i)
+		next.bytes += len(c.Input) + waitingBytes
 	}
 	w.start(ctx, next)
 	w.storing.Wait()
@@ -83,6 +82,8 @@ type chunkWriter struct {
 	storing, adding sync.WaitGroup
 	// err is Redis's first failure. The chunks after it are not tried.
 	err error
+	// overShare has the refusals of single callers. Their later requests are not tried either.
+	overShare map[string]error
 }
 
 func (w *chunkWriter) start(ctx context.Context, c chunk) {
@@ -94,13 +95,7 @@ func (w *chunkWriter) start(ctx context.Context, c chunk) {
 		calls[i] = w.create(r)
 	}
 	w.storing.Wait()
-	if w.err == nil {
-		w.err = w.reserve(ctx, c.bytes)
-	}
-	if w.err != nil {
-		for _, i := range c.indexes {
-			w.outcomes[i].Err = w.err
-		}
+	if c, calls = w.admit(ctx, c, calls); len(calls) == 0 {
 		return
 	}
 	w.storing.Go(func() {
@@ -108,6 +103,31 @@ func (w *chunkWriter) start(ctx context.Context, c chunk) {
 		w.adding.Wait()
 		w.adding.Go(func() { _ = w.doChores(ctx, chores) }) // what fails stays in the outbox
 	})
+}
+
+// admit returns the part of a chunk for which Redis has room, and refuses the rest.
+func (w *chunkWriter) admit(ctx context.Context, c chunk, calls []call) (admitted chunk, admittedCalls []call) {
+	sizes := map[string]int64{}
+	for _, write := range calls {
+		sizes[write.after.Caller] += write.after.Size
+	}
+	for caller, size := range sizes {
+		if w.err != nil || w.overShare[caller] != nil {
+			continue
+		}
+		if err := w.reserve(ctx, caller, size); errors.Is(err, ErrOverShare) {
+			w.overShare[caller] = err
+		} else {
+			w.err = err
+		}
+	}
+	for n, i := range c.indexes {
+		if w.outcomes[i].Err = cmp.Or(w.overShare[calls[n].after.Caller], w.err); w.outcomes[i].Err == nil {
+			admitted.requests, admitted.indexes = append(admitted.requests, c.requests[n]), append(admitted.indexes, i)
+			admittedCalls = append(admittedCalls, calls[n])
+		}
+	}
+	return admitted, admittedCalls
 }
 
 // store creates the records that do not exist yet, and compares the others with their requests.

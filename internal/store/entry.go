@@ -23,6 +23,8 @@ type Entry struct {
 	LargePriceKey string `json:"price_key"`
 	// Likeness is set for a file's row; see likeness.go.
 	Likeness string `json:"likeness"`
+	// Size is what the record counts against its caller's share of Redis; see share.go.
+	Size int64 `json:"size"`
 	// Unknown keeps the fields that a later release has added.
 	Unknown jsontext.Value `json:",embed"`
 

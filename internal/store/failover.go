@@ -127,6 +127,19 @@ func (s *Store) steadyPrimary(ctx context.Context) (replication, error) {
 	return p.replication, err
 }
 
+// checkNotReplaced returns an error if the server that gave this INFO may be a primary whose writes will be lost.
+func (s *Store) checkNotReplaced(ctx context.Context, info *redis.StringCmd) error {
+	proved, err := s.recentProof(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := readReplication(info)
+	if err == nil && (r.isReplica || r.id != proved.replication.id || r.online < proved.replication.recent) {
+		return errReplicaLost
+	}
+	return err
+}
+
 func (r replication) alone() bool { return r.connected() == 0 && !r.justPromoted }
 
 // execConfirmed runs a pipeline of writes, and returns its own error and why they may not survive a failover.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -14,47 +15,128 @@ import (
 // rest is for the results of those that wait.
 const MemoryShare = 0.7
 
+var errMemoryFull = fmt.Errorf(
+	"%w: Redis would pass %.0f%% of its maxmemory; let the backlog drain, raise maxmemory or shorten SUMEQ_RETENTION",
+	request.ErrUnavailable, MemoryShare*100)
+
+// memoryUse is what Redis says of its memory, in bytes. What it does not say is 0.
+type memoryUse struct{ used, max, machine float64 }
+
+// room is the memory that new requests may fill, or 0 if there is no limit.
+// Callers need a room to share, so for them the machine's memory stands in for maxmemory.
+func (m memoryUse) room(shared bool) float64 {
+	if m.max == 0 && shared {
+		return m.machine * MemoryShare
+	}
+	return m.max * MemoryShare
+}
+
 // memoryGuard tracks Redis's free memory, and counts our own writes between readings.
 type memoryGuard struct {
 	sync.Mutex
-	used, limit float64
-	readAt      time.Time
+	last   memoryUse
+	readAt time.Time
 	// written is our estimate of what we have added since that reading.
 	written float64
 }
 
 // Memory returns the bytes that Redis uses and its maxmemory, which is 0 when it has none or does not say.
 func (s *Store) Memory(ctx context.Context) (used, limit float64, err error) {
-	info := s.rdb.InfoMap(ctx, "memory")
-	if info.Err() != nil && !isReply(info.Err()) {
-		return 0, 0, Unavailable(info.Err())
-	}
-	used, _ = strconv.ParseFloat(info.Item("Memory", "used_memory"), 64)
-	limit, _ = strconv.ParseFloat(info.Item("Memory", "maxmemory"), 64)
-	return used, limit, nil
+	m, err := s.readMemory(ctx)
+	return m.used, m.max, err
 }
 
-// reserve refuses a write of about that many bytes when Redis is nearly full.
-func (s *Store) reserve(ctx context.Context, bytes int) error {
+func (s *Store) readMemory(ctx context.Context) (memoryUse, error) {
+	info := s.rdb.InfoMap(ctx, "memory")
+	if info.Err() != nil && !isReply(info.Err()) {
+		return memoryUse{}, Unavailable(info.Err())
+	}
+	item := func(name string) float64 {
+		n, _ := strconv.ParseFloat(info.Item("Memory", name), 64)
+		return n
+	}
+	return memoryUse{item("used_memory"), item("maxmemory"), item("total_system_memory")}, nil
+}
+
+// takeMemory counts a write of that many bytes, and returns the room and how much of it was in use before.
+func (s *Store) takeMemory(ctx context.Context, bytes float64, shared bool) (used, room float64, err error) {
 	m := &s.memory
 	m.Lock()
-	stale := time.Since(m.readAt) > 250*time.Millisecond || (m.limit > 0 && m.written > m.limit/50)
+	// Other processes write too, so the less is free, the sooner it is read again.
+	room = m.last.room(shared)
+	trusted := min(room/35, max(0, room-m.last.used)/10)
+	stale := time.Since(m.readAt) > 250*time.Millisecond || (room > 0 && m.written > trusted)
 	m.Unlock()
 	if stale {
-		used, limit, err := s.Memory(ctx)
+		read, err := s.readMemory(ctx)
 		if err != nil {
-			return err
+			return 0, 0, err
 		}
 		m.Lock()
-		m.used, m.limit, m.readAt, m.written = used, limit, time.Now(), 0
+		m.last, m.readAt, m.written = read, time.Now(), 0
 		m.Unlock()
 	}
 	m.Lock()
 	defer m.Unlock()
-	if m.limit > 0 && m.used+m.written+float64(bytes) > m.limit*MemoryShare {
-		return fmt.Errorf("%w: Redis would pass %.0f%% of its maxmemory; let the backlog drain, raise maxmemory or shorten SUMEQ_RETENTION",
-			request.ErrUnavailable, MemoryShare*100)
+	used = m.last.used + m.written
+	m.written += bytes
+	return used, m.last.room(shared), nil
+}
+
+// reserve refuses a caller's write of about that size when Redis is nearly full, or the caller has its share of it.
+func (s *Store) reserve(ctx context.Context, caller string, size int64) error {
+	if size <= 0 {
+		return nil
 	}
-	m.written += float64(bytes)
-	return nil
+	bytes, shared := float64(size*unitBytes), s.hasCallers(ctx)
+	used, room, err := s.takeMemory(ctx, bytes, shared)
+	if err != nil || room == 0 {
+		return err
+	}
+	if err = s.checkMemory(ctx, caller, bytes, used, room, shared); err != nil {
+		s.memory.Lock()
+		s.memory.written = max(0, s.memory.written-bytes)
+		s.memory.Unlock()
+	}
+	return err
+}
+
+func (s *Store) checkMemory(ctx context.Context, caller string, bytes, used, room float64, shared bool) error {
+	left := room - used - bytes
+	switch {
+	case left >= 0 && (!shared || mayTake(used+bytes, left)): // even if all were this caller's, so that need not be read
+		return nil
+	case !shared:
+		return errMemoryFull
+	}
+	has, err := s.bytesOf(ctx, caller)
+	switch has = min(has, used); {
+	case err != nil:
+		return err
+	case mayTake(has+bytes, left):
+		return nil
+	case left < 0 && has < used/2: // it is not this caller that has filled Redis
+		return errMemoryFull
+	}
+	return s.refuse(ctx, caller, memoryRoom)
+}
+
+// reserveCap is reserve for a cap on a batch that does not exist yet. Any other cap can be set even in a full Redis.
+func (s *Store) reserveCap(ctx context.Context, a admission.Account) error {
+	if _, err := s.Batch(ctx, a.Batch, a.Caller); err == nil || !s.hasCallers(ctx) {
+		return nil
+	}
+	return s.reserve(ctx, ownerOf(a), capSize)
+}
+
+// reservingRedrives makes a change reserve the memory that a request needs to wait again. Otherwise a caller
+// could fill its share with ended requests, which are small, and then redrive them all.
+func (s *Store) reservingRedrives(ctx context.Context, change Change) Change {
+	return func(e *Entry) error {
+		ended, size := e.State.Ended(), e.size()
+		if err := change(e); err != nil || !ended || e.State != request.Queued || e.Cancel != "" || !s.hasCallers(ctx) {
+			return err
+		}
+		return s.reserve(ctx, e.Caller, e.size()-size)
+	}
 }

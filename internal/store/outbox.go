@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -11,10 +10,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/request"
 )
 
 // asynq's tasks cannot change in the same step as a record. So each write lists what must
@@ -37,6 +36,8 @@ type chore struct {
 	// UnlessPending leaves a pending task to its handler, because deleting one takes time in proportion to the queue.
 	UnlessPending bool  `json:"unless_pending,omitzero"`
 	WrittenAt     int64 `json:"written_at"`
+	// primary is the replication id of the Redis on which it was done.
+	primary string
 }
 
 func addField(taskID string) string { return "+" + taskID }
@@ -59,19 +60,25 @@ func (w *Writes) addChores(chores []chore, now time.Time) {
 }
 
 // doChores does chores and takes them out of the outbox. One that fails stays there.
+//
+// Around a failover, a task may go to the old primary and be lost. If the new one then crossed its chore off, the
+// task would look as if a person had deleted it. So a chore is crossed off only on the primary that was there before
+// it was done, and not at all while connections to a former primary may be open.
 func (s *Store) doChores(ctx context.Context, chores []chore) error {
 	if len(chores) == 0 {
 		return nil
 	}
+	proved, unproved := s.recentProof(ctx)
 	errs := queue.Each(len(chores), func(i int) error { return s.doChore(ctx, chores[i]) })
 	var done []chore
 	for i, c := range chores {
-		if errs[i] == nil {
+		if errs[i] == nil && unproved == nil && !proved.replication.justPromoted {
+			c.primary = proved.replication.id
 			done = append(done, c)
 		}
 	}
 	if len(done) == 0 {
-		return errs[0]
+		return cmp.Or(errs...)
 	}
 	if len(chores) > fewChores {
 		return cmp.Or(s.crossOff(ctx, done), cmp.Or(errs...))
@@ -140,12 +147,12 @@ func (s *Store) doChore(ctx context.Context, c chore) error {
 
 // crossOff takes finished chores out of the outbox, and wakes the dispatcher if a line has grown.
 func (s *Store) crossOff(ctx context.Context, done []chore) error {
-	fields := make([]string, len(done))
-	for i, c := range done {
-		fields[i] = c.field()
+	args := make([]any, 0, 2*len(done))
+	for _, c := range done {
+		args = append(args, c.primary, c.field())
 	}
 	pipe := s.rdb.Pipeline()
-	removed := pipe.HDel(context.WithoutCancel(ctx), outboxKey, fields...)
+	removed := crossOffScript.Eval(context.WithoutCancel(ctx), pipe, []string{outboxKey}, args...)
 	if slices.ContainsFunc(done, func(c chore) bool { return c.Group != "" }) {
 		pipe.Publish(ctx, wakeChannel, "")
 	}
@@ -199,15 +206,24 @@ func (s *Store) TaskState(ctx context.Context, e *Entry) (queue.State, error) {
 	if err != nil || (state != queue.Missing && state != queue.Unreadable) {
 		return state, Unavailable(err)
 	}
-	text, err := s.rdb.HGet(ctx, outboxKey, addField(e.TaskID)).Result()
-	if c, ok := decodeChore(text); ok {
+	pipe := s.rdb.Pipeline()
+	listed, info := pipe.HMGet(ctx, outboxKey, addField(e.TaskID)), pipe.Info(ctx, "replication")
+	if _, err := pipe.Exec(ctx); listed.Err() != nil || (err != nil && !isReply(err)) {
+		return "", Unavailable(err)
+	}
+	c, unadded := decodeChore(texts(listed.Val())[0])
+	if unadded {
 		err = s.doChores(ctx, []chore{c})
+	} else if e.State == request.Queued { // it would be canceled
+		err = s.checkNotReplaced(ctx, info)
 	}
 	if err != nil && strings.Contains(err.Error(), "OOM") { // asynq keeps only the text of Redis's error
 		return queue.Unadded, nil
-	} else if err != nil && !errors.Is(err, redis.Nil) {
+	} else if err != nil {
 		return "", Unavailable(err)
 	}
-	state, err = s.Tasks.State(e.TaskQueue, e.TaskID)
+	if state, err = s.Tasks.State(e.TaskQueue, e.TaskID); unadded && state == queue.Missing {
+		return queue.Unadded, nil // it may have gone to another primary
+	}
 	return state, Unavailable(err)
 }

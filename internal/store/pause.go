@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/request"
@@ -29,14 +30,37 @@ func (s *Store) checkExists(ctx context.Context, a admission.Account) error {
 	return fmt.Errorf("caller %q: %w", a.Caller, request.ErrNotFound)
 }
 
+// checkPauseRoom refuses a new pause if there are too many, or if its caller has its share of them.
+func (s *Store) checkPauseRoom(ctx context.Context, a admission.Account) error {
+	paused, err := s.rdb.SMembers(ctx, pausedKey).Result()
+	if err != nil || slices.Contains(paused, accountName(a)) {
+		return Unavailable(err)
+	}
+	free, has := maxPauses-len(paused), 0
+	if a.Caller != "" && a.Batch != "" {
+		free -= maxPauses / 2
+	}
+	for _, name := range paused {
+		if ownerOf(parseAccount(name)) == ownerOf(a) {
+			has++
+		}
+	}
+	switch {
+	case free <= 0:
+		return fmt.Errorf("%w: %d batches and callers are paused already; resume some", request.ErrState, len(paused))
+	case a.Batch != "" && !mayTake(float64(has), float64(free)) && s.hasCallers(ctx):
+		return s.refuse(ctx, ownerOf(a), pauseRoom)
+	}
+	return nil
+}
+
 // Pause stops the sends of a caller, a batch, or one caller's part of a batch.
 func (s *Store) Pause(ctx context.Context, a admission.Account) error {
 	if err := s.checkExists(ctx, a); err != nil {
 		return err
 	}
-	n, err := s.rdb.SCard(ctx, pausedKey).Result()
-	if isPart := a.Caller != "" && a.Batch != ""; err == nil && (n >= maxPauses || (isPart && n >= maxPauses/2)) {
-		return fmt.Errorf("%w: %d batches and callers are paused already; resume some", request.ErrState, n)
+	if err := s.checkPauseRoom(ctx, a); err != nil {
+		return err
 	}
 	var w Writes
 	w.Add("SADD", pausedKey, accountName(a))

@@ -17,12 +17,12 @@ func (s *Store) Replace(ctx context.Context, caller string, requests ...request.
 
 // ReplaceRows is Replace with each row's likeness, as EnqueueRows takes them.
 func (s *Store) ReplaceRows(ctx context.Context, caller string, requests []request.Request, likenesses []string) []request.Outcome {
-	ids, size := make([]string, len(requests)), 0
+	ids := make([]string, len(requests))
 	for i, r := range requests {
-		ids[i], size = r.ID, size+len(r.Input)
+		ids[i] = r.ID
 	}
 	rules, err := s.Rules(ctx)
-	if err = cmp.Or(err, s.reserve(ctx, size)); err != nil {
+	if err != nil {
 		return slices.Repeat([]request.Outcome{{Err: err}}, len(requests))
 	}
 	results, changes, outcomes := s.LoadMany(ctx, ids), map[string]Change{}, make([]request.Outcome, len(requests))
@@ -38,7 +38,10 @@ func (s *Store) ReplaceRows(ctx context.Context, caller string, requests []reque
 			if outcomes[i].Created = !e.SameWork(c); !outcomes[i].Created {
 				return ErrUnchanged
 			}
-			return e.replace(c)
+			if err := e.replace(c); err != nil {
+				return err
+			}
+			return s.reserve(ctx, e.Caller, e.size()-e.Size)
 		}
 	}
 	for i, r := range s.apply(ctx, s.runConfirmed, "", results, func(e *Entry) error { return changes[e.ID](e) }) {

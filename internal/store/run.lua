@@ -1,17 +1,24 @@
 -- Runs the commands in ARGV from index i on, each after its length. Beside Redis's own:
---   UNLESS key …       runs the command that follows if the key does not exist
---   TELL list event    appends the event, and wakes the dispatcher if it is the first
+--   UNLESS key …               runs what follows if the key does not exist
+--   UNLESSFIELD hash field …   runs what follows if the field does not exist
+--   TELL list event            appends the event, and wakes the dispatcher if it is the first
+local function command(first, last)
+  local op, a, b = ARGV[first], ARGV[first + 1], ARGV[first + 2]
+  if op == 'UNLESS' then
+    if redis.call('EXISTS', a) == 0 then command(first + 2, last) end
+  elseif op == 'UNLESSFIELD' then
+    if not redis.call('HGET', a, b) then command(first + 3, last) end
+  elseif op == 'TELL' then
+    if redis.call('RPUSH', a, b) == 1 then redis.call('PUBLISH', 'sumeq:wake-dispatcher', '') end
+  else
+    redis.call(unpack(ARGV, first, last))
+  end
+end
+
 local function run(i)
   while i <= #ARGV do
-    local first, last = i + 1, i + tonumber(ARGV[i])
-    local op, a, b = ARGV[first], ARGV[first + 1], ARGV[first + 2]
-    if op == 'UNLESS' then
-      if redis.call('EXISTS', a) == 0 then redis.call(unpack(ARGV, first + 2, last)) end
-    elseif op == 'TELL' then
-      if redis.call('RPUSH', a, b) == 1 then redis.call('PUBLISH', 'sumeq:wake-dispatcher', '') end
-    else
-      redis.call(unpack(ARGV, first, last))
-    end
+    local last = i + tonumber(ARGV[i])
+    command(i + 1, last)
     i = last + 1
   end
 end

@@ -23,10 +23,14 @@ var (
 	writeLua string
 	//go:embed feed.lua
 	feedLua string
+	//go:embed crossoff.lua
+	crossOffLua string
 
 	commitScript = redis.NewScript(runLua + commitLua)
 	writeScript  = redis.NewScript(runLua + writeLua)
 	feedScript   = redis.NewScript(runLua + feedLua)
+
+	crossOffScript = redis.NewScript(crossOffLua)
 )
 
 // Write runs commands in one step, even while Redis is full.
@@ -74,6 +78,7 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	if after.ID != "" {
 		after.Settle()
 		after.freeInput(before)
+		after.Size = after.size()
 		if before.ID != "" {
 			after.NoteChanges(&before.Request)
 		}
@@ -87,6 +92,10 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	after.newBody = nil
 	if ranFromLine { // its writer may have died before crossing it off, and it must not be added again
 		w.Add("HDEL", outboxKey, addField(before.TaskID))
+	}
+	sameEnding := after.State.Ended() && after.Endings == before.Endings
+	if before.CallbackTask != "" && sameEnding && after.Callback != before.Callback { // nor must a callback, once tried
+		w.Add("HDEL", outboxKey, addField(before.CallbackTask))
 	}
 	w.addChores(c.chores, s.Now())
 	c.args = slices.Concat(c.args, []any{before.rev, after.rev, term}, w)

@@ -43,6 +43,7 @@ type Store struct {
 	rules    rulesCache
 	callers  callersCache
 	memory   memoryGuard
+	refusals refusals
 	proofs   proofs
 	watchers watchers
 	overview overviewCache
@@ -151,7 +152,7 @@ func resultsFor(entries []*Entry) []Result {
 // UpdateConfirmed is UpdateMany for a change that a person or a producer asked for.
 // Nothing would make it again after a failover, so it succeeds only once a replica has it, if there is one.
 func (s *Store) UpdateConfirmed(ctx context.Context, ids []string, change Change) []Result {
-	return s.apply(ctx, s.runConfirmed, "", s.LoadMany(ctx, ids), change)
+	return s.apply(ctx, s.runConfirmed, "", s.LoadMany(ctx, ids), s.reservingRedrives(ctx, change))
 }
 
 // apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.

@@ -62,6 +62,7 @@ func diff(before, after *Entry) Writes {
 	w.indexes(before, after)
 	w.events(before, after)
 	w.counters(before, after)
+	w.countSize(before, after)
 	if after.Endings > before.Endings {
 		w.Add("PUBLISH", endedChannel, after.ID)
 	}

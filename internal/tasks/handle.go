@@ -40,6 +40,11 @@ func (w *Worker) handle(ctx context.Context, t *asynq.Task) error {
 	case err != nil:
 		return queue.Archive("the task cannot be decoded: " + err.Error())
 	case t.Type() == queue.TypeCallback:
+		done, err := w.deliveries.await(w.life.taking, name, p.CallerName())
+		if err != nil {
+			return err
+		}
+		defer done()
 		tries, _ := asynq.GetRetryCount(ctx)
 		return w.Callbacks.Handle(w.life.calls, w.life.writes, t.Payload(), tries)
 	}

@@ -54,6 +54,8 @@ type Worker struct {
 	searches *semaphore.Weighted
 	lookups  coalesce.Group[*lifecycle.Query, *sumeclient.Refusal]
 	balances coalesce.Group[struct{}, sumeclient.Number]
+	// deliveries shares each receiver between the callers.
+	deliveries deliveries
 	// copyLog is thinned out, since a store that fails does so for every request.
 	copyLog zerolog.Logger
 	// readReportedAt is when a read that went well was last reported, in Unix milliseconds.

@@ -14,6 +14,8 @@ type Rights struct {
 	MaxPriority request.Priority `json:"max_priority,omitzero"`
 	// ReadOnly lets its token read everything, and change nothing.
 	ReadOnly bool `json:"read_only,omitzero"`
+	// CallbackOrigins are kept for the caller alone.
+	CallbackOrigins []string `json:"callback_origins,omitempty"`
 }
 
 // callerName allows one spelling only, so that "Shop" cannot slip past the cap of "shop".
@@ -25,6 +27,16 @@ func CheckCallerName(name string) error {
 		return invalid("caller", "%.70q is not a name such as storefront: use up to 63 lower-case letters, digits, dots, dashes and underscores, and start with a letter or digit", name)
 	}
 	return nil
+}
+
+// KeptFrom reports whether an origin is kept for another caller than this one.
+func (rules Rules) KeptFrom(caller, origin string) bool {
+	for name, rights := range rules.Callers {
+		if slices.Contains(rights.CallbackOrigins, origin) {
+			return name != cmp.Or(caller, request.DefaultCaller)
+		}
+	}
+	return false
 }
 
 func (rules Rules) checkCaller(r request.Request) error {

@@ -50,7 +50,7 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 		required("kind", r.Kind), rules.checkKind(r.Kind),
 		c.canonicalize(),
 		CheckPriority("priority", r.Priority), rules.checkCaller(r), CheckBatch(r.Batch), checkLabels(r.Labels),
-		checkTimes(r.RunAt, r.ExpiresAt), rules.checkCallback(r.CallbackURL),
+		checkTimes(r.RunAt, r.ExpiresAt), rules.checkCallback(r.Caller, r.CallbackURL),
 	)
 	if err != nil {
 		return Checked{}, err

@@ -32,7 +32,7 @@ func (rules Rules) checkKind(kind string) error {
 	return invalid("kind", "%.40q is not one of %s; SUMEQ_ROUTES on the workers adds kinds", kind, known)
 }
 
-func (rules Rules) checkCallback(rawURL string) error {
+func (rules Rules) checkCallback(caller, rawURL string) error {
 	if rawURL == "" {
 		return nil
 	}
@@ -45,6 +45,9 @@ func (rules Rules) checkCallback(rawURL string) error {
 	}
 	if !slices.Contains(rules.CallbackOrigins, origin) {
 		return invalid("callback_url", "its origin %s is not in SUMEQ_CALLBACK_ALLOW", origin)
+	}
+	if rules.KeptFrom(caller, origin) {
+		return invalid("callback_url", "its origin %s is kept for another caller", origin)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -69,7 +70,8 @@ func (s *Server) storeBulk(ctx context.Context, caller string, items []jsontext.
 		}
 		for n, o := range s.Fleet.Store.EnqueueAs(ctx, caller, group...) {
 			results[indexes[n]] = resultOf(o)
-			if errors.Is(o.Err, request.ErrUnavailable) {
+			// Unless the token is one caller's, the next group may have requests of callers that still have room.
+			if errors.Is(o.Err, request.ErrUnavailable) && (caller != "" || !errors.Is(o.Err, store.ErrOverShare)) {
 				unavailable = o.Err
 			}
 		}

@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/testkit"
+)
+
+func TestAKeptOriginGetsOnlyItsOwnCallersRecords(t *testing.T) {
+	s := newStack(t, sume{})
+	hook := newReceiver(t, nil)
+	s.Start(withBothTokens, allow(hook.URL))
+	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
+	added := s.Run("sumeqctl", "caller", "add", "a")
+	require.Contains(t, added.Err, "Any caller can have its callbacks sent to "+hook.URL)
+	a, toHook := strings.TrimSpace(added.OK(t)), fmt.Sprintf(`,"callback_url":%q`, hook.URL+"/done")
+	s.Enqueue("early", byCaller("a"), callbackTo(hook.URL), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+
+	b := addCaller(s, "b", "--callback-origin", hook.URL+"/")
+	require.Contains(t, s.Run("sumeqctl", "caller", "list").OK(t), "keeps "+hook.URL)
+	for _, origin := range []string{hook.URL, hook.URL + "/path", "https://slip.example"} {
+		require.Equal(t, 2, s.Run("sumeqctl", "caller", "set", "a", "--callback-origin", origin).Code, origin)
+	}
+	s.Until("b's token works", func() bool { return as(s, b, "POST", "/v1/requests", requestJSON("own", toHook)).Status == 201 })
+	for _, refused := range []testkit.Response{
+		as(s, a, "POST", "/v1/requests", requestJSON("late", toHook)),
+		as(s, a, "PUT", "/v1/requests/early", requestJSON("early", toHook)),
+		as(s, "api", "POST", "/v1/requests", requestJSON("late", toHook)),
+	} {
+		require.Equal(t, 400, refused.Status)
+		require.Contains(t, refused.Body, "kept for another caller")
+	}
+	s.Cancel("early")
+	awaitDelivery(s, "early", "failed")
+	awaitDelivery(s, "own", "delivered")
+	require.Len(t, hook.deliveries(), 1)
+
+	s.Run("sumeqctl", "caller", "set", "b", "--callback-origin", "none").OK(t)
+	s.Run("sumeqctl", "caller", "set", "a", "--callback-origin", hook.URL).OK(t)
+}
+
+func TestOneCallersSlowCallbacksDelayNoOthersToTheSameReceiver(t *testing.T) {
+	s := newRealStack(t, sume{})
+	release := make(chan struct{})
+	hook := newReceiver(t, func(_ int, _ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			<-release
+		}
+	})
+	s.Start(allow(hook.URL))
+	defer close(release)
+	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
+	requests := make([]sumeq.Request, 1100) // more than a worker takes in hand
+	for i := range requests {
+		requests[i] = testkit.Request(fmt.Sprint("a", i))
+		requests[i].Caller, requests[i].Batch, requests[i].CallbackURL = "a", "many", hook.URL+"/slow"
+		requests[i].RunAt = time.Now().Add(forever)
+	}
+	_, err := s.Client.EnqueueMany(t.Context(), requests)
+	require.NoError(t, err)
+	require.NoError(t, s.Store.CancelBatch(t.Context(), "many", "a"))
+
+	s.Enqueue("b", byCaller("b"), callbackTo(hook.URL+"/quick"))
+	awaitDelivery(s, "b", "delivered")
+	require.Len(t, hook.deliveries(), 32+1, "b's came while a's first ones were still under way")
+}
+
+func TestCallbacksThatWaitedForTheirTurnAreAllDelivered(t *testing.T) {
+	s := newRealStack(t, sume{})
+	release := make(chan struct{})
+	hook := newReceiver(t, func(int, http.ResponseWriter, *http.Request) { <-release })
+	s.Start(allow(hook.URL))
+	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
+	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	require.NoError(t, s.Store.ChangeAll(t.Context(), store.Filter{Batch: "many"}, store.Canceling.Apply, &store.Tally{}))
+	s.Until("some are given back", func() bool { return queueInfo(s, queue.Callback(hook.URL)).Retry > 0 })
+	close(release)
+	s.Until("none waits", func() bool { return s.Status().Callbacks.Waiting == 0 })
+	var ids []string
+	for _, d := range hook.deliveries() {
+		ids = append(ids, d.header.Get("Webhook-Id"))
+	}
+	require.Len(t, slices.Compact(slices.Sorted(slices.Values(ids))), 600)
+}

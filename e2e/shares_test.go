@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/testkit"
+)
+
+// neighbours are two callers with tokens, of which a can send nothing.
+type neighbours struct {
+	*testkit.Stack
+	a, b  string
+	pager *receiver
+}
+
+func newNeighbours(t *testing.T) neighbours {
+	s := newRealStack(t, sume{})
+	n := neighbours{s, addCaller(s, "a"), addCaller(s, "b"), newReceiver(t, nil)}
+	require.NoError(t, s.Store.Pause(t.Context(), admission.Account{Caller: "a"}))
+	s.Start(withBothTokens, func(c *config.Worker) { c.AlertURL = n.pager.URL })
+	s.Enqueue("first", byCaller("b")) // so that the worker's scripts and connections are in Redis's memory
+	s.Await("first", sumeq.Completed)
+	return n
+}
+
+// leaveRoom sets maxmemory so that about this many bytes are free for new requests.
+func (n neighbours) leaveRoom(bytes float64) {
+	used, _, err := n.Store.Memory(n.T.Context())
+	require.NoError(n.T, err)
+	require.NoError(n.T, n.Redis.ConfigSet(n.T.Context(), "maxmemory", fmt.Sprint(int((used+bytes)/store.MemoryShare))).Err())
+}
+
+// untilRefused repeats a's call until that is refused, which must be for its share alone. It returns how many went well.
+func (n neighbours) untilRefused(code string, call func(i int) testkit.Response) (taken int) {
+	t := n.T
+	resp := call(0)
+	for ; resp.Status < 300 && taken < 5000; resp = call(taken) {
+		taken++
+	}
+	require.Equal(t, 429, resp.Status, resp.Body)
+	require.NotEmpty(t, resp.Header.Get("Retry-After"))
+
+	require.Equal(t, 201, as(n.Stack, n.b, "POST", "/v1/requests", requestJSON("next", `,"batch":"own"`)).Status)
+	require.Equal(t, 200, as(n.Stack, n.b, "PUT", "/v1/batches/later/cap", `{"usd_cents":1}`).Status)
+	n.Await("next", sumeq.Completed)
+	require.Equal(t, 200, as(n.Stack, n.b, "POST", "/v1/batches/own/pause", "").Status)
+	require.Equal(t, []string{code}, n.pager.codes(n.Stack))
+	require.Contains(t, n.pager.deliveries()[0].body, `the caller \"a\"`)
+	return taken
+}
+
+func largeJSON(id string, bytes int) string {
+	return fmt.Sprintf(`{"id":%q,"kind":"image","input":{"model":"m","prompt":%q}}`, id, strings.Repeat("x", bytes))
+}
+
+func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
+	t.Parallel()
+	enqueue := func(n neighbours, i, bytes int) testkit.Response {
+		return as(n.Stack, n.a, "POST", "/v1/requests", largeJSON(fmt.Sprint("a", i), bytes))
+	}
+	for name, call := range map[string]func(n neighbours, i int) testkit.Response{
+		"inputs": func(n neighbours, i int) testkit.Response { return enqueue(n, i, 60_000) },
+		"canceled inputs": func(n neighbours, i int) testkit.Response {
+			defer as(n.Stack, n.a, "POST", fmt.Sprint("/v1/requests/a", i, "/cancel"), "")
+			return enqueue(n, i, 60_000)
+		},
+		"replaces": func(n neighbours, i int) testkit.Response {
+			if resp := enqueue(n, i, 1); resp.Status != 201 {
+				return resp
+			}
+			return as(n.Stack, n.a, "PUT", fmt.Sprint("/v1/requests/a", i), largeJSON(fmt.Sprint("a", i), 60_000))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNeighbours(t)
+			n.leaveRoom(10e6)
+			taken := n.untilRefused("memory_share", func(i int) testkit.Response { return call(n, i) })
+			require.Greater(t, taken*60_000, 7_000_000, "a lone caller may use nearly all")
+
+			// Without a token the refusal is the same, and it is only for that caller's requests.
+			large := testkit.Decode[sumeq.Request](t, largeJSON("large", 500_000))
+			large.Caller = "a"
+			outcomes := n.Store.Enqueue(t.Context(), large, testkit.Request("small"))
+			require.ErrorIs(t, outcomes[0].Err, sumeq.ErrUnavailable)
+			require.NoError(t, outcomes[1].Err)
+			exit := n.RunWith(largeJSON("large", 500_000), nil, "enqueue", "--caller", "a", "--file", "-")
+			require.Equal(t, 3, exit.Code, exit.Err)
+		})
+	}
+}
+
+func TestCapsOnEmptyBatchesCountAgainstACallersShare(t *testing.T) {
+	n := newNeighbours(t)
+	require.Equal(t, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON("large", 4_000_000)).Status)
+	n.leaveRoom(1e6)
+	setCap := func(i int, cents string) testkit.Response {
+		return as(n.Stack, n.a, "PUT", fmt.Sprintf("/v1/batches/%0100d/cap", i), `{"usd_cents":`+cents+`}`)
+	}
+	require.Positive(t, n.untilRefused("memory_share", func(i int) testkit.Response { return setCap(i, "100") }))
+	require.Equal(t, 200, setCap(0, "1").Status, "a cap that exists can be lowered")
+	require.Equal(t, 200, setCap(0, "null").Status)
+}
+
+func TestARedriveNeedsRoomInItsCallersShare(t *testing.T) {
+	n := newNeighbours(t)
+	require.Equal(t, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON("large", 4_000_000)).Status)
+	n.Enqueue("ended", byCaller("a"))
+	n.Enqueue("parked", byCaller("a"))
+	n.Cancel("ended")
+	n.Edit("parked", func(e *store.Entry) { require.NoError(t, e.Park()) })
+	n.leaveRoom(100_000)
+	n.Until("a is refused", func() bool { return as(n.Stack, n.a, "POST", "/v1/requests", requestJSON("more", "")).Status == 429 })
+	require.Equal(t, 429, as(n.Stack, n.a, "POST", "/v1/requests/ended/redrive", "").Status)
+	require.Equal(t, 200, as(n.Stack, n.a, "POST", "/v1/requests/parked/cancel", "").Status)
+}
+
+func TestACallerCannotTakeAllOfThePauses(t *testing.T) {
+	n := newNeighbours(t)
+	const earlier = 850
+	for i := range earlier {
+		require.NoError(t, n.Redis.SAdd(t.Context(), "sumeq:paused", fmt.Sprint("a\tearlier", i)).Err())
+	}
+	pause := func(i int) testkit.Response {
+		as(n.Stack, n.a, "PUT", fmt.Sprint("/v1/batches/", i, "/cap"), `{"usd_cents":1}`)
+		return as(n.Stack, n.a, "POST", fmt.Sprint("/v1/batches/", i, "/pause"), "")
+	}
+	require.Equal(t, 899, earlier+n.untilRefused("pause_share", pause)) // and the one on a itself
+	require.Equal(t, 200, pause(0).Status, "a repeat needs no room")
+}
+
+func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
+	s := newStack(t, sume{})
+	first := addCaller(s, "a", "--usd-per-day", "100")
+	// during makes a change, and runs a command between its read and its write.
+	during := func(change func(*store.Caller), command ...string) (out string) {
+		require.NoError(t, s.Store.UpdateCaller(t.Context(), "a", func(c *store.Caller, _ store.CallerState) error {
+			if out == "" {
+				out = s.Run("sumeqctl", append([]string{"caller"}, command...)...).OK(t)
+			}
+			change(c)
+			return nil
+		}))
+		return strings.TrimSpace(out)
+	}
+	requireCap := func(cents int) {
+		require.Contains(t, s.Run("sumeqctl", "caller", "list", "--json").OK(t), fmt.Sprintf(`"cap_usd_cents":%d}`, cents))
+	}
+	during(func(c *store.Caller) { c.AddToken(store.NewToken(), s.Store.Now(), forever) }, "set", "a", "--usd-per-day", "1")
+	requireCap(100)
+
+	last := during(func(c *store.Caller) { c.CentsPerDay = new(int64(50)) }, "rotate", "a", "--overlap", "0")
+	requireCap(50)
+	_, err := s.Store.CallerOf(t.Context(), first)
+	require.ErrorIs(t, err, sumeq.ErrNotFound)
+	_, err = s.Store.CallerOf(t.Context(), last)
+	require.NoError(t, err)
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/admission"
+)
+
+// When a batch's last record has expired, its sums are deleted, and its name starts afresh. But a cap covers a batch's
+// whole life, so under any cap all of the sums stay, until the cap is removed.
+
+// emptyBatchesKey lists accounts of batches that have no record, until ForgetBatches has seen to them.
+const emptyBatchesKey = "sumeq:empty-batches"
+
+func (w *Writes) noteIfEmpty(a admission.Account) {
+	w.Add("UNLESS", batchIndex(a.Batch), "SADD", emptyBatchesKey, accountName(a))
+}
+
+// A BatchWalk is a place in one walk over all keys.
+type BatchWalk struct {
+	cursor uint64
+	done   bool
+}
+
+// FindEmptyBatches walks on by one page, and lists the empty batches on it. Older data has some that nobody has listed.
+func (s *Store) FindEmptyBatches(ctx context.Context, walk *BatchWalk) error {
+	if walk.done {
+		return nil
+	}
+	keys, next, err := s.rdb.Scan(ctx, walk.cursor, accountPrefix+"*", 4*pageSize).Result()
+	if err != nil {
+		return Unavailable(err)
+	}
+	var w Writes
+	for _, key := range keys {
+		if a := parseAccount(strings.TrimPrefix(key, accountPrefix)); a.Batch != "" {
+			w.noteIfEmpty(a)
+		}
+	}
+	if err = s.Write(ctx, w); err == nil {
+		walk.cursor, walk.done = next, next == 0
+	}
+	return err
+}
+
+// ForgetBatches sees to the listed empty batches, until none is left or the deadline comes.
+func (s *Store) ForgetBatches(ctx context.Context, deadline time.Time) error {
+	for time.Now().Before(deadline) {
+		names, err := s.rdb.SRandMemberN(ctx, emptyBatchesKey, pageSize).Result()
+		if len(names) == 0 {
+			return Unavailable(err)
+		}
+		if err := s.forgetBatches(ctx, names); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) forgetBatches(ctx context.Context, names []string) error {
+	pipe, reads := s.rdb.Pipeline(), make([]*redis.MapStringStringCmd, len(names))
+	for i, name := range names {
+		reads[i] = pipe.HGetAll(ctx, batchKey(parseAccount(name).Batch))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return Unavailable(err)
+	}
+	accounts := make([][]admission.Account, len(names))
+	for i, name := range names {
+		accounts[i] = accountsOfBatch(parseAccount(name), reads[i].Val())
+	}
+	standings, err := s.Standings(ctx, slices.Concat(accounts...)...)
+	if err != nil {
+		return err
+	}
+	var w Writes
+	for i, name := range names {
+		w.forgetBatch(accounts[i], standings)
+		w.Add("SREM", emptyBatchesKey, name)
+	}
+	return s.Write(ctx, w)
+}
+
+// accountsOfBatch lists the whole batch's account, then the known one, and those of the parts that its hash counts.
+func accountsOfBatch(known admission.Account, fields map[string]string) []admission.Account {
+	accounts := slices.Compact([]admission.Account{{Batch: known.Batch}, known})
+	for field := range fields {
+		caller, _, isPart := strings.Cut(field, "\t")
+		if part := (admission.Account{Caller: caller, Batch: known.Batch}); isPart && !slices.Contains(accounts, part) {
+			accounts = append(accounts, part)
+		}
+	}
+	return accounts
+}
+
+// forgetBatch adds the writes for a batch with these accounts. Each checks that no record or cap has come meanwhile.
+func (w *Writes) forgetBatch(accounts []admission.Account, standings admission.Standings) {
+	whole := accounts[0]
+	key, ifEmpty := batchKey(whole.Batch), []string{"UNLESS", batchIndex(whole.Batch)}
+	add := func(condition []string, command ...string) { w.Add(slices.Concat(condition, command)...) }
+	keys := []string{key}
+	for _, a := range accounts {
+		keys = append(keys, accountKey(a))
+		add(ifEmpty, "HDEL", key, partPrefix(a.Caller)+startedField)
+		if charged := standings[a].Charged; charged > 0 { // older data has lost the spend, and kept the cap's use
+			add(ifEmpty, "HSETNX", key, partPrefix(a.Caller)+centsField, strconv.FormatInt(charged, 10))
+		}
+		if a != whole { // it may also list a part whose cap was removed
+			w.Add("UNLESSFIELD", accountKey(a), capField, "SREM", cappedPartsKey(a.Batch), a.Caller)
+		}
+	}
+	ifUncapped := []string{"UNLESS", cappedPartsKey(whole.Batch), "UNLESSFIELD", accountKey(whole), capField}
+	add(slices.Concat(ifEmpty, ifUncapped, []string{"DEL"}), keys...)
+}
