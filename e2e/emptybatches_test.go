@@ -8,6 +8,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/request"
 )
 
 func awaitNoKeysOf(s *testkit.Stack, batch string) {
@@ -39,7 +40,7 @@ func TestAnExpiredBatchLeavesNothingUnlessItHasACap(t *testing.T) {
 		awaitWaiting(s, batch+"-again", "cap:")
 		b, err := s.Store.Batch(ctx, batch, caller)
 		require.NoError(t, err)
-		require.Equal(t, sumeq.Cap{USDCents: b.SpendUSDCents, UsedUSDCents: b.SpendUSDCents}, *b.Cap)
+		require.Equal(t, request.Cap{USDCents: b.SpendUSDCents, UsedUSDCents: b.SpendUSDCents}, *b.Cap)
 
 		s.Cancel(batch + "-again")
 		require.NoError(t, s.Store.Forget(ctx, time.Now().Add(forever), time.Now().Add(forever)))
@@ -60,5 +61,5 @@ func TestTheLeftoversOfBatchesInOlderDataAreClearedUp(t *testing.T) {
 	b, err := s.Store.Batch(ctx, "capped", "")
 	require.NoError(t, err)
 	require.EqualValues(t, 4, b.SpendUSDCents)
-	require.Equal(t, sumeq.Cap{USDCents: 4, UsedUSDCents: 4}, *b.Cap)
+	require.Equal(t, request.Cap{USDCents: 4, UsedUSDCents: 4}, *b.Cap)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/repeat"
@@ -147,16 +148,8 @@ func (s *Store) doChore(ctx context.Context, c chore) error {
 
 // crossOff takes finished chores out of the outbox, and wakes the dispatcher if a line has grown.
 func (s *Store) crossOff(ctx context.Context, done []chore) error {
-	args := make([]any, 0, 2*len(done))
-	for _, c := range done {
-		args = append(args, c.primary, c.field())
-	}
-	pipe := s.rdb.Pipeline()
-	removed := crossOffScript.Eval(context.WithoutCancel(ctx), pipe, []string{outboxKey}, args...)
-	if slices.ContainsFunc(done, func(c chore) bool { return c.Group != "" }) {
-		pipe.Publish(ctx, wakeChannel, "")
-	}
-	if _, err := pipe.Exec(context.WithoutCancel(ctx)); err != nil || removed.Val() == int64(len(done)) {
+	removed, err := s.removeOnPrimary(context.WithoutCancel(ctx), done)
+	if err != nil || removed == int64(len(done)) {
 		return err
 	}
 	// Someone else was quicker, so a task that we added may already have been run or dropped once.
@@ -171,6 +164,30 @@ func (s *Store) crossOff(ctx context.Context, done []chore) error {
 		}
 	}
 	return nil
+}
+
+// removeOnPrimary removes those of the chores that were done on the server that it reaches, and counts them.
+func (s *Store) removeOnPrimary(ctx context.Context, done []chore) (removed int64, err error) {
+	err = s.rdb.Watch(ctx, func(conn *redis.Tx) error { // with no keys, Watch only keeps to one connection
+		pipe := conn.Pipeline()
+		info := pipe.Info(ctx, "replication")
+		if slices.ContainsFunc(done, func(c chore) bool { return c.Group != "" }) {
+			pipe.Publish(ctx, wakeChannel, "")
+		}
+		_, _ = pipe.Exec(ctx) // INFO has its own error, and a wake may be lost
+		server, err := readReplication(info)
+		var fields []string
+		for _, c := range done {
+			if c.primary == server.id {
+				fields = append(fields, c.field())
+			}
+		}
+		if err == nil && len(fields) > 0 {
+			removed, err = conn.HDel(ctx, outboxKey, fields...).Result()
+		}
+		return err
+	})
+	return removed, err
 }
 
 // FlushOutbox does a page of the chores that their writers have left, and returns the cursor of the next.

@@ -23,14 +23,10 @@ var (
 	writeLua string
 	//go:embed feed.lua
 	feedLua string
-	//go:embed crossoff.lua
-	crossOffLua string
 
 	commitScript = redis.NewScript(runLua + commitLua)
 	writeScript  = redis.NewScript(runLua + writeLua)
 	feedScript   = redis.NewScript(runLua + feedLua)
-
-	crossOffScript = redis.NewScript(crossOffLua)
 )
 
 // Write runs commands in one step, even while Redis is full.
