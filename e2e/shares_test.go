@@ -61,6 +61,13 @@ func largeJSON(id string, bytes int) string {
 	return fmt.Sprintf(`{"id":%q,"kind":"image","input":{"model":"m","prompt":%q}}`, id, strings.Repeat("x", bytes))
 }
 
+// fill enqueues about that many bytes for a. They go in small pieces, since Redis keeps a large one's buffer for a while.
+func (n neighbours) fill(bytes int) {
+	for i := range bytes / 60_000 {
+		require.Equal(n.T, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON(fmt.Sprint("fill", i), 60_000)).Status)
+	}
+}
+
 func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
 	t.Parallel()
 	enqueue := func(n neighbours, i, bytes int) testkit.Response {
@@ -99,8 +106,8 @@ func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
 
 func TestCapsOnEmptyBatchesCountAgainstACallersShare(t *testing.T) {
 	n := newNeighbours(t)
-	require.Equal(t, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON("large", 4_000_000)).Status)
-	n.leaveRoom(1e6)
+	n.fill(6e6)
+	n.leaveRoom(1.4e6)
 	setCap := func(i int, cents string) testkit.Response {
 		return as(n.Stack, n.a, "PUT", fmt.Sprintf("/v1/batches/%0100d/cap", i), `{"usd_cents":`+cents+`}`)
 	}
@@ -111,7 +118,7 @@ func TestCapsOnEmptyBatchesCountAgainstACallersShare(t *testing.T) {
 
 func TestARedriveNeedsRoomInItsCallersShare(t *testing.T) {
 	n := newNeighbours(t)
-	require.Equal(t, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON("large", 4_000_000)).Status)
+	n.fill(12e6)
 	n.Enqueue("ended", byCaller("a"))
 	n.Enqueue("parked", byCaller("a"))
 	n.Cancel("ended")

@@ -47,6 +47,7 @@ paths:
         "201": {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
         "200": {description: Seen before, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
         "408": {$ref: "#/components/responses/TooSlow"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/bulk:
@@ -113,6 +114,7 @@ paths:
         content: {application/json: {schema: {type: object, required: [input], description: The fields of a Request}}}
       responses:
         "200": {$ref: "#/components/responses/Record"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}/input:
@@ -133,6 +135,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/id"}]
       responses:
         "200": {$ref: "#/components/responses/Record"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}/cancel:
@@ -175,6 +178,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/name"}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/batches/{name}/resume:
@@ -202,6 +206,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/name"}, {name: failed, in: query, description: Also buy its failed requests again, schema: {type: boolean}}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/callers/{name}/pause:
@@ -249,6 +254,7 @@ paths:
                 usd_cents: {type: integer, minimum: 0, nullable: true, description: Null removes the cap}
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/status:
@@ -319,6 +325,10 @@ components:
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     TooManyWaits:
       description: The replica holds all the long polls that it can. Repeat the call, or read without wait.
+      headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    OverShare:
+      description: The caller has used its share of Redis's memory, or of the pauses. Repeat the call later.
       headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     Unavailable:
@@ -481,6 +491,7 @@ components:
               name: {type: string}
               max_priority: {$ref: "#/components/schemas/Priority"}
               read_only: {type: boolean}
+              callback_origins: {type: array, items: {type: string}, description: Those kept for this caller alone}
               tokens: {type: integer}
               backlog: {type: integer}
               today: {$ref: "#/components/schemas/Day"}
