@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -72,12 +71,13 @@ func storeOnTwoPrimaries(s *testkit.Stack, route func(aboutTask bool) *redis.Cli
 // replicated is a stack whose Redis has a replica, and in which asynq's queue for requests is registered.
 func replicated(t *testing.T) (s *testkit.Stack, old *redis.Client, replica *rig.Redis, promote func()) {
 	s = newRealStack(t, sume{})
-	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	s.Enqueue("later", neverDue)
 	replica = startReplica(s)
 	s.Until("the replica knows that it is noted", func() bool {
 		return s.Store.Prove(t.Context()) == nil && len(replica.Client.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1
 	})
-	return s, s.Redis, replica, func() { require.NoError(t, replica.Client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err()) }
+	promote = func() { require.NoError(t, replica.Client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err()) }
+	return s, s.Redis, replica, promote
 }
 
 func TestATaskThatAFailoverLosesIsNotTakenForACancel(t *testing.T) {
@@ -105,7 +105,8 @@ func TestATaskThatAFailoverLosesIsNotTakenForACancel(t *testing.T) {
 			s.UseRedis(replica.URL)
 			require.Equal(t, "missing", s.TaskState(s.Entry("a")))
 			s.Start()
-			require.Equal(t, sumeq.Completed, s.AwaitThat("a", "ended", func(e *store.Entry) bool { return e.State.Ended() }).State)
+			ended := s.AwaitThat("a", "ended", func(e *store.Entry) bool { return e.State.Ended() })
+			require.Equal(t, sumeq.Completed, ended.State)
 		})
 	}
 }
@@ -129,7 +130,8 @@ func TestACallbackJustAfterAFailoverLeavesTheOutboxOnceItIsTried(t *testing.T) {
 	s.UseRedis(replica.URL)
 	hook := newReceiver(t, nil)
 	s.Start(allow(hook.URL))
-	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", requestJSON("a", fmt.Sprintf(`,"callback_url":%q`, hook.URL))).Status)
+	toHook := fmt.Sprintf(`,"callback_url":%q`, hook.URL)
+	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", requestJSON("a", toHook)).Status)
 	task := awaitDelivery(s, "a", "delivered").CallbackTask
 	require.False(t, s.Redis.HExists(t.Context(), "sumeq:outbox", "+"+task).Val(), "it would be sent again each second")
 }

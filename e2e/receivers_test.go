@@ -16,22 +16,32 @@ import (
 	"github.com/sumeq/sumeq/internal/testkit"
 )
 
+func neverDue(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) }
+
+func awaitPublishedOrigins(s *testkit.Stack) {
+	s.Until("the origins are published", func() bool {
+		return strings.Contains(s.Redis.Get(s.T.Context(), "sumeq:rules").Val(), "http://")
+	})
+}
+
 func TestAKeptOriginGetsOnlyItsOwnCallersRecords(t *testing.T) {
 	s := newStack(t, sume{})
 	hook := newReceiver(t, nil)
 	s.Start(withBothTokens, allow(hook.URL))
-	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
+	awaitPublishedOrigins(s)
 	added := s.Run("sumeqctl", "caller", "add", "a")
 	require.Contains(t, added.Err, "Any caller can have its callbacks sent to "+hook.URL)
 	a, toHook := strings.TrimSpace(added.OK(t)), fmt.Sprintf(`,"callback_url":%q`, hook.URL+"/done")
-	s.Enqueue("early", byCaller("a"), callbackTo(hook.URL), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	s.Enqueue("early", byCaller("a"), callbackTo(hook.URL), neverDue)
 
 	b := addCaller(s, "b", "--callback-origin", hook.URL+"/")
 	require.Contains(t, s.Run("sumeqctl", "caller", "list").OK(t), "keeps "+hook.URL)
 	for _, origin := range []string{hook.URL, hook.URL + "/path", "https://slip.example"} {
 		require.Equal(t, 2, s.Run("sumeqctl", "caller", "set", "a", "--callback-origin", origin).Code, origin)
 	}
-	s.Until("b's token works", func() bool { return as(s, b, "POST", "/v1/requests", requestJSON("own", toHook)).Status == 201 })
+	s.Until("b's token works", func() bool {
+		return as(s, b, "POST", "/v1/requests", requestJSON("own", toHook)).Status == 201
+	})
 	for _, refused := range []testkit.Response{
 		as(s, a, "POST", "/v1/requests", requestJSON("late", toHook)),
 		as(s, a, "PUT", "/v1/requests/early", requestJSON("early", toHook)),
@@ -59,12 +69,12 @@ func TestOneCallersSlowCallbacksDelayNoOthersToTheSameReceiver(t *testing.T) {
 	})
 	s.Start(allow(hook.URL))
 	defer close(release)
-	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
+	awaitPublishedOrigins(s)
 	requests := make([]sumeq.Request, 1100) // more than a worker takes in hand
 	for i := range requests {
 		requests[i] = testkit.Request(fmt.Sprint("a", i))
 		requests[i].Caller, requests[i].Batch, requests[i].CallbackURL = "a", "many", hook.URL+"/slow"
-		requests[i].RunAt = time.Now().Add(forever)
+		neverDue(&requests[i])
 	}
 	_, err := s.Client.EnqueueMany(t.Context(), requests)
 	require.NoError(t, err)
@@ -80,8 +90,8 @@ func TestCallbacksThatWaitedForTheirTurnAreAllDelivered(t *testing.T) {
 	release := make(chan struct{})
 	hook := newReceiver(t, func(int, http.ResponseWriter, *http.Request) { <-release })
 	s.Start(allow(hook.URL))
-	s.Until("the origins are published", func() bool { return s.Redis.Exists(t.Context(), "sumeq:rules").Val() == 1 })
-	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	awaitPublishedOrigins(s)
+	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), neverDue)
 	require.NoError(t, s.Store.ChangeAll(t.Context(), store.Filter{Batch: "many"}, store.Canceling.Apply, &store.Tally{}))
 	s.Until("some are given back", func() bool { return queueInfo(s, queue.Callback(hook.URL)).Retry > 0 })
 	close(release)

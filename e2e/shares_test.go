@@ -35,10 +35,11 @@ func newNeighbours(t *testing.T) neighbours {
 func (n neighbours) leaveRoom(bytes float64) {
 	used, _, err := n.Store.Memory(n.T.Context())
 	require.NoError(n.T, err)
-	require.NoError(n.T, n.Redis.ConfigSet(n.T.Context(), "maxmemory", fmt.Sprint(int((used+bytes)/store.MemoryShare))).Err())
+	limit := int((used + bytes) / store.MemoryShare)
+	require.NoError(n.T, n.Redis.ConfigSet(n.T.Context(), "maxmemory", fmt.Sprint(limit)).Err())
 }
 
-// untilRefused repeats a's call until that is refused, which must be for its share alone. It returns how many went well.
+// untilRefused repeats a's call until that is refused, which must be for its share alone. It counts those before.
 func (n neighbours) untilRefused(code string, call func(i int) testkit.Response) (taken int) {
 	t := n.T
 	resp := call(0)
@@ -61,7 +62,7 @@ func largeJSON(id string, bytes int) string {
 	return fmt.Sprintf(`{"id":%q,"kind":"image","input":{"model":"m","prompt":%q}}`, id, strings.Repeat("x", bytes))
 }
 
-// fill enqueues about that many bytes for a. They go in small pieces, since Redis keeps a large one's buffer for a while.
+// fill enqueues about that many bytes for a. They go in pieces, since Redis keeps a large one's buffer for a while.
 func (n neighbours) fill(bytes int) {
 	for i := range bytes / 60_000 {
 		require.Equal(n.T, 201, as(n.Stack, n.a, "POST", "/v1/requests", largeJSON(fmt.Sprint("fill", i), 60_000)).Status)
@@ -107,7 +108,7 @@ func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
 func TestCapsOnEmptyBatchesCountAgainstACallersShare(t *testing.T) {
 	n := newNeighbours(t)
 	n.fill(6e6)
-	n.leaveRoom(1.4e6)
+	n.leaveRoom(1e6)
 	setCap := func(i int, cents string) testkit.Response {
 		return as(n.Stack, n.a, "PUT", fmt.Sprintf("/v1/batches/%0100d/cap", i), `{"usd_cents":`+cents+`}`)
 	}
@@ -124,7 +125,9 @@ func TestARedriveNeedsRoomInItsCallersShare(t *testing.T) {
 	n.Cancel("ended")
 	n.Edit("parked", func(e *store.Entry) { require.NoError(t, e.Park()) })
 	n.leaveRoom(100_000)
-	n.Until("a is refused", func() bool { return as(n.Stack, n.a, "POST", "/v1/requests", requestJSON("more", "")).Status == 429 })
+	n.Until("a is refused", func() bool {
+		return as(n.Stack, n.a, "POST", "/v1/requests", requestJSON("more", "")).Status == 429
+	})
 	require.Equal(t, 429, as(n.Stack, n.a, "POST", "/v1/requests/ended/redrive", "").Status)
 	require.Equal(t, 200, as(n.Stack, n.a, "POST", "/v1/requests/parked/cancel", "").Status)
 }
@@ -160,7 +163,8 @@ func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
 	requireCap := func(cents int) {
 		require.Contains(t, s.Run("sumeqctl", "caller", "list", "--json").OK(t), fmt.Sprintf(`"cap_usd_cents":%d}`, cents))
 	}
-	during(func(c *store.Caller) { c.AddToken(store.NewToken(), s.Store.Now(), forever) }, "set", "a", "--usd-per-day", "1")
+	rotate := func(c *store.Caller) { c.AddToken(store.NewToken(), s.Store.Now(), forever) }
+	during(rotate, "set", "a", "--usd-per-day", "1")
 	requireCap(100)
 
 	last := during(func(c *store.Caller) { c.CentsPerDay = new(int64(50)) }, "rotate", "a", "--overlap", "0")

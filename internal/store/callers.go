@@ -85,7 +85,7 @@ func (s *Store) UpdateCaller(ctx context.Context, name string, change func(*Call
 		return err
 	}
 	for {
-		if written, err := s.tryUpdateCaller(ctx, name, change); err != nil {
+		if written, err := s.updateOnce(ctx, name, change); err != nil {
 			return err
 		} else if written {
 			return s.writeConfirmed(ctx, nil)
@@ -93,9 +93,9 @@ func (s *Store) UpdateCaller(ctx context.Context, name string, change func(*Call
 	}
 }
 
-// tryUpdateCaller writes nothing if any caller has changed since it began. One rev covers them all, because a
+// updateOnce writes nothing if any caller has changed since it began. One rev covers them all, because a
 // caller's cap is stored apart from it, and because their number and their origins are checked together.
-func (s *Store) tryUpdateCaller(ctx context.Context, name string, change func(*Caller, CallerState) error) (bool, error) {
+func (s *Store) updateOnce(ctx context.Context, name string, change func(*Caller, CallerState) error) (bool, error) {
 	account, pipe := admission.Account{Caller: name}, s.rdb.Pipeline()
 	rev, stored := pipe.HMGet(ctx, callersRevKey, "rev"), pipe.HVals(ctx, callersKey)
 	seen, limit := pipe.Exists(ctx, accountKey(account)), pipe.HMGet(ctx, accountKey(account), capField)

@@ -112,7 +112,8 @@ func (e *Entry) size() int64 {
 
 // countSize keeps the sum of the caller's sizes. A record that was stored without a Size has added nothing to it.
 func (w *Writes) countSize(before, after *Entry) {
-	w.increase(accountKey(admission.Account{Caller: cmp.Or(after.Caller, before.Caller)}), sizeField, after.Size-before.Size)
+	account := admission.Account{Caller: cmp.Or(after.Caller, before.Caller)}
+	w.increase(accountKey(account), sizeField, after.Size-before.Size)
 }
 
 // capsOfKey lists the accounts of batches whose caps count against a caller's share.

@@ -67,7 +67,10 @@ func (w *Worker) servers(busyUntil map[string]time.Time) []*server {
 		list = append(list, &server{queues: []string{queue.Save}, concurrency: copiesAtOnce, idleCheck: 200 * ms, dueCheck: time.Second, wanted: always})
 	}
 	for _, origin := range w.Callbacks.Origins {
-		list = append(list, &server{queues: []string{queue.Callback(origin)}, concurrency: callbacksInHand, idleCheck: 200 * ms, dueCheck: time.Second, wanted: always})
+		list = append(list, &server{
+			queues: []string{queue.Callback(origin)}, concurrency: callbacksInHand,
+			idleCheck: 200 * ms, dueCheck: time.Second, wanted: always,
+		})
 	}
 	return list
 }
