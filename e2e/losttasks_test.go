@@ -71,7 +71,7 @@ func storeOnTwoPrimaries(s *testkit.Stack, route func(aboutTask bool) *redis.Cli
 // replicated is a stack whose Redis has a replica, and in which asynq's queue for requests is registered.
 func replicated(t *testing.T) (s *testkit.Stack, old *redis.Client, replica *rig.Redis, promote func()) {
 	s = newRealStack(t, sume{})
-	s.Enqueue("later", neverDue)
+	s.Enqueue("later", farOff)
 	replica = startReplica(s)
 	s.Until("the replica knows that it is noted", func() bool {
 		return s.Store.Prove(t.Context()) == nil && len(replica.Client.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1

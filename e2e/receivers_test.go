@@ -16,7 +16,7 @@ import (
 	"github.com/sumeq/sumeq/internal/testkit"
 )
 
-func neverDue(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) }
+func farOff(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) }
 
 func awaitPublishedOrigins(s *testkit.Stack) {
 	s.Until("the origins are published", func() bool {
@@ -32,7 +32,7 @@ func TestAKeptOriginGetsOnlyItsOwnCallersRecords(t *testing.T) {
 	added := s.Run("sumeqctl", "caller", "add", "a")
 	require.Contains(t, added.Err, "Any caller can have its callbacks sent to "+hook.URL)
 	a, toHook := strings.TrimSpace(added.OK(t)), fmt.Sprintf(`,"callback_url":%q`, hook.URL+"/done")
-	s.Enqueue("early", byCaller("a"), callbackTo(hook.URL), neverDue)
+	s.Enqueue("early", byCaller("a"), callbackTo(hook.URL), farOff)
 
 	b := addCaller(s, "b", "--callback-origin", hook.URL+"/")
 	require.Contains(t, s.Run("sumeqctl", "caller", "list").OK(t), "keeps "+hook.URL)
@@ -74,7 +74,7 @@ func TestOneCallersSlowCallbacksDelayNoOthersToTheSameReceiver(t *testing.T) {
 	for i := range requests {
 		requests[i] = testkit.Request(fmt.Sprint("a", i))
 		requests[i].Caller, requests[i].Batch, requests[i].CallbackURL = "a", "many", hook.URL+"/slow"
-		neverDue(&requests[i])
+		farOff(&requests[i])
 	}
 	_, err := s.Client.EnqueueMany(t.Context(), requests)
 	require.NoError(t, err)
@@ -91,7 +91,7 @@ func TestCallbacksThatWaitedForTheirTurnAreAllDelivered(t *testing.T) {
 	hook := newReceiver(t, func(int, http.ResponseWriter, *http.Request) { <-release })
 	s.Start(allow(hook.URL))
 	awaitPublishedOrigins(s)
-	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), neverDue)
+	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), farOff)
 	require.NoError(t, s.Store.ChangeAll(t.Context(), store.Filter{Batch: "many"}, store.Canceling.Apply, &store.Tally{}))
 	s.Until("some are given back", func() bool { return queueInfo(s, queue.Callback(hook.URL)).Retry > 0 })
 	close(release)

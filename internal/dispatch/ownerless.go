@@ -51,7 +51,9 @@ func (t *term) watchCopies() func(context.Context) error {
 		var lost []sighting
 		for i, r := range t.Store.LoadMany(ctx, ids) {
 			if r.Err == nil && r.Entry.TaskID == tasks[i].ID {
-				lost = append(lost, sighting{Entry: r.Entry, task: queue.Active, workerLost: true})
+				s := sight(r.Entry, queue.Active)
+				s.WorkerLost = true
+				lost = append(lost, s)
 			}
 		}
 		_, err = t.repair(ctx, lost)
