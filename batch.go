@@ -17,7 +17,7 @@ func (c *Client) Batches(ctx context.Context, f BatchFilter, p Paging) (BatchPag
 }
 
 // CapBatch limits what a batch may ever spend, jobs in flight included. The batch need not
-// have a request yet. What does not fit waits until the cap is raised.
+// have a request yet. What does not fit waits until the cap is raised. Caps on callers' parts of it stay.
 func (c *Client) CapBatch(ctx context.Context, name string, usdCents int64) error {
 	return c.store.CapBatch(ctx, name, "", &usdCents)
 }
@@ -27,7 +27,7 @@ func (c *Client) PauseBatch(ctx context.Context, name string) error {
 	return c.store.Pause(ctx, admission.Account{Batch: name})
 }
 
-// ResumeBatch ends a batch's pause.
+// ResumeBatch ends every pause on a batch and on its parts.
 func (c *Client) ResumeBatch(ctx context.Context, name string) error {
 	return c.store.Resume(ctx, admission.Account{Batch: name})
 }

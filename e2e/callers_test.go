@@ -130,12 +130,14 @@ func TestAnothersRequestsAndBatchesRevealNothingAndCannotBeTouched(t *testing.T)
 		require.Equal(t, token == ads, batch.Cap != nil)
 	}
 
-	// A caller cannot lift the operator's cap, and the operator's replaces a caller's.
+	// A caller cannot lift the operator's cap, and the operator's leaves a caller's as it is.
 	s.Run("sumeqctl", "cap", "--batch", "spring", "0.08").OK(t)
 	as(s, ads, "PUT", "/v1/batches/spring/cap", `{"usd_cents":1000}`)
 	s.Until("the operator's cap holds it", func() bool { return holdsCap(s.Status(), admission.Account{Batch: "spring"}) })
 	as(s, ads, "PUT", "/v1/batches/spring/cap", `{"usd_cents":0}`)
 	s.Run("sumeqctl", "cap", "--batch", "spring", "1").OK(t)
+	requireCaps(s, "spring", "/100/team=false", "ads/0/team=true")
+	as(s, ads, "PUT", "/v1/batches/spring/cap", `{"usd_cents":null}`)
 	s.Await("c", sumeq.Submitted)
 }
 

@@ -132,7 +132,7 @@ func TestAnActionSaysWhatItWillTouchAndThenWhatHappened(t *testing.T) {
 	enqueueN(s, "waiting", 5, inBatch("b"))
 	s.Run("sumeqctl", "cap", "--batch", "b", "--caller", "shop", "3").OK(t)
 	question, confirm = ask(s, "cap?batch=b&usd=0.24")
-	require.Contains(t, question, `It ends the cap of $3.00 that the caller "shop" has`)
+	require.Contains(t, question, `An operator's cap of $3.00 for the batch "b" of the caller "shop" stays`)
 	require.Contains(t, question, "a cap of $0.24. So far $0.16 is charged or in flight. It has 5 waiting requests, for $0.20.")
 	confirm()
 	question, confirm = ask(s, "resume?batch=b")

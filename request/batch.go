@@ -13,7 +13,7 @@ type Batch struct {
 	SpendUSDCents int64 `json:"spend_usd_cents"`
 	// SpendNotes says in sentences what that sum leaves out or rounds.
 	SpendNotes []string `json:"spend_notes"`
-	// Cap is nil when the batch has none.
+	// Cap is the one that has the least money left, or nil when the batch has none.
 	Cap *Cap `json:"cap"`
 	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended, and while the batch is paused or capped.
 	ETASeconds *int64 `json:"eta_seconds"`

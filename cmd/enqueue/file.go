@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/plan"
@@ -43,8 +42,8 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	if len(file.Skipped) > 0 {
 		fmt.Fprintf(c.std.Err, "--ignore '*' skips these columns too, since no template uses them: %q\n", file.Skipped)
 	}
-	if i := slices.IndexFunc(file.Rows, func(row *sheet.Row) bool { return row.Batch != c.Batch }); i >= 0 && c.maxCents != nil {
-		return refused(fmt.Errorf("row %d is in the batch %q, which --max-usd would not cap", file.Rows[i].Number, file.Rows[i].Batch))
+	if err := c.checkCapCovers(file); err != nil {
+		return refused(err)
 	}
 	if c.storesNothing() {
 		return c.preview(ctx, file, redisErr)
@@ -99,7 +98,7 @@ func (c *command) plan(ctx context.Context, file *sheet.File) (*plan.Plan, error
 func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 	p, err := c.plan(ctx, file)
 	if err == nil {
-		err = c.capBatch(ctx)
+		err = c.capBatch(ctx, file)
 	}
 	if err != nil {
 		return err

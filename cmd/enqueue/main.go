@@ -57,7 +57,7 @@ type flags struct {
 
 	Replace      bool   `help:"Give known requests their new input, if they have bought nothing."`
 	Quote        bool   `help:"Print Sume's price for what is new, and store nothing."`
-	MaxUSD       string `name:"max-usd" placeholder:"USD" help:"Cap what the batch in --batch may ever spend. What does not fit waits."`
+	MaxUSD       string `name:"max-usd" placeholder:"USD" help:"Cap what --batch, or its caller's part of it, may ever spend. It never raises a cap."`
 	DryRun       bool   `help:"Check and print the requests, and store nothing."`
 	Wait         bool   `help:"Wait until each request has ended, and print its record."`
 	config.Store `embed:""`
@@ -169,12 +169,4 @@ func (c *command) input() ([]byte, error) {
 		return nil, nil
 	}
 	return json.Marshal(input)
-}
-
-// capBatch applies --max-usd. It comes after every check, and before the first request is stored.
-func (c *command) capBatch(ctx context.Context) error {
-	if c.maxCents == nil {
-		return nil
-	}
-	return c.store.CapBatch(ctx, c.Batch, "", c.maxCents)
 }

@@ -32,7 +32,7 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 			return err
 		}
 	}
-	if err := c.capBatch(ctx); err != nil {
+	if err := c.capBatch(ctx, sheet.One(checked)); err != nil {
 		return err
 	}
 	if c.ID == "" {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
@@ -17,8 +18,8 @@ import (
 
 type callerCmd struct {
 	Add    callerAddCmd    `cmd:"" help:"Register a caller, and print its token."`
-	List   callerListCmd   `cmd:"" help:"Show the callers, and what each has spent today."`
-	Set    callerSetCmd    `cmd:"" help:"Change a caller's cap or rights."`
+	List   callerListCmd   `cmd:"" help:"Show the callers, and what each has spent today and this month."`
+	Set    callerSetCmd    `cmd:"" help:"Change a caller's caps or rights."`
 	Rotate callerRotateCmd `cmd:"" help:"Print a new token for a caller."`
 	Remove callerRemoveCmd `cmd:"" help:"End a caller's tokens."`
 }
@@ -30,6 +31,7 @@ type callerName struct {
 // callerFlags change only what they name.
 type callerFlags struct {
 	USDPerDay   string            `name:"usd-per-day" placeholder:"USD" help:"The most that it may spend in a UTC day, or none. 0 stops it."`
+	USDPerMonth string            `name:"usd-per-month" placeholder:"USD" help:"The same for a UTC calendar month. Both bind."`
 	MaxPriority *request.Priority `enum:"high,default,low" placeholder:"PRIORITY" help:"Refuse its requests above this: ${enum}."`
 	ReadOnly    *bool             `negatable:"" help:"Its token reads everything and changes nothing, as for Prometheus or finance."`
 	originFlag  `embed:""`
@@ -45,16 +47,29 @@ func (f callerFlags) apply(c *store.Caller) (err error) {
 	if c.CallbackOrigins, err = f.keep(c.CallbackOrigins); err != nil {
 		return err
 	}
-	if f.USDPerDay != "" {
-		if c.CentsPerDay, err = usd.ParseCap(f.USDPerDay); err != nil {
-			return cli.WithCode(cli.ExitUsage, fmt.Errorf("--usd-per-day: %w", err))
+	for _, flag := range f.capFlags() {
+		if flag.usd == "" {
+			continue
+		}
+		if c.Caps[flag.period], err = usd.ParseCap(flag.usd); err != nil {
+			return cli.WithCode(cli.ExitUsage, fmt.Errorf("--usd-per-%s: %w", flag.period, err))
 		}
 	}
 	return nil
 }
 
+// A capFlag is what was given for one period's cap.
+type capFlag struct {
+	period admission.Period
+	usd    string
+}
+
+func (f callerFlags) capFlags() []capFlag {
+	return []capFlag{{admission.PerDay, f.USDPerDay}, {admission.PerMonth, f.USDPerMonth}}
+}
+
 var errDefaultCaller = cli.WithCode(cli.ExitUsage, errors.New(
-	`"default" stands for requests that name no caller, so it takes only a cap and a highest priority, with: sumeqctl caller set default`))
+	`"default" stands for requests that name no caller, so it takes only caps and a highest priority, with: sumeqctl caller set default`))
 
 func noSuchCaller(name string) error {
 	return fmt.Errorf("caller %q: %w; sumeqctl caller list shows them", name, request.ErrNotFound)
@@ -97,8 +112,10 @@ func (c *callerAddCmd) Run(ctx context.Context, s *session) error {
 		if len(caller.Tokens) > 0 {
 			return cli.WithCode(cli.ExitUsage, fmt.Errorf("caller %q exists already; change it with caller set, or get a new token with caller rotate", c.Name))
 		}
-		if caller.CentsPerDay != nil && c.USDPerDay == "" {
-			fmt.Fprintf(s.Err, "%s keeps its earlier cap of %s a day.\n", c.Name, usd.Format(*caller.CentsPerDay))
+		for _, flag := range c.capFlags() {
+			if cents := caller.Caps[flag.period]; cents != nil && flag.usd == "" {
+				fmt.Fprintf(s.Err, "%s keeps its earlier cap of %s a %s.\n", c.Name, usd.Format(*cents), flag.period)
+			}
 		}
 		return c.apply(caller)
 	})
@@ -119,9 +136,9 @@ func (callerSetCmd) Help() string {
 
 func (c *callerSetCmd) Run(ctx context.Context, s *session) error {
 	switch {
-	case c.USDPerDay == "" && c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
+	case c.USDPerDay == "" && c.USDPerMonth == "" && c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
 		return cli.WithCode(cli.ExitUsage, errors.New(
-			"say what to set: --usd-per-day, --max-priority, --read-only or --callback-origin"))
+			"say what to set: --usd-per-day, --usd-per-month, --max-priority, --read-only or --callback-origin"))
 	case c.Name == request.DefaultCaller && c.ReadOnly != nil:
 		return errDefaultCaller
 	}
@@ -185,7 +202,7 @@ func (s *session) showCallers(ctx context.Context, name string) error {
 	}
 	t := newTable(s.Out)
 	if !s.json {
-		t.row("NAME", "TOKENS", "MAY", "CAP A DAY", "CHARGED TODAY", "IN FLIGHT", "WAITING")
+		t.row("NAME", "TOKENS", "MAY", "CAP A DAY", "CHARGED TODAY", "CAP A MONTH", "THIS MONTH", "IN FLIGHT", "WAITING")
 	}
 	for _, c := range spending.Callers {
 		may := "enqueue up to " + string(c.MaxPriority)
@@ -200,8 +217,9 @@ func (s *session) showCallers(ctx context.Context, name string) error {
 		case s.json:
 			err = errors.Join(err, cli.PrintJSON(s.Out, c))
 		default:
-			t.row(c.Name, strconv.Itoa(c.Tokens), may, cost(c.Today.CapUSDCents),
-				usd.Format(c.Today.ChargedUSDCents), usd.Format(c.Today.ReservedUSDCents), strconv.FormatInt(c.Backlog, 10))
+			t.row(c.Name, strconv.Itoa(c.Tokens), may, cost(c.Today.CapUSDCents), usd.Format(c.Today.ChargedUSDCents),
+				cost(c.Month.CapUSDCents), usd.Format(c.Month.ChargedUSDCents),
+				usd.Format(c.Today.ReservedUSDCents), strconv.FormatInt(c.Backlog, 10))
 		}
 	}
 	return errors.Join(err, t.Flush())

@@ -9,34 +9,30 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/request"
 )
 
 // pausable names what a pause covers. With both, it is one caller's part of the batch.
 type pausable struct {
 	Batch  string `help:"A batch."`
-	Caller string `help:"A caller. With --batch, only its part of that batch, which its own token can resume."`
-}
-
-func (p pausable) account() (admission.Account, error) {
-	if p.Batch != "" && p.Caller == request.DefaultCaller {
-		return admission.Account{}, cli.WithCode(cli.ExitUsage, errors.New("--caller: the default caller has no part of its own in a batch; name only the batch"))
-	}
-	return admission.Account{Caller: p.Caller, Batch: p.Batch}, nil
+	Caller string `help:"A caller. With --batch, only its part of that batch."`
 }
 
 // set pauses or resumes, and prints the outcome.
 func (p pausable) set(ctx context.Context, s *session, paused bool) error {
-	account, err := p.account()
+	account := admission.Account{Caller: p.Caller, Batch: p.Batch}
 	change, word := s.store.Resume, "resumed"
 	if paused {
 		change, word = s.store.Pause, "paused; its paid jobs will finish"
 	}
-	if err == nil {
-		err = change(ctx, account)
-	}
-	if err != nil {
+	if err := change(ctx, account); err != nil {
 		return err
+	}
+	if !paused {
+		stay, err := s.store.PausesOver(ctx, account)
+		if err != nil {
+			return err
+		}
+		s.note(stay)
 	}
 	if s.json {
 		return cli.PrintJSON(s.Out, struct {
@@ -44,7 +40,7 @@ func (p pausable) set(ctx context.Context, s *session, paused bool) error {
 			Paused bool `json:"paused"`
 		}{account, paused})
 	}
-	_, err = fmt.Fprintf(s.Out, "%s is %s\n", account, word)
+	_, err := fmt.Fprintf(s.Out, "%s is %s\n", account, word)
 	return err
 }
 

@@ -89,9 +89,11 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	}
 	t.row("spend", usd.Format(f.SpendUSDCents))
 	t.row("today", daysUse(f.Today))
+	t.row("this month", monthsUse(f.Month))
 	for _, c := range f.Callers {
-		if len(f.Callers) > 1 && c.Backlog+c.Today.ChargedUSDCents+c.Today.ReservedUSDCents > 0 {
+		if len(f.Callers) > 1 && c.Backlog+c.Month.ChargedUSDCents+c.Today.ReservedUSDCents > 0 {
 			t.row("caller "+c.Name, fmt.Sprintf("%s; %d waiting", daysUse(c.Today), c.Backlog))
+			t.row("", "this month "+monthsUse(c.Month))
 		}
 	}
 	if f.BalanceUSD != nil {
@@ -104,11 +106,19 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 }
 
 func daysUse(d status.Day) string {
-	text := fmt.Sprintf("%s charged and %s in flight", usd.Format(d.ChargedUSDCents), usd.Format(d.ReservedUSDCents))
-	if d.CapUSDCents != nil {
-		text += ", under a cap of " + usd.Format(*d.CapUSDCents)
+	charged, reserved := usd.Format(d.ChargedUSDCents), usd.Format(d.ReservedUSDCents)
+	return fmt.Sprintf("%s charged and %s in flight%s", charged, reserved, under(d.CapUSDCents))
+}
+
+func monthsUse(m status.Month) string {
+	return usd.Format(m.ChargedUSDCents) + " charged" + under(m.CapUSDCents)
+}
+
+func under(capCents *int64) string {
+	if capCents == nil {
+		return ""
 	}
-	return text
+	return ", under a cap of " + usd.Format(*capCents)
 }
 
 func counts(byState map[request.State]int64) string {

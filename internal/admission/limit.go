@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,6 +32,11 @@ var periods = map[Period]struct {
 	PerDay:   {time.DateOnly, " a day", "at midnight UTC", "SUMEQ_MAX_USD_PER_DAY", "--usd-per-day"},
 	PerMonth: {"2006-01", " a month", "when the UTC month ends", "SUMEQ_MAX_USD_PER_MONTH", "--usd-per-month"},
 	ForLife:  {},
+}
+
+// Periods lists the periods that the account's caps can have.
+func (a Account) Periods() []Period {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(periods)), func(p Period) bool { return (p == ForLife) == a.Daily() })
 }
 
 // Day names the UTC day of a time, as 2027-03-01.

@@ -48,6 +48,7 @@ type Replica struct {
 	MaxAttempts    int           `env:"SUMEQ_MAX_ATTEMPTS" default:"8" help:"Sends of one submit."`
 	ReserveSlots   string        `env:"SUMEQ_RESERVE_SLOTS" default:"auto" help:"Running slots that long jobs leave free for high priority: a number, or auto for what recent high traffic needs."`
 	MaxUSDPerDay   string        `name:"max-usd-per-day" env:"SUMEQ_MAX_USD_PER_DAY" placeholder:"USD" help:"The most that the fleet may spend in a UTC day, jobs in flight included. Default: no cap."`
+	MaxUSDPerMonth string        `name:"max-usd-per-month" env:"SUMEQ_MAX_USD_PER_MONTH" placeholder:"USD" help:"The same for a UTC calendar month. Default: no cap."`
 	AlertUSDPerDay string        `name:"alert-usd-per-day" env:"SUMEQ_ALERT_USD_PER_DAY" default:"100" help:"Alert when a day's spend passes this, and at each doubling. 0 turns that off."`
 	PublicURL      string        `name:"public-url" env:"SUMEQ_PUBLIC_URL" placeholder:"URL" help:"The https address of the workers, for links in alerts and for Sume's webhooks."`
 	SaveURL        string        `name:"save-url" env:"SUMEQ_SAVE_URL" placeholder:"URL" help:"Copy each artifact to file:///DIR or s3://BUCKET/PREFIX."`
@@ -110,15 +111,17 @@ func (w Worker) Check() error {
 // Admission returns the operator's limits.
 func (w Worker) Admission() (admission.Settings, error) {
 	settings := w.Settings()
-	var capErr, alertErr, reserveErr error
-	settings.MaxCentsPerDay, capErr = usd.ParseCap(cmp.Or(w.MaxUSDPerDay, "none"))
+	var dayErr, monthErr, alertErr, reserveErr error
+	settings.MaxCentsPerDay, dayErr = usd.ParseCap(cmp.Or(w.MaxUSDPerDay, "none"))
+	settings.MaxCentsPerMonth, monthErr = usd.ParseCap(cmp.Or(w.MaxUSDPerMonth, "none"))
 	settings.AlertCentsPerDay, alertErr = usd.Parse(cmp.Or(w.AlertUSDPerDay, "0"))
 	if w.ReserveSlots != "" && !strings.EqualFold(w.ReserveSlots, "auto") {
 		n, err := strconv.Atoi(w.ReserveSlots)
 		settings.ReserveSlots = &n
 		reserveErr = require(err == nil && n >= 0, "SUMEQ_RESERVE_SLOTS", "must be auto, or a whole number of at least 0")
 	}
-	return settings, errors.Join(bad("SUMEQ_MAX_USD_PER_DAY", capErr), bad("SUMEQ_ALERT_USD_PER_DAY", alertErr), reserveErr)
+	return settings, errors.Join(bad("SUMEQ_MAX_USD_PER_DAY", dayErr), bad("SUMEQ_MAX_USD_PER_MONTH", monthErr),
+		bad("SUMEQ_ALERT_USD_PER_DAY", alertErr), reserveErr)
 }
 
 func checkSaveURL(text string) error {

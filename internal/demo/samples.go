@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
@@ -61,7 +62,10 @@ func enqueueBatches(ctx context.Context, records *store.Store) error {
 		size                  int
 		centsPerDay           int64
 	}{{"catalogue", "spring-catalogue", "sku", 480, 5000}, {"marketing", "launch-banners", "banner", 320, 2500}} {
-		err := records.UpdateCaller(ctx, b.caller, func(c *store.Caller, _ store.CallerState) error { c.CentsPerDay = &b.centsPerDay; return nil })
+		err := records.UpdateCaller(ctx, b.caller, func(c *store.Caller, _ store.CallerState) error {
+			c.Caps[admission.PerDay] = &b.centsPerDay
+			return nil
+		})
 		if err = cmp.Or(err, records.CapBatch(ctx, b.batch, "", new(b.centsPerDay*4/5))); err != nil {
 			return err
 		}

@@ -59,17 +59,21 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		gauge("hold", "Whether sends are held for this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
 	}
 	limit("balance_usd", "The money left at Sume, if the key can read it.", f.BalanceUSD, nil)
-	day := func(prefix string, d status.Day, labels prometheus.Labels) {
+	money := func(prefix string, d status.Day, m status.Month, labels prometheus.Labels) {
 		gauge(prefix+"charged_today_usd_cents", "Final bills of this UTC day.", float64(d.ChargedUSDCents), labels)
 		gauge(prefix+"reserved_usd_cents", "The price of the jobs in flight.", float64(d.ReservedUSDCents), labels)
 		if d.CapUSDCents != nil {
 			gauge(prefix+"cap_usd_cents", "The daily cap.", float64(*d.CapUSDCents), labels)
 		}
+		gauge(prefix+"charged_this_month_usd_cents", "Final bills of this UTC month.", float64(m.ChargedUSDCents), labels)
+		if m.CapUSDCents != nil {
+			gauge(prefix+"monthly_cap_usd_cents", "The monthly cap.", float64(*m.CapUSDCents), labels)
+		}
 	}
-	day("", f.Today, nil)
+	money("", f.Today, f.Month, nil)
 	for _, c := range append(f.Callers, unregistered(f)) {
 		labels := prometheus.Labels{"caller": c.Name}
-		day("caller_", c.Today, labels)
+		money("caller_", c.Today, c.Month, labels)
 		gauge("caller_backlog", "Requests that have no job yet.", float64(c.Backlog), labels)
 	}
 	gauge("callbacks_waiting", "Callbacks that are still being tried.", float64(f.Callbacks.Waiting), nil)
@@ -86,11 +90,12 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 
 // unregistered sums up the callers that requests name but that nobody has registered, since there could be any number.
 func unregistered(f status.Fleet) status.Caller {
-	rest := status.Caller{Name: "(other)", Backlog: f.States[request.Queued], Today: f.Today}
-	rest.Today.CapUSDCents = nil
+	rest := status.Caller{Name: "(other)", Backlog: f.States[request.Queued], Today: f.Today, Month: f.Month}
+	rest.Today.CapUSDCents, rest.Month.CapUSDCents = nil, nil
 	for _, c := range f.Callers { // the sums were read a moment apart, so none may fall below 0
 		rest.Backlog = max(0, rest.Backlog-c.Backlog)
 		rest.Today.ChargedUSDCents = max(0, rest.Today.ChargedUSDCents-c.Today.ChargedUSDCents)
+		rest.Month.ChargedUSDCents = max(0, rest.Month.ChargedUSDCents-c.Month.ChargedUSDCents)
 		rest.Today.ReservedUSDCents = max(0, rest.Today.ReservedUSDCents-c.Today.ReservedUSDCents)
 	}
 	return rest

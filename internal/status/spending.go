@@ -11,9 +11,10 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// Spending is the money of the present UTC day.
+// Spending is the money of the present UTC day and month.
 type Spending struct {
-	Today Day `json:"today"`
+	Today Day   `json:"today"`
+	Month Month `json:"month"`
 	// Callers has the registered callers and the default one, by name.
 	Callers []Caller `json:"callers"`
 }
@@ -23,6 +24,13 @@ type Day struct {
 	ChargedUSDCents int64 `json:"charged_usd_cents"`
 	// ReservedUSDCents is the price of the jobs in flight.
 	ReservedUSDCents int64 `json:"reserved_usd_cents"`
+	// CapUSDCents is nil when there is no cap.
+	CapUSDCents *int64 `json:"cap_usd_cents"`
+}
+
+// A Month is one account's money in this calendar month. The jobs in flight count against its cap too.
+type Month struct {
+	ChargedUSDCents int64 `json:"charged_usd_cents"`
 	// CapUSDCents is nil when there is no cap.
 	CapUSDCents *int64 `json:"cap_usd_cents"`
 }
@@ -38,16 +46,22 @@ type Caller struct {
 	Tokens  int   `json:"tokens"`
 	Backlog int64 `json:"backlog"`
 	Today   Day   `json:"today"`
+	Month   Month `json:"month"`
+}
+
+func capOf(s admission.Standing, p admission.Period) *int64 {
+	if i := slices.IndexFunc(s.Limits, func(l admission.Limit) bool { return l.Period == p }); i >= 0 {
+		return &s.Limits[i].Cents
+	}
+	return nil
 }
 
 func dayOf(s admission.Standing) Day {
-	day := Day{ChargedUSDCents: s.Charged[admission.PerDay], ReservedUSDCents: s.Reserved}
-	for _, l := range s.Limits {
-		if l.Period == admission.PerDay {
-			day.CapUSDCents = &l.Cents
-		}
-	}
-	return day
+	return Day{s.Charged[admission.PerDay], s.Reserved, capOf(s, admission.PerDay)}
+}
+
+func monthOf(s admission.Standing) Month {
+	return Month{s.Charged[admission.PerMonth], capOf(s, admission.PerMonth)}
 }
 
 // ReadSpending reads the money of a fleet that has these caps.
@@ -69,13 +83,14 @@ func ReadSpending(ctx context.Context, records *store.Store, fleetLimits []admis
 		return s, err
 	}
 	states[0].Limits = fleetLimits
-	s.Today = dayOf(states[0].Standing)
+	s.Today, s.Month = dayOf(states[0].Standing), monthOf(states[0].Standing)
 	for i, c := range callers {
 		valid := slices.DeleteFunc(c.Tokens, func(t store.Token) bool { return !t.Valid(records.Now()) })
 		s.Callers = append(s.Callers, Caller{
 			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), ReadOnly: c.ReadOnly,
 			CallbackOrigins: c.CallbackOrigins,
-			Tokens:          len(valid), Backlog: states[i+1].Queued, Today: dayOf(states[i+1].Standing),
+			Tokens:          len(valid), Backlog: states[i+1].Queued,
+			Today: dayOf(states[i+1].Standing), Month: monthOf(states[i+1].Standing),
 		})
 	}
 	return s, nil

@@ -3,8 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,14 +11,11 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/usd"
-	"github.com/sumeq/sumeq/internal/validate"
-	"github.com/sumeq/sumeq/request"
 )
 
-// An account is a hash with these fields, and one for its charges. Every write of a record keeps the sums up to date.
+// An account is a hash with these fields, and those of its caps and its charges. Every write of a record keeps the
+// sums up to date.
 const (
-	capField      = "cap"
 	alertedField  = "alerted"
 	reservedField = "reserved"
 	unpricedField = "unpriced"
@@ -42,14 +37,25 @@ func parseAccount(name string) (a admission.Account) {
 	return a
 }
 
-// cappedPartsKey lists the callers that have capped their own part of a batch.
-func cappedPartsKey(batch string) string { return "sumeq:capped-parts:" + batch }
+// chargedPrefix and a day name the charges of that day. A batch has one sum, in lifeField.
+const chargedPrefix, lifeField = "charged:", "charged"
 
 func chargedField(a admission.Account, at time.Time) string {
 	if a.Daily() {
-		return "charged:" + admission.Day(at)
+		return chargedPrefix + admission.Day(at)
 	}
-	return "charged"
+	return lifeField
+}
+
+// chargedFields lists the fields whose sum is the charges of the present period.
+func chargedFields(p admission.Period, now time.Time) (fields []string) {
+	if p == admission.ForLife {
+		return []string{lifeField}
+	}
+	for _, day := range p.Days(now) {
+		fields = append(fields, chargedPrefix+day)
+	}
+	return fields
 }
 
 // tallyChange is what a write adds to the sums.
@@ -82,36 +88,69 @@ type AccountState struct {
 	Queued int64
 }
 
-// Accounts reads accounts as they are now, in order. The fleet's has no limits, which are settings of the workers.
+// Accounts reads accounts as they are now, in order and in one round trip. The fleet's has no limits, which are
+// settings of the workers.
 func (s *Store) Accounts(ctx context.Context, accounts ...admission.Account) ([]AccountState, error) {
 	pipe, now := s.rdb.Pipeline(), s.Now()
-	reads, names := make([]*redis.SliceCmd, len(accounts)), make([]any, len(accounts))
+	reads, pauses := make([]*redis.SliceCmd, len(accounts)), make([]any, 0, 2*len(accounts))
+	layouts := map[bool]accountLayout{} // all daily accounts have the same fields, and so have all others
 	for i, a := range accounts {
-		reads[i] = pipe.HMGet(ctx, accountKey(a), capField, chargedField(a, now), reservedField, unpricedField, alertedField, queuedField)
-		names[i] = accountName(a)
+		if _, made := layouts[a.Daily()]; !made {
+			layouts[a.Daily()] = layoutOf(a, now)
+		}
+		reads[i] = pipe.HMGet(ctx, accountKey(a), layouts[a.Daily()].fields...)
+		pauses = append(pauses, pauseName(Row{a, false}), pauseName(Row{a, true}))
 	}
-	paused := pipe.SMIsMember(ctx, pausedKey, names...)
+	paused := pipe.SMIsMember(ctx, pausedKey, pauses...)
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, Unavailable(err)
 	}
 	states := make([]AccountState, len(accounts))
-	for i, read := range reads {
-		v, state := texts(read.Val()), &states[i]
-		state.Paused = paused.Val()[i]
-		period := admission.ForLife
-		if accounts[i].Daily() {
-			period = admission.PerDay
-		}
-		if v[0] != "" {
-			state.Limits = []admission.Limit{{Account: accounts[i], Period: period, Cents: integer(v[0])}}
-		}
-		state.Charged = map[admission.Period]int64{period: integer(v[1])}
-		state.Reserved, state.Unpriced, state.Queued = integer(v[2]), integer(v[3]), integer(v[5])
-		if v[4] != "" {
-			_ = json.Unmarshal([]byte(v[4]), &state.Alerted) // at worst an alert is repeated
-		}
+	for i, a := range accounts {
+		states[i] = layouts[a.Daily()].decode(a, texts(reads[i].Val()))
+		states[i].Paused = paused.Val()[2*i] || paused.Val()[2*i+1]
 	}
 	return states, nil
+}
+
+// An accountLayout is the fields to read of an account's hash: four fixed ones, then the caps, then the charges.
+type accountLayout struct {
+	fields []string
+	caps   []capKind
+	// periods has the period of each field of charges.
+	periods []admission.Period
+}
+
+func layoutOf(a admission.Account, now time.Time) accountLayout {
+	l := accountLayout{fields: []string{reservedField, unpricedField, queuedField, alertedField}, caps: capKinds(a)}
+	for _, kind := range l.caps {
+		l.fields = append(l.fields, kind.field())
+	}
+	for _, p := range a.Periods() {
+		for _, field := range chargedFields(p, now) {
+			l.fields, l.periods = append(l.fields, field), append(l.periods, p)
+		}
+	}
+	return l
+}
+
+func (l accountLayout) decode(a admission.Account, v []string) (state AccountState) {
+	state.Reserved, state.Unpriced, state.Queued = integer(v[0]), integer(v[1]), integer(v[2])
+	if v[3] != "" {
+		_ = json.Unmarshal([]byte(v[3]), &state.Alerted) // at worst an alert is repeated
+	}
+	caps, charges := v[4:], v[4+len(l.caps):]
+	for i, kind := range l.caps {
+		if caps[i] != "" {
+			limit := admission.Limit{Account: a, Period: kind.period, ByTeam: kind.byTeam, Cents: integer(caps[i])}
+			state.Limits = append(state.Limits, limit)
+		}
+	}
+	state.Charged = map[admission.Period]int64{}
+	for i, p := range l.periods {
+		state.Charged[p] += integer(charges[i])
+	}
+	return state
 }
 
 // Standings is Accounts as package admission takes them.
@@ -127,86 +166,6 @@ func (s *Store) Standings(ctx context.Context, accounts ...admission.Account) (a
 // NoteAlerted adds the write that remembers the alerts about an account's cap.
 func (w *Writes) NoteAlerted(a admission.Account, alerts []admission.CapAlert) {
 	w.Add("HSET", accountKey(a), alertedField, string(mustJSON(alerts)))
-}
-
-func (w *Writes) setCap(a admission.Account, cents *int64) {
-	if cents == nil {
-		w.Add("HDEL", accountKey(a), capField, alertedField)
-	} else {
-		w.Add("HSET", accountKey(a), capField, strconv.FormatInt(*cents, 10))
-	}
-}
-
-// setBatchCap is setCap for a batch or a part of one, with the sets that list such caps.
-func (w *Writes) setBatchCap(a admission.Account, cents *int64) {
-	w.setCap(a, cents)
-	op := "SADD"
-	if cents == nil {
-		op = "SREM"
-		w.noteIfEmpty(a)
-	}
-	w.Add(op, capsOfKey(ownerOf(a)), accountName(a))
-	if a.Caller != "" {
-		w.Add(op, cappedPartsKey(a.Batch), a.Caller)
-	}
-}
-
-// CapBatch sets a batch's cap, or with nil removes it. With a caller it caps only that caller's part,
-// which must fit under the whole batch's cap too. Without one it also removes the caps on all parts.
-func (s *Store) CapBatch(ctx context.Context, name, caller string, cents *int64) error {
-	switch {
-	case name == "":
-		return &request.InvalidError{Field: "batch", Reason: "is required"}
-	case cents != nil && (*cents < 0 || *cents > usd.MaxCents):
-		return &request.InvalidError{Field: "usd_cents", Reason: "must be from 0 to " + strconv.Itoa(usd.MaxCents)}
-	}
-	if err := cmp.Or(validate.CheckBatch(name), validate.CheckCallerName(cmp.Or(caller, request.DefaultCaller))); err != nil {
-		return err
-	}
-	account := admission.Account{Caller: caller, Batch: name}
-	if cents != nil {
-		if err := s.reserveCap(ctx, account); err != nil {
-			return err
-		}
-	}
-	var w Writes
-	w.setBatchCap(account, cents)
-	if caller != "" {
-		return s.writeConfirmed(ctx, w)
-	}
-	parts, err := s.rdb.SMembers(ctx, cappedPartsKey(name)).Result()
-	if err != nil {
-		return Unavailable(err)
-	}
-	for _, part := range parts {
-		w.setBatchCap(admission.Account{Caller: part, Batch: name}, nil)
-	}
-	return s.writeConfirmed(ctx, w)
-}
-
-// A PartCap is a cap on one caller's part of a batch.
-type PartCap struct {
-	Caller string
-	Cents  int64
-}
-
-// PartCaps lists the caps on the parts of a batch.
-func (s *Store) PartCaps(ctx context.Context, batch string) (caps []PartCap, _ error) {
-	callers, err := s.rdb.SMembers(ctx, cappedPartsKey(batch)).Result()
-	if len(callers) == 0 {
-		return nil, Unavailable(err)
-	}
-	var parts []admission.Account
-	for _, caller := range slices.Sorted(slices.Values(callers)) {
-		parts = append(parts, admission.Account{Caller: caller, Batch: batch})
-	}
-	states, err := s.Accounts(ctx, parts...)
-	for i, state := range states {
-		for _, l := range state.Limits {
-			caps = append(caps, PartCap{parts[i].Caller, l.Cents})
-		}
-	}
-	return caps, err
 }
 
 // Prices reads the prices that dispatchers have learned.

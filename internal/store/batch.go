@@ -88,18 +88,23 @@ func (s *Store) Batch(ctx context.Context, name, caller string) (request.Batch, 
 // batches reads batches as a caller sees them, or whole for the empty name.
 func (s *Store) batches(ctx context.Context, caller string, names ...string) ([]request.Batch, error) {
 	pipe, reads := s.rdb.Pipeline(), make([]*redis.MapStringStringCmd, len(names))
-	accounts := []admission.Account{{Caller: caller}}
 	for i, name := range names {
 		reads[i] = pipe.HGetAll(ctx, batchKey(name))
-		accounts = append(accounts, admission.Account{Batch: name}, admission.Account{Caller: caller, Batch: name})
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, Unavailable(err)
 	}
-	standings, err := s.Standings(ctx, accounts...)
-	fleet, batches := s.recentOverview(ctx), make([]request.Batch, len(names))
+	fleet, views := s.recentOverview(ctx), make([]batchView, len(names))
+	accounts := []admission.Account{{Caller: caller}}
 	for i, name := range names {
-		batches[i] = batchView{admission.Account{Caller: caller, Batch: name}, reads[i].Val(), standings, &fleet}.describe()
+		views[i] = batchView{part: admission.Account{Caller: caller, Batch: name}, fields: reads[i].Val(), fleet: &fleet}
+		accounts = append(accounts, admission.Account{Batch: name}, views[i].shownPart())
+	}
+	standings, err := s.Standings(ctx, accounts...)
+	batches := make([]request.Batch, len(names))
+	for i, view := range views {
+		view.standings = standings
+		batches[i] = view.describe()
 	}
 	return batches, err
 }

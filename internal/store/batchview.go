@@ -36,6 +36,18 @@ func (v batchView) whole() admission.Standing {
 	return v.standings[admission.Account{Batch: v.part.Batch}]
 }
 
+// shownPart is the part whose caps are shown. For a whole batch that is one caller's alone, it is that caller's.
+func (v batchView) shownPart() admission.Account {
+	if all := v.total(""); v.part.Caller == "" && all > 0 {
+		for _, part := range accountsOfBatch(v.part, v.fields)[1:] {
+			if v.total(part.Caller) == all {
+				return part
+			}
+		}
+	}
+	return v.part
+}
+
 func (v batchView) describe() request.Batch {
 	own := func(name string) int64 { return v.field(v.part.Caller, name) }
 	b := request.Batch{
@@ -66,14 +78,15 @@ func (v batchView) describe() request.Batch {
 	return b
 }
 
-// cap returns the lower of the part's cap and the whole batch's. The latter is
-// left out if the batch has other callers' work, since it would give away their spend.
+// cap returns the cap with the least left, of the part's and the whole batch's. A caller is not shown
+// the latter if the batch has other callers' work, since it would give away their spend.
 func (v batchView) cap() *request.Cap {
-	part, total := v.standings[v.part], v.total(v.part.Caller)
+	part, total := v.standings[v.shownPart()], v.total(v.part.Caller)
 	own, whole := part.Usage(), v.whole().Usage()
 	exists := total > 0 || own != nil
 	alone := total == v.total("") && part.Charged[admission.ForLife] == v.whole().Charged[admission.ForLife]
-	if exists && alone && whole != nil && (own == nil || whole.USDCents < own.USDCents) {
+	left := func(c *request.Cap) int64 { return c.USDCents - c.UsedUSDCents }
+	if shown := v.part.Caller == "" || (exists && alone); shown && whole != nil && (own == nil || left(whole) < left(own)) {
 		return whole
 	}
 	return own

@@ -39,8 +39,8 @@ type Caller struct {
 	Name string `json:"name"`
 	validate.Rights
 	Tokens []Token `json:"tokens"`
-	// CentsPerDay is its cap, which is stored with its account.
-	CentsPerDay *int64 `json:"-"`
+	// Caps has its cap for each period, or nil for none. They are stored with its account.
+	Caps map[admission.Period]*int64 `json:"-"`
 }
 
 // A Token is stored as its SHA-256. It is random, so it needs no salt.
@@ -94,11 +94,11 @@ func (s *Store) UpdateCaller(ctx context.Context, name string, change func(*Call
 }
 
 // updateOnce writes nothing if any caller has changed since it began. One rev covers them all, because a
-// caller's cap is stored apart from it, and because their number and their origins are checked together.
+// caller's caps are stored apart from it, and because their number and their origins are checked together.
 func (s *Store) updateOnce(ctx context.Context, name string, change func(*Caller, CallerState) error) (bool, error) {
 	account, pipe := admission.Account{Caller: name}, s.rdb.Pipeline()
 	rev, stored := pipe.HMGet(ctx, callersRevKey, "rev"), pipe.HVals(ctx, callersKey)
-	seen, limit := pipe.Exists(ctx, accountKey(account)), pipe.HMGet(ctx, accountKey(account), capField)
+	seen := pipe.Exists(ctx, accountKey(account))
 	if _, err := pipe.Exec(ctx); err != nil {
 		return false, Unavailable(err)
 	}
@@ -113,8 +113,13 @@ func (s *Store) updateOnce(ctx context.Context, name string, change func(*Caller
 	case seen.Val() > 0 || name == request.DefaultCaller:
 		state = SeenCaller
 	}
-	if cents := texts(limit.Val())[0]; cents != "" {
-		c.CentsPerDay = new(integer(cents))
+	standings, err := s.Standings(ctx, account) // after the rev, which so covers it
+	if err != nil {
+		return false, err
+	}
+	c.Caps = map[admission.Period]*int64{}
+	for _, l := range standings[account].Limits {
+		c.Caps[l.Period] = &l.Cents
 	}
 	if err := change(&c, state); err != nil {
 		return false, err
@@ -126,7 +131,9 @@ func (s *Store) updateOnce(ctx context.Context, name string, change func(*Caller
 	next := newRev()
 	w.Add("HSET", callersRevKey, "rev", next)
 	w.Add("HSET", callersKey, name, string(mustJSON(c)))
-	w.setCap(account, c.CentsPerDay)
+	for _, kind := range capKinds(account) {
+		w.setCap(account, standings[account], kind, c.Caps[kind.period])
+	}
 	written, err := s.WriteIf(ctx, callersRevKey, "rev", texts(rev.Val())[0], w)
 	// The client sends a write again when its reply is lost, and that then finds its own result.
 	return err == nil && (written || s.rdb.HGet(ctx, callersRevKey, "rev").Val() == next), err

@@ -108,13 +108,13 @@ func (w *Writes) forgetBatch(accounts []admission.Account, standings admission.S
 	for _, a := range accounts {
 		keys = append(keys, accountKey(a))
 		add(ifEmpty, "HDEL", key, partPrefix(a.Caller)+startedField)
-		if charged := standings[a].Charged; charged > 0 { // older data has lost the spend, and kept the cap's use
+		if charged := standings[a].Charged[admission.ForLife]; charged > 0 {
+			// Older data has lost the spend, and kept the cap's use.
 			add(ifEmpty, "HSETNX", key, partPrefix(a.Caller)+centsField, strconv.FormatInt(charged, 10))
 		}
 		if a != whole { // it may also list a part whose cap was removed
-			w.Add("UNLESSFIELD", accountKey(a), capField, "SREM", cappedPartsKey(a.Batch), a.Caller)
+			add(ifUncapped(a), "SREM", cappedPartsKey(a.Batch), a.Caller)
 		}
 	}
-	ifUncapped := []string{"UNLESS", cappedPartsKey(whole.Batch), "UNLESSFIELD", accountKey(whole), capField}
-	add(slices.Concat(ifEmpty, ifUncapped, []string{"DEL"}), keys...)
+	add(slices.Concat(ifEmpty, ifUncapped(whole), []string{"UNLESS", cappedPartsKey(whole.Batch), "DEL"}), keys...)
 }

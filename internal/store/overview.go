@@ -46,7 +46,7 @@ func (s *Store) Overview(ctx context.Context) (o Overview, err error) {
 	o.Held, o.Lines, o.Paused = held.Val(), lines.Val()+changed.Val(), admission.AccountSet{}
 	o.Webhooks = decodeWebhooks(webhooks.Val())
 	for _, name := range paused.Val() {
-		o.Paused[parseAccount(name)] = true
+		o.Paused[parsePause(name).Account] = true
 	}
 	return o, nil
 }

@@ -46,7 +46,7 @@ func (s *Store) hasCallers(ctx context.Context) bool {
 	return len(known.rights) > 0
 }
 
-// ownerOf is the caller whose share a cap or a pause on this account counts against.
+// ownerOf is the caller whose share a cap on this account counts against.
 func ownerOf(a admission.Account) string { return cmp.Or(a.Caller, request.DefaultCaller) }
 
 // refusals thins out the reports of refusals, since a caller that is refused may repeat its call very fast.

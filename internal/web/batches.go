@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/web/query"
 	"github.com/sumeq/sumeq/request"
 )
@@ -43,25 +44,46 @@ func (s *Server) batch(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, b)
 }
 
+func actorOf(r *http.Request) store.Actor { return store.Actor{Team: callerOf(r)} }
+
 // changeBatch applies a change, and answers with the batch. A client that hangs up does not leave it half done.
 func (s *Server) changeBatch(w http.ResponseWriter, r *http.Request, apply func(context.Context, admission.Account) error) error {
-	part := partOf(r)
-	if err := apply(context.WithoutCancel(r.Context()), part); err != nil {
+	if err := apply(context.WithoutCancel(r.Context()), partOf(r)); err != nil {
 		return err
 	}
-	err := s.batch(w, r)
+	return s.answerChange(w, r, partOf(r), nil)
+}
+
+// answerChange answers with a batch or a part of one, and with the caps or pauses that the change has left in force.
+func (s *Server) answerChange(w http.ResponseWriter, r *http.Request, part admission.Account, stays []string) error {
+	b, err := s.Fleet.Store.Batch(r.Context(), part.Batch, part.Caller)
 	if errors.Is(err, request.ErrNotFound) { // a cap or a pause was all that it had
-		return writeJSON(w, http.StatusOK, request.Batch{Name: part.Batch, State: request.BatchDone})
+		b = request.Batch{Name: part.Batch, State: request.BatchDone}
+	} else if err != nil {
+		return err
 	}
-	return err
+	return writeJSON(w, http.StatusOK, struct {
+		request.Batch
+		Stays []string `json:"stays,omitempty"`
+	}{b, stays})
 }
 
 func (s *Server) pauseBatch(w http.ResponseWriter, r *http.Request) error {
-	return s.changeBatch(w, r, s.Fleet.Store.Pause)
+	return s.changeBatch(w, r, func(ctx context.Context, part admission.Account) error {
+		return s.Fleet.Store.PauseAs(ctx, actorOf(r), part)
+	})
 }
 
 func (s *Server) resumeBatch(w http.ResponseWriter, r *http.Request) error {
-	return s.changeBatch(w, r, s.Fleet.Store.Resume)
+	ctx, part := context.WithoutCancel(r.Context()), partOf(r)
+	if err := s.Fleet.Store.ResumeAs(ctx, actorOf(r), part); err != nil {
+		return err
+	}
+	stays, err := s.Fleet.Store.PausesOver(ctx, part)
+	if err != nil {
+		return err
+	}
+	return s.answerChange(w, r, part, stays)
 }
 
 func (s *Server) cancelBatch(w http.ResponseWriter, r *http.Request) error {
@@ -88,9 +110,19 @@ func (s *Server) capBatch(w http.ResponseWriter, r *http.Request, body []byte) e
 	if json.Unmarshal(body, &fields, json.RejectUnknownMembers(true)) != nil || json.Unmarshal(fields.Cents, &cents) != nil {
 		return &request.InvalidError{Field: "usd_cents", Reason: `must be the body's only field, with whole cents as in {"usd_cents": 2500}, or null for no cap`}
 	}
-	return s.changeBatch(w, r, func(ctx context.Context, part admission.Account) error {
-		return s.Fleet.Store.CapBatch(ctx, part.Batch, part.Caller, cents)
-	})
+	ctx, by := context.WithoutCancel(r.Context()), actorOf(r)
+	row, err := query.CapRow(r.URL.Query(), by.Row(partOf(r)))
+	if err != nil {
+		return err
+	}
+	if err := s.Fleet.Store.CapAs(ctx, by, row, cents); err != nil {
+		return err
+	}
+	stays, err := s.Fleet.Store.CapsBeside(ctx, by, row)
+	if err != nil {
+		return err
+	}
+	return s.answerChange(w, r, row.Account, stays)
 }
 
 // changeCaller returns the handler that pauses or resumes the caller that the path names.

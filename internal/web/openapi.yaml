@@ -184,7 +184,8 @@ paths:
   /v1/batches/{name}/resume:
     post:
       operationId: resumeBatch
-      summary: End a batch's pause
+      summary: End a batch's pauses
+      description: A caller's token ends only the pause that it has set. The answer's `stays` names those that are left.
       parameters: [{$ref: "#/components/parameters/name"}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
@@ -240,8 +241,16 @@ paths:
     put:
       operationId: capBatch
       summary: Limit what a batch may ever spend
-      description: The batch need not have a request yet. A caller's token caps only that caller's part of it.
-      parameters: [{$ref: "#/components/parameters/name"}]
+      description: >-
+        It changes one cap, and the answer's `stays` names the others, which bind too. The batch need not have a request
+        yet. A caller's token changes only the team's own cap on its part, and gets 403 if it names another.
+      parameters:
+        - {$ref: "#/components/parameters/name"}
+        - {name: caller, in: query, description: "Cap only this caller's part", schema: {type: string}}
+        - name: owner
+          in: query
+          description: Whose cap to change. The default is team for a caller's token, and operator for any other
+          schema: {type: string, enum: [operator, team]}
       requestBody:
         required: true
         content:
@@ -442,6 +451,10 @@ components:
           properties:
             usd_cents: {type: integer}
             used_usd_cents: {type: integer, description: "Charged, and reserved for jobs in flight"}
+        stays:
+          type: array
+          items: {type: string}
+          description: After a change of a cap or a resume, a sentence for each other cap or pause that stays in force
         eta_seconds: {type: integer, nullable: true, description: At the batch's pace so far; null until a job has ended}
     Budget:
       type: object
@@ -460,6 +473,14 @@ components:
       properties:
         charged_usd_cents: {type: integer}
         reserved_usd_cents: {type: integer, description: The price of the jobs in flight}
+        cap_usd_cents: {type: integer, nullable: true}
+    Month:
+      type: object
+      description: The money of this UTC calendar month. The jobs in flight count against its cap too
+      additionalProperties: false
+      required: [charged_usd_cents, cap_usd_cents]
+      properties:
+        charged_usd_cents: {type: integer}
         cap_usd_cents: {type: integer, nullable: true}
     Status:
       type: object
@@ -481,6 +502,7 @@ components:
         spend_usd_cents: {type: integer}
         balance_usd: {type: number, nullable: true, description: "The money left at Sume, if the key can read it"}
         today: {$ref: "#/components/schemas/Day"}
+        month: {$ref: "#/components/schemas/Month"}
         callers:
           type: array
           description: The registered callers, and the default one
@@ -495,6 +517,7 @@ components:
               tokens: {type: integer}
               backlog: {type: integer}
               today: {$ref: "#/components/schemas/Day"}
+              month: {$ref: "#/components/schemas/Month"}
         slots:
           type: object
           additionalProperties: false

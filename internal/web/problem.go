@@ -46,6 +46,8 @@ func problemFor(err error) *problem {
 		status = http.StatusConflict
 	case errors.Is(err, request.ErrNotFound):
 		status = http.StatusNotFound
+	case errors.Is(err, store.ErrNotOwner):
+		status = http.StatusForbidden
 	case errors.Is(err, store.ErrOverShare):
 		status = http.StatusTooManyRequests
 	case errors.Is(err, request.ErrUnavailable), errors.Is(err, store.ErrNewer):

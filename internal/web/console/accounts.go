@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
@@ -68,39 +70,43 @@ func (c *console) resume(ctx context.Context, t target) (string, error) {
 func (t target) cap() (cents *int64, text string, err error) {
 	if cents, err = usd.ParseCap(t.usd); err != nil {
 		return nil, "", &request.InvalidError{Field: "cap", Reason: err.Error()}
-	} else if cents == nil {
-		return nil, "no cap", nil
 	}
-	return cents, "a cap of " + usd.Format(*cents), nil
+	if text = "no cap"; cents != nil {
+		text = "a cap of " + usd.Format(*cents)
+	}
+	if t.teams {
+		text += " as its team's own"
+	}
+	return cents, text, nil
 }
 
+func (t target) capRow() store.Row { return store.Row{Account: t.Account, ByTeam: t.teams} }
+
 func (c *console) askCap(ctx context.Context, t target) (question, error) {
-	_, text, err := t.cap()
-	if err != nil {
+	cents, text, err := t.cap()
+	if err = cmp.Or(err, store.CheckCap(store.Actor{}, t.capRow(), cents)); err != nil {
 		return question{}, err
 	}
 	s, err := c.stakeOf(ctx, t, request.Queued)
 	standings, standingsErr := c.store.Standings(ctx, t.Account)
-	parts, partsErr := c.store.PartCaps(ctx, t.Batch)
+	stays, staysErr := c.store.CapsBeside(ctx, store.Actor{}, t.capRow())
+	used := usd.Format(standings[t.Account].Used(admission.ForLife))
 	q := question{Button: "Cap", Facts: []string{
-		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, usd.Format(standings[t.Account].Used(admission.PerDay)+standings[t.Account].Charged[admission.ForLife])),
+		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, used),
 		fmt.Sprintf("It has %s, for %s. What fits is sent, and the rest waits.", count(s.count, "waiting request"), s.price()),
 	}}
-	for _, part := range parts {
-		if t.Caller == "" {
-			q.Facts = append(q.Facts, fmt.Sprintf("It ends the cap of %s that the caller %q has on its own part.", usd.Format(part.Cents), part.Caller))
-		}
-	}
-	return q, errors.Join(err, standingsErr, partsErr)
+	q.Facts = append(q.Facts, stays...)
+	return q, errors.Join(err, standingsErr, staysErr)
 }
 
 func (c *console) cap(ctx context.Context, t target) (string, error) {
 	cents, text, err := t.cap()
 	if err == nil {
-		err = c.store.CapBatch(ctx, t.Batch, t.Caller, cents)
+		err = c.store.CapAs(ctx, store.Actor{}, t.capRow(), cents)
 	}
 	if err != nil {
 		return "", err
 	}
-	return sentence(t.String() + " now has " + text), nil
+	stays, err := c.store.CapsBeside(ctx, store.Actor{}, t.capRow())
+	return strings.Join(append([]string{sentence(t.String() + " now has " + text)}, stays...), " "), err
 }

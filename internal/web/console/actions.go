@@ -41,6 +41,8 @@ type target struct {
 	// failed makes a redrive take failed requests in place of archived ones.
 	failed bool
 	usd    string
+	// teams makes a cap change the team's own, in place of the operator's.
+	teams bool
 	// askedAt is when the question was put. Nothing newer is touched, since the person has not been told of it.
 	askedAt time.Time
 }
@@ -49,7 +51,7 @@ func targetOf(r *http.Request) target {
 	t := target{
 		id: r.FormValue("id"), Account: admission.Account{Caller: r.FormValue("caller"), Batch: r.FormValue("batch")},
 		code: r.FormValue("code"), failed: r.FormValue("state") == string(request.Failed), usd: strings.TrimSpace(r.FormValue("usd")),
-		askedAt: time.Now().Add(time.Hour),
+		teams: r.FormValue("owner") == "team", askedAt: time.Now().Add(time.Hour),
 	}
 	if ms, err := strconv.ParseInt(r.PostFormValue("asked_at"), 10, 64); err == nil {
 		t.askedAt = time.UnixMilli(ms)

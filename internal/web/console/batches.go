@@ -35,7 +35,7 @@ type batchData struct {
 	request.Batch
 	States   []request.State
 	Holds    []admission.HoldStatus
-	PartCaps []store.PartCap
+	PartCaps []admission.Limit
 	// Waiting says why its latest waiting request is not being sent.
 	Waiting string
 	// Results is a page of its completed requests.
@@ -52,7 +52,8 @@ func (c *console) batch(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	parts, partsErr := c.store.PartCaps(ctx, name)
+	caps, partsErr := c.store.BatchCaps(ctx, name)
+	parts := slices.DeleteFunc(caps, func(l admission.Limit) bool { return l.Account.Caller == "" })
 	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
 	var next string
 	if b.Counts[request.Completed] > 0 {

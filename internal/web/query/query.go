@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
@@ -112,4 +113,16 @@ func FailedToo(values url.Values) (failedToo bool, err error) {
 		return nil
 	}}.read(values)
 	return failedToo, err
+}
+
+// CapRow reads the parameters that name another cap of a batch than the usual one.
+func CapRow(values url.Values, usual store.Row) (row store.Row, err error) {
+	row = usual
+	err = readers{"caller": text(&row.Caller), "owner": func(value string) error {
+		if row.ByTeam = value == "team"; !row.ByTeam && value != "operator" {
+			return errors.New("must be operator or team")
+		}
+		return nil
+	}}.read(values)
+	return row, err
 }

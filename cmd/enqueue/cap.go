@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/request"
+)
+
+// capped is what --max-usd caps: the part of the caller that --caller or every row names, or else the whole batch.
+func (c *command) capped(file *sheet.File) admission.Account {
+	caller := c.Caller
+	differs := func(row *sheet.Row) bool { return row.Caller != file.Rows[0].Caller }
+	if caller == "" && len(file.Rows) > 0 && !slices.ContainsFunc(file.Rows, differs) {
+		caller = file.Rows[0].Caller
+	}
+	if caller == request.DefaultCaller { // it has no part of its own
+		caller = ""
+	}
+	return admission.Account{Caller: caller, Batch: c.Batch}
+}
+
+// checkCapCovers refuses a row that --max-usd would leave without a cap.
+func (c *command) checkCapCovers(file *sheet.File) error {
+	if c.maxCents == nil {
+		return nil
+	}
+	capped := c.capped(file)
+	for _, row := range file.Rows {
+		if row.Batch != capped.Batch {
+			return fmt.Errorf("row %d is in the batch %q, which --max-usd would not cap", row.Number, row.Batch)
+		} else if row.Caller != cmp.Or(capped.Caller, row.Caller) {
+			return fmt.Errorf("row %d has the caller %q, whose part --max-usd would not cap", row.Number, row.Caller)
+		}
+	}
+	return nil
+}
+
+// capBatch applies --max-usd. It comes after every check, and before the first request is stored.
+func (c *command) capBatch(ctx context.Context, file *sheet.File) error {
+	if c.maxCents == nil {
+		return nil
+	}
+	capped := c.capped(file)
+	if err := c.store.TightenCap(ctx, capped, *c.maxCents); err != nil {
+		return err
+	}
+	limits, err := c.store.CapsOver(ctx, capped)
+	for _, l := range limits {
+		if l.Cents < *c.maxCents {
+			fmt.Fprintf(c.std.Err, "%s --max-usd never raises a cap. This does: %s\n", store.Stays(l), raise(l, *c.maxCents))
+		}
+	}
+	return err
+}
+
+// raise is the command that gives a cap a new amount.
+func raise(l admission.Limit, cents int64) string {
+	command := "sumeqctl cap --batch " + shellWord(l.Account.Batch)
+	if l.Account.Caller != "" {
+		command += " --caller " + l.Account.Caller
+	}
+	if l.ByTeam {
+		command += " --owner team"
+	}
+	return command + " " + strings.TrimPrefix(usd.Format(cents), "$")
+}
+
+var plainWord = regexp.MustCompile(`^\w[\w./-]*$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
