@@ -47,6 +47,7 @@ paths:
         "201": {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
         "200": {description: Seen before, content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
         "408": {$ref: "#/components/responses/TooSlow"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/bulk:
@@ -113,6 +114,7 @@ paths:
         content: {application/json: {schema: {type: object, required: [input], description: The fields of a Request}}}
       responses:
         "200": {$ref: "#/components/responses/Record"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}/input:
@@ -133,6 +135,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/id"}]
       responses:
         "200": {$ref: "#/components/responses/Record"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/requests/{id}/cancel:
@@ -175,12 +178,14 @@ paths:
       parameters: [{$ref: "#/components/parameters/name"}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/batches/{name}/resume:
     post:
       operationId: resumeBatch
-      summary: End a batch's pause
+      summary: End a batch's pauses
+      description: A caller's token ends only the pause that it has set. The answer's `stays` names those that are left.
       parameters: [{$ref: "#/components/parameters/name"}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
@@ -202,6 +207,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/name"}, {name: failed, in: query, description: Also buy its failed requests again, schema: {type: boolean}}]
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/callers/{name}/pause:
@@ -235,8 +241,16 @@ paths:
     put:
       operationId: capBatch
       summary: Limit what a batch may ever spend
-      description: The batch need not have a request yet. A caller's token caps only that caller's part of it.
-      parameters: [{$ref: "#/components/parameters/name"}]
+      description: >-
+        It changes one cap, and the answer's `stays` names the others, which bind too. The batch need not have a request
+        yet. A caller's token changes only the team's own cap on its part, and gets 403 if it names another.
+      parameters:
+        - {$ref: "#/components/parameters/name"}
+        - {name: caller, in: query, description: "Cap only this caller's part", schema: {type: string}}
+        - name: owner
+          in: query
+          description: Whose cap to change. The default is team for a caller's token, and operator for any other
+          schema: {type: string, enum: [operator, team]}
       requestBody:
         required: true
         content:
@@ -249,6 +263,7 @@ paths:
                 usd_cents: {type: integer, minimum: 0, nullable: true, description: Null removes the cap}
       responses:
         "200": {$ref: "#/components/responses/Batch"}
+        "429": {$ref: "#/components/responses/OverShare"}
         "503": {$ref: "#/components/responses/Unavailable"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/status:
@@ -319,6 +334,10 @@ components:
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     TooManyWaits:
       description: The replica holds all the long polls that it can. Repeat the call, or read without wait.
+      headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    OverShare:
+      description: The caller has used its share of Redis's memory, or of the pauses. Repeat the call later.
       headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     Unavailable:
@@ -432,6 +451,10 @@ components:
           properties:
             usd_cents: {type: integer}
             used_usd_cents: {type: integer, description: "Charged, and reserved for jobs in flight"}
+        stays:
+          type: array
+          items: {type: string}
+          description: After a change of a cap or a resume, a sentence for each other cap or pause that stays in force
         eta_seconds: {type: integer, nullable: true, description: At the batch's pace so far; null until a job has ended}
     Budget:
       type: object
@@ -450,6 +473,14 @@ components:
       properties:
         charged_usd_cents: {type: integer}
         reserved_usd_cents: {type: integer, description: The price of the jobs in flight}
+        cap_usd_cents: {type: integer, nullable: true}
+    Month:
+      type: object
+      description: The money of this UTC calendar month. The jobs in flight count against its cap too
+      additionalProperties: false
+      required: [charged_usd_cents, cap_usd_cents]
+      properties:
+        charged_usd_cents: {type: integer}
         cap_usd_cents: {type: integer, nullable: true}
     Status:
       type: object
@@ -471,6 +502,7 @@ components:
         spend_usd_cents: {type: integer}
         balance_usd: {type: number, nullable: true, description: "The money left at Sume, if the key can read it"}
         today: {$ref: "#/components/schemas/Day"}
+        month: {$ref: "#/components/schemas/Month"}
         callers:
           type: array
           description: The registered callers, and the default one
@@ -481,9 +513,11 @@ components:
               name: {type: string}
               max_priority: {$ref: "#/components/schemas/Priority"}
               read_only: {type: boolean}
+              callback_origins: {type: array, items: {type: string}, description: Those kept for this caller alone}
               tokens: {type: integer}
               backlog: {type: integer}
               today: {$ref: "#/components/schemas/Day"}
+              month: {$ref: "#/components/schemas/Month"}
         slots:
           type: object
           additionalProperties: false
