@@ -63,6 +63,9 @@ func (s Settings) Limits() (limits []Limit) {
 // part of it, because the records give those.
 type State struct {
 	Writes Budget `json:"writes"`
+	// Estimates paces those, and Askers counts each caller's recent ones.
+	Estimates Budget  `json:"estimates"`
+	Askers    recents `json:"askers"`
 	// Reads is the latest word on the read budget, for people. Each replica paces its own reads.
 	Reads  Rate             `json:"reads"`
 	Plan   Plan             `json:"plan"`
@@ -155,6 +158,7 @@ type Admission struct {
 	load float64
 	// highTakesMost means that high priority had most of those, or waited for writes.
 	highTakesMost bool
+	highSentAt    time.Time
 	// wasted counts each caller's refused sends, less its accepted ones.
 	wasted recents
 	// starting has the batches whose jobs were seen to start while others were stuck.
@@ -175,6 +179,9 @@ func New(state State, settings Settings) *Admission {
 	if state.Senders == nil {
 		state.Senders = recents{}
 	}
+	if state.Askers == nil {
+		state.Askers = recents{}
+	}
 	if state.AlertGaps == nil {
 		state.AlertGaps = map[string]AlertGap{}
 	}
@@ -187,7 +194,7 @@ func New(state State, settings Settings) *Admission {
 	if state.NoticedAt == nil {
 		state.NoticedAt = map[string]time.Time{}
 	}
-	state.Writes.ceiling = settings.MaxWritesPerMinute
+	state.Writes.ceiling, state.Estimates.ceiling, state.Estimates.Trust = settings.MaxWritesPerMinute, estimatesPerMinute, 1
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
 		wasted: recents{}, starting: map[Scope]bool{},
@@ -211,7 +218,7 @@ func (a *Admission) Tick(now time.Time) {
 		a.fadeDelays(now.Sub(a.tickedAt))
 		a.Senders.fade(now.Sub(a.tickedAt))
 		a.wasted.fade(now.Sub(a.tickedAt))
-		a.estimates.recent.fade(now.Sub(a.tickedAt))
+		a.Askers.fade(now.Sub(a.tickedAt))
 	}
 	a.tickedAt = now
 	a.forgetOldLimits(now)

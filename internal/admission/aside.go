@@ -43,7 +43,7 @@ func (l *asideLine) compare(other *asideLine) int {
 type asideLines struct {
 	byName map[Line]*asideLine
 	behind map[obstacle]map[Line]*asideLine
-	// forPrice has, by caller, those that wait for an estimate or for an unpriced send.
+	// forPrice has, by caller, those that wait to hear a price from Sume.
 	forPrice map[string]map[Line]*asideLine
 	// spending has the capped accounts that have had a grant since the last review.
 	// Its value is true if more work waits than the cap has money for.
@@ -76,7 +76,7 @@ func (a *Admission) setAside(first Order, blocked obstacle) {
 	line := &asideLine{Order: first, obstacle: blocked, waiting: 1, turn: a.lines.turns}
 	a.aside.byName[line.Line] = line
 	fileUnder(a.aside.behind, blocked, line)
-	if blocked.sort == estimate || blocked.sort == unpricedSend {
+	if blocked.sort != account {
 		fileUnder(a.aside.forPrice, line.Line.Caller, line)
 	}
 	if blocked.sort == estimate {
@@ -93,10 +93,13 @@ func (a *Admission) bringBack(line *asideLine) {
 
 // bringBackAll is for an obstacle that is gone.
 func (a *Admission) bringBackAll(gone obstacle) {
-	if lines := a.aside.behind[gone]; len(lines) > 0 {
-		for _, line := range slices.SortedFunc(maps.Values(lines), (*asideLine).compare) {
-			a.bringBack(line)
-		}
+	a.bringBackInTurn(slices.Collect(maps.Values(a.aside.behind[gone])))
+}
+
+func (a *Admission) bringBackInTurn(lines []*asideLine) {
+	slices.SortFunc(lines, (*asideLine).compare)
+	for _, line := range lines {
+		a.bringBack(line)
 	}
 }
 

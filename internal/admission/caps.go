@@ -93,13 +93,12 @@ func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds 
 			misplaced = append(misplaced, line)
 		} else if s.without(line.Order).affords(price) {
 			fitting = append(fitting, line)
-		} else { // it waits at the limit that says most about its wait
-			held[s.without(line.Order).stoppingLimit(price)] = append(held[s.without(line.Order).stoppingLimit(price)], line)
+		} else {
+			i := s.stoppingLimit(price)
+			held[i] = append(held[i], line)
 		}
 	}
-	for _, line := range slices.SortedFunc(slices.Values(misplaced), (*asideLine).compare) {
-		a.bringBack(line)
-	}
+	a.bringBackInTurn(misplaced)
 	for _, line := range slices.SortedFunc(slices.Values(fitting), (*asideLine).compare) {
 		if price := a.Prices.trusted(line.Order, now); s.without(line.Order).affords(price) {
 			s = s.without(line.Order).with(price)

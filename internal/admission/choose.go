@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -71,7 +72,7 @@ func AccountsOf(grants []Grant) (accounts []Account) {
 // Choose gives each grant to a request at the front of its line. If an obstacle keeps that request from being sent,
 // its line is set aside, and the grant is taken back. Choose uses up fronts and standings.
 func (a *Admission) Choose(grants []Grant, fronts map[Line][]Order, standings Standings, now time.Time) (c Choice) {
-	purse := &purse{Admission: a, standings: standings, now: now}
+	purse := &purse{a, standings, now, sync.OnceValue(func() map[Scope]int { return a.unansweredSends(now) })}
 	for _, g := range grants {
 		front := fronts[g.Line]
 		if len(front) == 0 {
@@ -105,8 +106,8 @@ type purse struct {
 	*Admission
 	standings Standings
 	now       time.Time
-	// unanswered counts the sends that Sume has yet to answer, by caller and model. It is nil until that is needed.
-	unanswered map[Scope]int
+	// unanswered counts the sends that Sume has yet to answer, by caller and model. Only a cap needs that.
+	unanswered func() map[Scope]int
 }
 
 // choose returns the index of the request that a grant goes to. That is the first, but while a line's sends fail it is
@@ -149,22 +150,10 @@ func (p *purse) obstacleTo(o Order) obstacle {
 		return obstacle{sort: estimate, priceKey: p.Prices.keyOf(o, p.now)}
 	case price == nil && p.standings[caller].without(o).Unpriced > 0:
 		return obstacle{sort: unpricedSend, account: caller}
-	case p.unansweredSends()[model] >= p.sendsAllowed(model, p.now):
+	case p.unanswered()[model] >= p.sendsAllowed(model, p.now):
 		return obstacle{sort: confirmation, model: model}
 	}
 	return obstacle{}
-}
-
-func (p *purse) unansweredSends() map[Scope]int {
-	if p.unanswered == nil {
-		p.unanswered = map[Scope]int{}
-		for _, slot := range p.inOrder {
-			if !slot.Accepted && p.now.Sub(slot.Since) < p.settings.Haste.Of(answerPatience) {
-				p.unanswered[slot.Line.Scope(OneModel)]++
-			}
-		}
-	}
-	return p.unanswered
 }
 
 // reserve adds a pick to the standings, for the picks after it.
@@ -177,7 +166,7 @@ func (p *purse) reserve(pick Pick) {
 		}
 	}
 	if p.capped(pick.Line) {
-		p.unansweredSends()[pick.Line.Scope(OneModel)]++
+		p.unanswered()[pick.Line.Scope(OneModel)]++
 	}
 }
 

@@ -48,17 +48,29 @@ func (a *Admission) learnPrice(was, is Slot, now time.Time) {
 	a.bringBackAll(obstacle{sort: confirmation, model: model})
 }
 
-// forgetConfirmations drops those that have faded, and lets the lines go on that wait for a send which is not answered.
-func (a *Admission) forgetConfirmations(now time.Time) {
-	maps.DeleteFunc(a.confirmations, func(model Scope, _ confirmations) bool { return a.sendsAllowed(model, now) == 1 })
-	var waiting []*asideLine
-	for blocked, lines := range a.aside.behind {
-		if blocked.sort == confirmation {
-			waiting = slices.AppendSeq(waiting, maps.Values(lines))
+// unansweredSends counts the sends that keep others waiting, by caller and model.
+func (a *Admission) unansweredSends(now time.Time) map[Scope]int {
+	counts := map[Scope]int{}
+	for _, slot := range a.inOrder {
+		if !slot.Accepted && now.Sub(slot.Since) < a.settings.Haste.Of(answerPatience) {
+			counts[slot.Line.Scope(OneModel)]++
 		}
 	}
-	slices.SortFunc(waiting, (*asideLine).compare)
-	for _, line := range waiting {
-		a.bringBack(line)
+	return counts
+}
+
+// forgetConfirmations drops those that have faded, and lets the lines go on whose wait for an answer has lasted too long.
+func (a *Admission) forgetConfirmations(now time.Time) {
+	maps.DeleteFunc(a.confirmations, func(model Scope, _ confirmations) bool { return a.sendsAllowed(model, now) == 1 })
+	if len(a.aside.forPrice) == 0 {
+		return
 	}
+	var free []*asideLine
+	unanswered := a.unansweredSends(now)
+	for blocked, lines := range a.aside.behind {
+		if blocked.sort == confirmation && unanswered[blocked.model] < a.sendsAllowed(blocked.model, now) {
+			free = slices.AppendSeq(free, maps.Values(lines))
+		}
+	}
+	a.bringBackInTurn(free)
 }

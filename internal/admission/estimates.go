@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
+	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -42,26 +43,22 @@ type Estimate struct {
 }
 
 type estimates struct {
-	budget Budget
 	// wanted has each caller's lines, next first. It still lists some that no longer wait.
 	wanted map[string][]*asideLine
-	recent recents
-	// open is by price key.
-	open map[string]*inquiry
+	// asking has the line that each estimate under way is for, by price key.
+	asking map[string]Line
+	failed map[Line]*failedEstimate
 }
 
-// An inquiry is an estimate that is under way, or that has failed and is to be asked for again.
-type inquiry struct {
-	line Line
-	// retryAt is zero while it is under way.
-	retryAt, since time.Time
-	failures       int
+// A failedEstimate is a line's run of failures. It is the line's own, since its first request may be the cause.
+type failedEstimate struct {
+	count          int
+	since, retryAt time.Time
 }
 
 func newEstimates() estimates {
 	return estimates{
-		budget: Budget{Trust: 1, ceiling: estimatesPerMinute},
-		wanted: map[string][]*asideLine{}, recent: recents{}, open: map[string]*inquiry{},
+		wanted: map[string][]*asideLine{}, asking: map[string]Line{}, failed: map[Line]*failedEstimate{},
 	}
 }
 
@@ -74,6 +71,9 @@ func (e *estimates) want(line *asideLine) {
 	}
 }
 
+// mustWait reports whether the line's last failure is too recent for another try.
+func (e *estimates) mustWait(l Line) bool { return e.failed[l] != nil && !e.failed[l].retryAt.IsZero() }
+
 // Questions returns the estimates to ask for now. Each must come back as an Estimate.
 func (a *Admission) Questions(now time.Time) (questions []Question) {
 	e := &a.estimates
@@ -82,42 +82,35 @@ func (a *Admission) Questions(now time.Time) (questions []Question) {
 		if len(callers) == 0 {
 			break
 		}
-		caller := slices.MinFunc(callers, func(x, y string) int { return cmp.Or(cmp.Compare(e.recent[x], e.recent[y]), cmp.Compare(x, y)) })
+		caller := slices.MinFunc(callers, func(x, y string) int { return cmp.Or(cmp.Compare(a.Askers[x], a.Askers[y]), cmp.Compare(x, y)) })
 		line := e.wanted[caller][0]
 		if e.wanted[caller] = e.wanted[caller][1:]; len(e.wanted[caller]) == 0 {
 			delete(e.wanted, caller)
 		}
 		key := line.obstacle.priceKey
-		q := cmp.Or(e.open[key], &inquiry{line: line.Line, retryAt: now, since: now})
-		if a.aside.byName[line.Line] != line || q.retryAt.IsZero() || now.Before(q.retryAt) {
-			continue // the answer, or the time for another try, brings it back
+		if _, asked := e.asking[key]; asked || a.aside.byName[line.Line] != line || e.mustWait(line.Line) {
+			continue // the answer, or the end of its wait, brings it back
 		}
-		q.retryAt, e.open[key] = time.Time{}, q
-		e.recent[caller]++
-		e.budget.Spend(now)
+		e.asking[key] = line.Line
+		a.Askers[caller]++
+		a.Estimates.Spend(now)
 		questions = append(questions, Question{ID: line.ID, Key: key})
 	}
 	return questions
 }
 
 func (a *Admission) mayAsk(caller string, now time.Time) bool {
-	e, underWay := &a.estimates, 0
-	if e.budget.NextAt(now, e.recent[caller] < fewEstimates).After(now) {
-		return false
-	}
-	for _, q := range e.open {
-		if q.line.Caller == caller && q.retryAt.IsZero() {
-			underWay++
-		}
-	}
-	return underWay < askedAtOnce
+	e := &a.estimates
+	underWay := count(slices.Collect(maps.Values(e.asking)), func(l Line) bool { return l.Caller == caller })
+	return underWay < askedAtOnce && !a.Estimates.NextAt(now, a.Askers[caller] < fewEstimates).After(now)
 }
 
 func (a *Admission) estimated(news Estimate, now time.Time) {
-	e, refusal := &a.estimates, news.Answer.Refusal
-	q := e.open[news.Key]
+	e, refusal, waitedFor := &a.estimates, news.Answer.Refusal, obstacle{sort: estimate, priceKey: news.Key}
+	line, asked := e.asking[news.Key]
+	delete(e.asking, news.Key)
 	if refusal != nil && refusal.Effect == retrypolicy.Throttle {
-		e.budget.PausedUntil = refusal.Until
+		a.Estimates.PausedUntil = refusal.Until
 	}
 	switch {
 	case news.Void:
@@ -125,48 +118,53 @@ func (a *Admission) estimated(news Estimate, now time.Time) {
 		a.Prices.estimated(news.Key, news.Cents, now)
 	case a.Prices.known[news.Key].Cents != nil: // an old price serves, since sends at it start with one
 		a.Prices.estimated(news.Key, nil, now)
-	case q != nil:
-		a.estimateFailed(q, *refusal, now)
+	case asked:
+		a.estimateFailed(line, *refusal, now)
+		others := slices.DeleteFunc(slices.Collect(maps.Values(a.aside.behind[waitedFor])), func(l *asideLine) bool { return e.mustWait(l.Line) })
+		if len(others) > 0 {
+			e.want(slices.MinFunc(others, (*asideLine).compare))
+		}
 		return
 	}
-	delete(e.open, news.Key)
-	a.bringBackAll(obstacle{sort: estimate, priceKey: news.Key})
+	delete(e.failed, line)
+	a.bringBackAll(waitedFor)
 }
 
-func (a *Admission) estimateFailed(q *inquiry, r Refusal, now time.Time) {
-	q.failures++
-	backoff := min(time.Second<<min(q.failures-1, 10), longestEstimateWait)
-	if q.retryAt = now.Add(a.settings.Haste.Of(backoff)); r.Effect == retrypolicy.Throttle || r.Until.After(q.retryAt) {
-		q.retryAt = r.Until
-	}
-	if now.Sub(q.since) > a.settings.Haste.Of(estimatePatience) {
+func (a *Admission) estimateFailed(l Line, r Refusal, now time.Time) {
+	f := cmp.Or(a.estimates.failed[l], &failedEstimate{since: now})
+	backoff := min(time.Second<<min(f.count, 10), longestEstimateWait)
+	f.count, f.retryAt, a.estimates.failed[l] = f.count+1, when.Later(now.Add(a.settings.Haste.Of(backoff)), r.Until), f
+	if now.Sub(f.since) > a.settings.Haste.Of(estimatePatience) {
 		a.notice(Notice{
 			Summary: fmt.Sprintf("Sume gives no estimate for %s (%s, request_id %q), so requests under a cap wait for their price",
-				q.line.modelName(), r.Code, r.RequestID),
+				l.modelName(), r.Code, r.RequestID),
 			Cause:   Cause{Status: r.Status, Code: "estimate_failing", Remedy: "Check Sume's status. The estimate is asked for again by itself."},
-			Ongoing: true, About: q.line.Caller,
+			Ongoing: true, About: l.Caller,
 		}, now)
 	}
 }
 
-// retryEstimates lets the lines ask again whose estimate has failed, and forgets the failures that no line waits for.
+// retryEstimates lets the lines ask again whose wait after a failure is over, and forgets those that need no price any more.
 func (a *Admission) retryEstimates(now time.Time) {
-	open := a.estimates.open
-	if len(open) == 0 {
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(open)) {
-		if q := open[key]; !q.retryAt.IsZero() && now.Sub(q.retryAt) > 2*estimatePatience {
-			delete(open, key)
-		} else if !q.retryAt.IsZero() && !now.Before(q.retryAt) {
-			a.bringBackAll(obstacle{sort: estimate, priceKey: key})
+	var due []*asideLine
+	for l, f := range a.estimates.failed {
+		switch line := a.aside.byName[l]; {
+		case f.retryAt.After(now):
+		case line == nil || line.obstacle.sort != estimate:
+			delete(a.estimates.failed, l)
+		case !f.retryAt.IsZero():
+			f.retryAt, due = time.Time{}, append(due, line)
 		}
+	}
+	slices.SortFunc(due, (*asideLine).compare)
+	for _, line := range due {
+		a.estimates.want(line)
 	}
 }
 
 // nextQuestionAt is when the pace allows the next estimate. It is zero unless one waits for that.
 func (a *Admission) nextQuestionAt(now time.Time) time.Time {
-	if at := a.estimates.budget.NextAt(now, false); len(a.estimates.wanted) > 0 && at.After(now) {
+	if at := a.Estimates.NextAt(now, false); len(a.estimates.wanted) > 0 && at.After(now) {
 		return at
 	}
 	return time.Time{}

@@ -112,6 +112,8 @@ func (a *Admission) NoteSilence(s Silence, now time.Time) {
 	g.Until = now
 	if g.Stage == BriefGap && now.Sub(aliveAt) > longSilence {
 		g.Stage = LongGap
+		a.moved(now) // a fleet that was down has not stalled
+		a.StarvedSince = now
 	}
 	if restarted := !s.Unused && s.RedisSince.After(aliveAt); restarted {
 		g.SearchAt = s.RedisSince.Add(lag)

@@ -79,7 +79,7 @@ func (s *usedSlot) overdue(p *Pace, now time.Time) bool {
 		patience = max(leastOverdue, seconds(overdueFactor*(p.run()+p.Delay)))
 	}
 	if s.sitting && !s.Started {
-		return now.Sub(s.Since) > patience
+		return now.Sub(s.Since) > min(patience, max(stallPatience, seconds(overdueFactor*p.Delay)))
 	}
 	// The time that a job spends waiting behind running ones is not its own.
 	return (s.Started || s.Unreadable) && now.Sub(when.Later(s.Since, s.QueuedAt)) > patience
@@ -119,7 +119,7 @@ func (a *Admission) noticeStarving(now time.Time) {
 	}
 	if !starves || a.Bottleneck == "" || !a.highTakesMost || a.StarvedSince.IsZero() {
 		a.StarvedSince = now
-	} else if now.Sub(a.StarvedSince) > stallPatience {
+	} else if a.highSentAt.Sub(a.StarvedSince) > stallPatience {
 		a.notice(Notice{
 			Summary: fmt.Sprintf("requests of high priority have taken every turn for %s, so the others are not being sent", stallPatience),
 			Cause: Cause{
@@ -141,7 +141,7 @@ func (a *Admission) noticeStall(now time.Time) {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
-	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.estimates.open)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
+	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.estimates.failed)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
 		return
 	}
 	a.StallAlerted = true

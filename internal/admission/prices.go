@@ -21,8 +21,9 @@ const (
 type Bill struct {
 	PriceKey string `json:"price_key"`
 	Cents    int64  `json:"cents"`
-	// HeldCents is 0 if Sume named no amount before.
-	HeldCents int64 `json:"held_cents,omitzero"`
+	// NamedCents is what Sume had said that the job would cost, or else Cents. News means that no Slot has told of it.
+	NamedCents int64 `json:"named_cents"`
+	News       bool  `json:"news,omitzero"`
 }
 
 // A KnownPrice is what is remembered under one price key.
@@ -121,12 +122,11 @@ func (p *Prices) named(key string, cents int64, now time.Time) {
 }
 
 func (p *Prices) billed(b Bill, now time.Time) {
-	if b.HeldCents == 0 {
-		p.named(b.PriceKey, b.Cents, now)
-		return
+	if b.News {
+		p.named(b.PriceKey, b.NamedCents, now)
 	}
 	k, known := p.known[b.PriceKey]
-	if extra := max(0, b.Cents-b.HeldCents); known && (extra > k.Extra || now.After(k.ExtraUntil)) {
+	if extra := max(0, b.Cents-b.NamedCents); known && extra != k.Extra && (extra > k.Extra || now.After(k.ExtraUntil)) {
 		k.Extra, k.ExtraUntil = extra, now.Add(priceLife)
 		p.keep(b.PriceKey, k)
 	}

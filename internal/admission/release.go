@@ -197,7 +197,9 @@ func (a *Admission) countSend(l Line, now time.Time) {
 	if _, known := a.Senders[l.Caller]; known || len(a.Senders) < maxSenders {
 		a.Senders[l.Caller]++
 	}
-	if l.Priority != request.High {
+	if l.Priority == request.High {
+		a.highSentAt = now
+	} else {
 		a.StarvedSince = now
 	}
 	a.countTrial(l, now)

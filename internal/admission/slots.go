@@ -61,6 +61,8 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		a.grants++
 		slot = &usedSlot{order: a.grants, heldAtGrant: len(a.slots) + 1, loadAtGrant: a.load}
 		a.slots[c.ID], a.inOrder = slot, append(a.inOrder, slot)
+	}
+	if c.Slot.Accepted && !slot.Accepted { // no slot is kept for sends that Sume refuses
 		a.noteUrgent(c.ID, *c.Slot, a.pace(c.Slot.Line).Run)
 	}
 	if justStarted := c.Slot.Started && !slot.Started; justStarted && c.Slot.QueuedAt.IsZero() &&

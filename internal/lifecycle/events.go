@@ -21,7 +21,10 @@ func Events(before, after *Request) (events []admission.Event) {
 	}
 	billed := after.State == request.Completed && after.CostUSDCents != nil && before.CostUSDCents == nil
 	if billed && before.PricedAs != "" && (before.HeldCents == 0 || before.Tally().Reserved != *after.CostUSDCents) {
-		bill := &admission.Bill{PriceKey: before.PricedAs, Cents: *after.CostUSDCents, HeldCents: before.HeldCents}
+		bill := &admission.Bill{PriceKey: before.PricedAs, Cents: *after.CostUSDCents, NamedCents: *after.CostUSDCents, News: before.HeldCents == 0}
+		if after.PriceCents != nil {
+			bill.NamedCents = *after.PriceCents - before.ExtraCents
+		}
 		events = append(events, admission.Event{Bill: bill})
 	}
 	return events

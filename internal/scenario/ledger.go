@@ -25,7 +25,8 @@ type ledger struct {
 	// unforeseen is the cents of each job that the fleet could not have known of.
 	unforeseen map[*job]int64
 	// named has the jobs whose price has reached a worker.
-	named map[*job]bool
+	named    map[*job]bool
+	billedAt map[*job]time.Duration
 	// notBefore is the end of the wait that Sume last asked for, by request.
 	notBefore map[string]time.Duration
 	// sentAt is when each line last had a send, and lastSent the line of the latest. refused has the callers that have met a fault.
@@ -46,7 +47,10 @@ type shape struct {
 }
 
 func newLedger(p *play) ledger {
-	l := ledger{play: p, unforeseen: map[*job]int64{}, named: map[*job]bool{}, sentAt: map[admission.Line]time.Duration{}, refused: map[string]bool{}}
+	l := ledger{
+		play: p, unforeseen: map[*job]int64{}, named: map[*job]bool{}, billedAt: map[*job]time.Duration{},
+		sentAt: map[admission.Line]time.Duration{}, refused: map[string]bool{},
+	}
 	l.forget()
 	l.lostAt = -time.Hour
 	return l
@@ -85,6 +89,9 @@ func (l *ledger) failed(in *input) { l.refused[in.Caller] = true }
 func (l *ledger) heard(j *job, view sumeclient.Job) {
 	s := l.shapeOf(j.input)
 	final := view.Usage.Final && !j.dead()
+	if final {
+		l.billedAt[j] = l.elapsed
+	}
 	if !l.named[j] && (j.held > 0 || final) {
 		l.named[j], s.answered = true, append(s.answered, l.elapsed)
 	}
@@ -172,7 +179,7 @@ func (l *ledger) committed(limit admission.Limit) (cents int64) {
 		case j.otherBody && !known: // it stands for a job that was bought before the story began
 		case !known && j.Created <= l.lostAt && name != admission.Account{}: // nobody can tell whose it is
 		case known && r.State == request.Archived && day(r.EndedAt) < first: // it was given up, and booked then
-		case known && r.CostUSDCents != nil:
+		case known && r.CostUSDCents != nil && l.elapsed-l.billedAt[j] > newsTime:
 			cents += j.billed
 		default:
 			cents += j.billed - l.unforeseenNow(j)
@@ -219,17 +226,15 @@ func (l *ledger) close() {
 		case j.dead():
 		case known && r.CostUSDCents != nil:
 			billed += j.billed
-		case known && r.Step != lifecycle.None && r.PriceCents != nil:
-			reserved += *r.PriceCents
 		case known || j.otherBody || l.data.orphans[j.key].JobID == j.id:
-		case r != nil && r.Waits() && j.Created <= l.lostAt: // its key still leads to it
+		case r != nil && r.State == request.Queued && (j.Created <= l.lostAt || r.Sending() || r.InDoubt()): // its key leads to it
 		default:
 			l.fail(BooksDiffer, "the job %s of %s is on no record", j.id, j.ID)
 		}
 	}
 	for r := range l.data.all() {
-		if r.JobID == "" && (r.Granted() || l.now().Sub(r.LastSentAt) < doubtTime) {
-			reserved += r.Tally().Reserved // a trial of the broken part
+		if (r.JobID != "" && r.Step != lifecycle.None) || r.Granted() || l.now().Sub(r.LastSentAt) < doubtTime && r.JobID == "" {
+			reserved += r.Tally().Reserved // the broken part may still have a job, or a trial
 		}
 	}
 	if booked.Cents != billed {

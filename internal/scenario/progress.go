@@ -28,8 +28,8 @@ type progress struct {
 	// falseFor counts, by request, the looks in a row at which its reason for waiting was false.
 	falseFor map[string]int
 	// stillSince is since when each line has waited with no send and nothing to explain that.
-	stillSince map[admission.Line]time.Duration
-	alertsSeen int
+	stillSince           map[admission.Line]time.Duration
+	alertsSeen, termSeen int
 	// atRest means that the story has ended with all its work done or explained.
 	atRest bool
 }
@@ -48,6 +48,10 @@ func newProgress(p *play) progress {
 // look checks the fleet as it is now, and reports whether the story is over.
 func (p *progress) look() (over bool) {
 	p.checkAlerts()
+	if p.term != p.termSeen { // a new dispatcher needs a moment to find out why each line waits
+		p.termSeen = p.term
+		clear(p.falseFor)
+	}
 	if !p.leads {
 		clear(p.falseFor)
 		clear(p.stillSince)
@@ -163,7 +167,7 @@ func (p *progress) checkSilence(r *record, still map[admission.Line]time.Duratio
 	since, stood := p.stillSince[l]
 	// Work that waits its turn behind jobs of its own priority or a lower one needs nobody, however long those take.
 	overtaken := p.ledger.lastSent.Priority == request.High && l.Priority != request.High && p.ledger.sentAt[p.ledger.lastSent] > p.elapsed-time.Minute
-	if !stood || p.ledger.sentAt[l] > since || p.paused(r) || (p.sume.running > 0 && !overtaken) {
+	if !stood || p.ledger.sentAt[l] > since || p.paused(r) || ((p.sume.running > 0 || p.elapsed-p.sume.lastStart < lookGap) && !overtaken) {
 		since = p.elapsed
 	}
 	still[l] = since
@@ -176,7 +180,7 @@ func (p *progress) checkSilence(r *record, still map[admission.Line]time.Duratio
 func (p *progress) checkAlerts() {
 	for _, alert := range p.alerts[p.alertsSeen:] {
 		switch code := alert.Hold.Cause.Code; {
-		case code == "stalled" && len(p.story.Spells) == 0 && p.story.Broken == nil && p.sume.running == p.sume.maxRunning:
+		case code == "stalled" && len(p.story.Spells) == 0 && p.story.Broken == nil && p.ledger.lostAt < 0 && p.sume.running == p.sume.maxRunning:
 			p.fail(FalseAlarm, "all slots run healthy jobs: %s", alert.Summary)
 		case code == "cap_reached" && len(p.story.Acts) == p.story.count(SetCap) && !p.anyWaited(alert):
 			p.fail(FalseAlarm, "nothing waits: %s", alert.Summary)
@@ -203,38 +207,4 @@ func (p *progress) anyWaited(alert admission.Alert) bool {
 		}
 	}
 	return false
-}
-
-// compareWith checks that the work beside a broken part has started nearly as soon as it did beside a healthy one.
-func (p *play) compareWith(healthy *play) {
-	// The two runs deal the slots differently, which can cost a request one more job's time, and a hold takes some to be found.
-	slack := 10*time.Second + 4*p.story.Sume.SubmitTime
-	for _, w := range p.story.Work {
-		slack = max(slack, 10*time.Second+4*p.story.Sume.SubmitTime+w.JobTime*3/2)
-	}
-	for i := range p.story.Work {
-		w := &p.story.Work[i]
-		if p.story.isBroken(newInput(w, 0, 0)) {
-			continue
-		}
-		starts, healthyStarts := p.starts(w), healthy.starts(w)
-		for _, n := range []int{0, w.Count / 2, w.Count - 1} {
-			if healthyStarts[n] != Never && starts[n]-slack > healthyStarts[n]+(healthyStarts[n]-w.At)/4 {
-				p.fail(Delayed, "beside %+v, where %s, job %d of %s started at %s, and otherwise at %s",
-					p.story.Broken.Part, p.story.Broken.How, n+1, w.Name, starts[n], healthyStarts[n])
-			}
-		}
-	}
-}
-
-// starts lists the times at which a work's jobs started, earliest first.
-func (p *play) starts(w *Work) []time.Duration {
-	starts := slices.Repeat([]time.Duration{Never}, w.Count)
-	for _, j := range p.sume.jobs {
-		if j.input.work.Name == w.Name {
-			starts[j.input.n] = min(starts[j.input.n], j.Started)
-		}
-	}
-	slices.Sort(starts)
-	return starts
 }

@@ -43,6 +43,7 @@ func StoryOf(seed uint64) Story {
 	if a.oneIn(4) {
 		a.addBadNeighbour()
 	} else {
+		a.addFlood()
 		a.addCaps()
 		a.addPeople()
 		a.addFaults()
@@ -105,7 +106,11 @@ func (a *author) addWork() {
 		}
 		a.Work = append(a.Work, w)
 	}
-	if a.oneIn(40) { // more urgent work than the plan can run in many minutes
+}
+
+// addFlood may add more urgent work than the plan can run in many minutes.
+func (a *author) addFlood() {
+	if a.oneIn(20) {
 		a.Sume.Running = 2
 		a.Work = append(a.Work, Work{Name: "flood", Caller: "a", Priority: request.High, Count: 40, JobTime: 25 * time.Second})
 	}
@@ -192,7 +197,7 @@ func (a *author) addFaults() {
 			Spell{Calls: sends, Fault: pick(a, mishaps...), Share: pick(a, 0, 0.3)},
 			Spell{Calls: sends, Fault: pick(a, mishaps...), Share: pick(a, 0, 0.3)},
 			Spell{Calls: pick(a, estimates, estimates, keyed, keyed[1:2], keyed[3:4]), Fault: pick(a, refusals[:2]...)},
-			Spell{Calls: estimates, Fault: pick(a, refusals...), Part: a.somePart()},
+			Spell{Calls: estimates, Fault: pick(a, refusals[:8]...), Part: a.somePart()},
 			Spell{Calls: keyed, Fault: pick(a, sumetest.Fault{Status: 401, Code: "unauthorized"}, sumetest.Fault{Code: sumeclient.CodeUnreachable})},
 		)
 		spell.From, spell.Until = span()
@@ -224,7 +229,9 @@ func (a *author) addBadNeighbour() {
 	}
 	bad := &a.Work[0]
 	bad.At, bad.Every, bad.Count = 0, 0, pick(a, 8, 24, 60)
-	bad.JobTime = min(bad.JobTime, 30*time.Second)
+	for i := range a.Work { // with longer jobs, the order of the healthy work would differ by more than the delay
+		a.Work[i].JobTime = min(a.Work[i].JobTime, 30*time.Second)
+	}
 	a.Broken = &Breakage{
 		Part: pick(a, Part{Caller: bad.Caller}, Part{Work: bad.Name}, Part{Model: bad.Model}),
 		How:  pick(a, Refused, Refused, Refused, Refused, Refused, NeverStart, NeverStart, AllFail, ManyPrices),
@@ -235,10 +242,16 @@ func (a *author) addBadNeighbour() {
 	switch a.Broken.How {
 	case Refused:
 		spell := Spell{Calls: sends, Part: a.Broken.Part, Fault: pick(a, refusals...), Until: Never}
-		if a.oneIn(10) {
+		if a.oneIn(10) && spell.Part.Work == "" {
 			spell.Calls, spell.Fault = estimates, refusals[0]
 		}
 		a.Spells = append(a.Spells, spell)
+	case NeverStart:
+		for name, m := range a.Models { // a job that is never billed would keep its caller's other unpriced work waiting
+			if m.Pricing == OnlyTheBill {
+				a.Models[name] = Model{Cents: m.Cents, Pricing: NoEstimate}
+			}
+		}
 	case ManyPrices:
 		bad.Caller, bad.OwnPrices, bad.Batching, bad.Count, bad.JobTime = "pricey", true, OwnBatches, 150, time.Second
 		a.Broken.Part, a.Settings.MaxCentsPerDay, a.Sume.Running, a.Sume.Writes = Part{Caller: bad.Caller}, new(int64(1e7)), 40, 1200

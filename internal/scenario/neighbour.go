@@ -1,0 +1,47 @@
+package scenario
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/admission"
+)
+
+// compareWith checks that the work beside a broken part has started nearly as soon as it did beside a healthy one.
+// It compares each caller's work of each priority as a whole, since its batches may take their turns in another order.
+func (p *play) compareWith(healthy *play) {
+	// The two runs deal the slots differently, which can cost a request one more job's time, and a hold takes some to be found.
+	slack := 10*time.Second + 4*p.story.Sume.SubmitTime
+	slack += slices.MaxFunc(p.story.Work, func(a, b Work) int { return cmp.Compare(a.JobTime, b.JobTime) }).JobTime * 3 / 2
+	if p.story.Settings.MaxCentsPerDay != nil && slices.ContainsFunc(p.story.Work, func(w Work) bool { return !p.story.Models[w.Model].hasEstimate() }) {
+		slack += 3 * admission.ListLag // a caller's unpriced sends go one at a time, and one in doubt keeps its turn that long
+	}
+	for _, w := range p.story.Work {
+		like := func(in *input) bool {
+			return in.Caller == w.Caller && in.Priority == w.Priority && !p.story.isBroken(in)
+		}
+		starts, healthyStarts := p.starts(like), healthy.starts(like)
+		for n, usual := range healthyStarts {
+			if usual != Never && starts[n]-slack > usual+usual/4 {
+				p.fail(Delayed, "beside %+v, where %s, job %d of the %s work of %s started at %s, and otherwise at %s",
+					p.story.Broken.Part, p.story.Broken.How, n+1, w.Priority, w.Caller, starts[n], usual)
+			}
+		}
+	}
+}
+
+// starts lists the times at which the jobs of some requests started, earliest first.
+func (p *play) starts(wanted func(*input) bool) (starts []time.Duration) {
+	started := map[string]time.Duration{}
+	for _, j := range p.sume.jobs {
+		started[j.ID] = j.Started
+	}
+	for _, id := range p.ids {
+		if wanted(p.wishes[id].input) {
+			starts = append(starts, cmp.Or(started[id], Never))
+		}
+	}
+	slices.Sort(starts)
+	return starts
+}
