@@ -45,6 +45,8 @@ type asideLines struct {
 	behind map[obstacle]map[Line]*asideLine
 	// forPrice has, by caller, those that wait to hear a price from Sume.
 	forPrice map[string]map[Line]*asideLine
+	// unconfirmed has, by caller and model, those that wait for a confirmation.
+	unconfirmed map[Scope]map[Line]*asideLine
 	// spending has the capped accounts that have had a grant since the last review.
 	// Its value is true if more work waits than the cap has money for.
 	spending map[Account]bool
@@ -53,7 +55,7 @@ type asideLines struct {
 func newAsideLines() asideLines {
 	return asideLines{
 		byName: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{},
-		forPrice: map[string]map[Line]*asideLine{}, spending: map[Account]bool{},
+		forPrice: map[string]map[Line]*asideLine{}, unconfirmed: map[Scope]map[Line]*asideLine{}, spending: map[Account]bool{},
 	}
 }
 
@@ -81,6 +83,8 @@ func (a *Admission) setAside(first Order, blocked obstacle) {
 	}
 	if blocked.sort == estimate {
 		a.estimates.want(line)
+	} else if blocked.sort == confirmation {
+		fileUnder(a.aside.unconfirmed, blocked.model, line)
 	}
 }
 
@@ -88,6 +92,7 @@ func (a *Admission) bringBack(line *asideLine) {
 	delete(a.aside.byName, line.Line)
 	takeOut(a.aside.behind, line.obstacle, line)
 	takeOut(a.aside.forPrice, line.Line.Caller, line)
+	takeOut(a.aside.unconfirmed, line.obstacle.model, line)
 	a.lines.set(line.Line, line.waiting)
 }
 

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -68,17 +69,22 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	if len(lines) == 0 {
 		return
 	}
-	for _, line := range slices.SortedFunc(maps.Values(lines), (*asideLine).compareTurns) {
+	// A send that fails keeps the turn until its doubt is settled, so work that has been failing goes last.
+	byHealth := func(x, y *asideLine) int {
+		by := func(level Level) int {
+			return a.evidence.failures(x.Line.Scope(level)) - a.evidence.failures(y.Line.Scope(level))
+		}
+		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
+	}
+	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {
 		if price, _ := a.Prices.Of(line.Order, now); price != nil {
 			a.bringBack(line)
-		} else if s.without(line.Order).Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now) {
+		} else if s.Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now) {
 			s = s.with(nil)
 			a.bringBack(line)
 		}
 	}
 }
-
-func (l *asideLine) compareTurns(other *asideLine) int { return int(l.turn - other.turn) }
 
 // reviewLines brings back as many of the lines behind an account as its money covers, and returns the caps that hold the rest.
 func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds []CapHold) {

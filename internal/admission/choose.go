@@ -98,6 +98,9 @@ func (a *Admission) Choose(grants []Grant, fronts map[Line][]Order, standings St
 		}
 		a.Writes.Refund(now)
 	}
+	if len(c.Picks) < len(grants) {
+		a.showPriceWaits()
+	}
 	return c
 }
 
@@ -148,7 +151,7 @@ func (p *purse) obstacleTo(o Order) obstacle {
 	case !p.capped(o.Line):
 	case needsEstimate:
 		return obstacle{sort: estimate, priceKey: p.Prices.keyOf(o, p.now)}
-	case price == nil && p.standings[caller].without(o).Unpriced > 0:
+	case price == nil && p.standings[caller].Unpriced > 0:
 		return obstacle{sort: unpricedSend, account: caller}
 	case p.unanswered()[model] >= p.sendsAllowed(model, p.now):
 		return obstacle{sort: confirmation, model: model}

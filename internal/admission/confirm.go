@@ -45,7 +45,6 @@ func (a *Admission) learnPrice(was, is Slot, now time.Time) {
 	} else if is.Accepted {
 		a.confirmations[model] = confirmations{a.confirmed(model, now) + 1, now}
 	}
-	a.bringBackAll(obstacle{sort: confirmation, model: model})
 }
 
 // unansweredSends counts the sends that keep others waiting, by caller and model.
@@ -59,17 +58,21 @@ func (a *Admission) unansweredSends(now time.Time) map[Scope]int {
 	return counts
 }
 
-// forgetConfirmations drops those that have faded, and lets the lines go on whose wait for an answer has lasted too long.
+// forgetConfirmations drops those that have faded.
 func (a *Admission) forgetConfirmations(now time.Time) {
 	maps.DeleteFunc(a.confirmations, func(model Scope, _ confirmations) bool { return a.sendsAllowed(model, now) == 1 })
-	if len(a.aside.forPrice) == 0 {
+}
+
+// bringBackConfirmed lets as many lines go on as there may be further unanswered sends.
+func (a *Admission) bringBackConfirmed(now time.Time) {
+	if len(a.aside.unconfirmed) == 0 {
 		return
 	}
 	var free []*asideLine
 	unanswered := a.unansweredSends(now)
-	for blocked, lines := range a.aside.behind {
-		if blocked.sort == confirmation && unanswered[blocked.model] < a.sendsAllowed(blocked.model, now) {
-			free = slices.AppendSeq(free, maps.Values(lines))
+	for model, lines := range a.aside.unconfirmed {
+		if n := a.sendsAllowed(model, now) - unanswered[model]; n > 0 {
+			free = append(free, slices.SortedFunc(maps.Values(lines), (*asideLine).compare)[:min(n, len(lines))]...)
 		}
 	}
 	a.bringBackInTurn(free)

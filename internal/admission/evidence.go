@@ -71,10 +71,17 @@ func (e *evidence) runOf(reason Reason, scope Scope) *run {
 	return e.sends[scope][reason]
 }
 
+// failures counts a scope's sends that have met trouble since its last success.
+func (e *evidence) failures(s Scope) int {
+	if r := e.sends[s][Outage]; r != nil {
+		return r.total()
+	}
+	return 0
+}
+
 // failing reports whether the line's last few sends have all failed.
 func (e *evidence) failing(l Line) bool {
-	r := e.sends[l.Scope(OneBatch)][Outage]
-	return e.unreached.total() >= 2 || (r != nil && r.total() >= 2)
+	return e.unreached.total() >= 2 || e.failures(l.Scope(OneBatch)) >= 2
 }
 
 func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Time) {

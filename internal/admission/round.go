@@ -42,6 +42,7 @@ func (a *Admission) TakeIn(fleet Fleet, feed Feed, now time.Time) {
 	for _, line := range feed.Lines {
 		a.SetWaiting(line.Line, line.Size, line.First)
 	}
+	a.bringBackConfirmed(now)
 	a.Tick(now)
 }
 

@@ -86,7 +86,7 @@ func (t *term) claimOrphans(ctx context.Context, entries []*store.Entry) (others
 		var key string
 		var found bool
 		e, err := t.Store.Apply(ctx, read, func(e *store.Entry) error {
-			key, found = orphans.Claim(&e.Request)
+			key, found = orphans.Claim(&e.Request, e.PriceKey())
 			return store.ChangedIf(found)
 		})
 		if err == nil && key != "" {

@@ -61,10 +61,12 @@ func (r *Request) learnPrice(job sumeclient.Job) {
 }
 
 // Adopt binds the request to a job that it had lost all trace of, and that was made under its nth key.
-func (r *Request) Adopt(jobID string, n int, priceCents *int64) {
+// priceKey is that of its input.
+func (r *Request) Adopt(jobID string, n int, priceCents *int64, priceKey string) {
 	if n != r.Rekeys {
 		r.useKey(n)
 	}
 	r.NotBefore, r.PriceCents = r.Now, cmp.Or(priceCents, r.PriceCents)
+	r.PricedAs = r.CallersPriceKey(priceKey)
 	r.Accept(jobID)
 }

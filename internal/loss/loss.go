@@ -62,11 +62,11 @@ type Unbound struct {
 }
 
 // Bind gives the job to its request. It reports false if the request has moved on meanwhile.
-func (u Unbound) Bind(r *lifecycle.Request) bool {
+func (u Unbound) Bind(r *lifecycle.Request, priceKey string) bool {
 	if r.JobID != "" || r.Sending() || r.IdempotencyKey != u.Key {
 		return false
 	}
-	r.Adopt(u.ID, r.Rekeys, u.Price)
+	r.Adopt(u.ID, r.Rekeys, u.Price, priceKey)
 	return true
 }
 

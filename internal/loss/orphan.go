@@ -57,7 +57,7 @@ func KeysOf(r *lifecycle.Request) (keys []string) {
 
 // Claim reports whether a request has an orphan, and so must not be sent. If the orphan is for its present
 // input, the request gets that job, and taken is the orphan's key. Otherwise the request is archived.
-func (o Orphans) Claim(r *lifecycle.Request) (taken string, found bool) {
+func (o Orphans) Claim(r *lifecycle.Request, priceKey string) (taken string, found bool) {
 	keys := KeysOf(r)
 	// A live job comes before one that was canceled, and then followed by another.
 	n := slices.IndexFunc(keys, func(key string) bool { return o[key].JobID != "" && !o[key].Dead })
@@ -71,6 +71,6 @@ func (o Orphans) Claim(r *lifecycle.Request) (taken string, found bool) {
 		r.BoughtBefore(o[keys[n]].JobID)
 		return "", true
 	}
-	r.Adopt(o[keys[n]].JobID, r.Rekeys+n, o[keys[n]].Cents)
+	r.Adopt(o[keys[n]].JobID, r.Rekeys+n, o[keys[n]].Cents, priceKey)
 	return keys[n], true
 }

@@ -51,7 +51,7 @@ func bind(ctx context.Context, records *store.Store, unbound []loss.Unbound) err
 		jobs[job.RequestID], keys = job, append(keys, job.Key)
 	}
 	for _, r := range records.UpdateMany(ctx, slices.Collect(maps.Keys(jobs)), func(e *store.Entry) error {
-		return store.ChangedIf(jobs[e.ID].Bind(&e.Request))
+		return store.ChangedIf(jobs[e.ID].Bind(&e.Request, e.PriceKey()))
 	}) {
 		if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
 			return r.Err

@@ -217,7 +217,7 @@ func (f *fleet) readFront(l admission.Line, n int) (front []admission.Order) {
 	for _, r := range slices.Clone(d.lines[l][:min(n, len(d.lines[l]))]) {
 		var key string
 		claim := func(r *record) (found bool) {
-			key, found = d.orphans.Claim(&r.Request)
+			key, found = d.orphans.Claim(&r.Request, r.input.priceKey)
 			return found
 		}
 		if len(d.orphans) > 0 && f.update(r.ID, claim) {
@@ -285,7 +285,7 @@ func (f *fleet) searchGap() {
 	}
 	losses := matcher.Losses(since)
 	search := losses.Search(gap, f.now())
-	f.log("the job list is searched: %s; %d earlier", search, search.Earlier)
+	f.log("the job list is searched: %d unsent, %d unrecorded, %d earlier", search.Unsent, search.Unrecorded, search.Earlier)
 	if !gap.NeedsPerson(search) {
 		f.adopt(losses)
 	}
@@ -295,7 +295,7 @@ func (f *fleet) searchGap() {
 
 func (f *fleet) adopt(losses loss.Losses) {
 	for _, job := range losses.Unbound {
-		f.update(job.RequestID, func(r *record) bool { return job.Bind(&r.Request) })
+		f.update(job.RequestID, func(r *record) bool { return job.Bind(&r.Request, r.input.priceKey) })
 		f.data.forgetOrphan(job.Key)
 	}
 	for key, orphan := range losses.Orphans(f.now()) {

@@ -24,8 +24,8 @@ type ledger struct {
 	shapes map[shapeName]*shape
 	// unforeseen is the cents of each job that the fleet could not have known of.
 	unforeseen map[*job]int64
-	// named has the jobs whose price has reached a worker.
-	named    map[*job]bool
+	// named and billedAt are when a job's price, and its bill, reached a worker.
+	named    map[*job]time.Duration
 	billedAt map[*job]time.Duration
 	// notBefore is the end of the wait that Sume last asked for, by request.
 	notBefore map[string]time.Duration
@@ -42,13 +42,11 @@ type shapeName struct{ caller, priceKey string }
 type shape struct {
 	// shownAt is when a worker first heard an amount that an estimate would not have told, or Never.
 	shownAt time.Duration
-	// answered has the times at which workers heard that a send was accepted.
-	answered []time.Duration
 }
 
 func newLedger(p *play) ledger {
 	l := ledger{
-		play: p, unforeseen: map[*job]int64{}, named: map[*job]bool{}, billedAt: map[*job]time.Duration{},
+		play: p, unforeseen: map[*job]int64{}, named: map[*job]time.Duration{}, billedAt: map[*job]time.Duration{},
 		sentAt: map[admission.Line]time.Duration{}, refused: map[string]bool{},
 	}
 	l.forget()
@@ -92,10 +90,10 @@ func (l *ledger) heard(j *job, view sumeclient.Job) {
 	if final {
 		l.billedAt[j] = l.elapsed
 	}
-	if !l.named[j] && (j.held > 0 || final) {
-		l.named[j], s.answered = true, append(s.answered, l.elapsed)
+	if l.named[j] == 0 && (j.held > 0 || final) {
+		l.named[j] = l.elapsed
 	}
-	if j.held > j.usual || (l.named[j] && !l.story.model(j.input).hasEstimate()) || (final && j.billed > j.held) {
+	if j.held > j.usual || (l.named[j] > 0 && !l.story.model(j.input).hasEstimate()) || (final && j.billed > j.held) {
 		s.shownAt = min(s.shownAt, l.elapsed)
 	}
 }
@@ -140,13 +138,13 @@ func (l *ledger) excuse(j *job) int64 {
 		return j.billed - j.held
 	}
 	confirmed := 0
-	for _, at := range s.answered {
-		if l.elapsed-at < 30*time.Second {
+	for other, at := range l.named {
+		if other.input.Caller == j.input.Caller && other.input.Model == j.input.Model && l.elapsed-at < 30*time.Second {
 			confirmed++
 		}
 	}
 	justSent := func(other *job) bool {
-		return other.input.priceKey == j.input.priceKey && l.elapsed-other.Created <= l.story.Sume.SubmitTime+time.Millisecond &&
+		return other.input.Model == j.input.Model && l.elapsed-other.Created <= l.story.Sume.SubmitTime+time.Millisecond &&
 			l.data.records[other.ID] != nil && l.data.records[other.ID].Sending()
 	}
 	if l.unanswered(j, justSent) > confirmed {
@@ -159,7 +157,7 @@ func (l *ledger) excuse(j *job) int64 {
 func (l *ledger) unanswered(j *job, like func(*job) bool) (n int) {
 	for _, other := range l.sume.jobs {
 		r := l.data.records[other.ID]
-		if other.input.Caller == j.input.Caller && !l.named[other] && other.Ended == Never && other.Created > l.lostAt &&
+		if other.input.Caller == j.input.Caller && l.named[other] == 0 && other.Ended == Never && other.Created > l.lostAt &&
 			!other.otherBody && r != nil && r.State != request.Archived && like(other) {
 			n++
 		}
@@ -190,7 +188,7 @@ func (l *ledger) committed(limit admission.Limit) (cents int64) {
 
 // unforeseenNow is the part of an unbilled job's price that the fleet still cannot be held to.
 func (l *ledger) unforeseenNow(j *job) int64 {
-	if r := l.data.records[j.ID]; l.named[j] && j.held == j.billed && j.Created > l.lostAt && r.PriceCents != nil && r.JobID == j.id &&
+	if r := l.data.records[j.ID]; l.named[j] > 0 && j.held == j.billed && j.Created > l.lostAt && r.PriceCents != nil && r.JobID == j.id &&
 		l.elapsed-j.Created > l.story.Sume.SubmitTime+newsTime && *r.PriceCents >= j.held {
 		return 0
 	}

@@ -23,12 +23,27 @@ func (p *play) compareWith(healthy *play) {
 		}
 		starts, healthyStarts := p.starts(like), healthy.starts(like)
 		for n, usual := range healthyStarts {
-			if usual != Never && starts[n]-slack > usual+usual/4 {
+			if usual != Never && p.lostTime(usual, min(starts[n], p.elapsed)) > slack {
 				p.fail(Delayed, "beside %+v, where %s, job %d of the %s work of %s started at %s, and otherwise at %s",
 					p.story.Broken.Part, p.story.Broken.How, n+1, w.Priority, w.Caller, starts[n], usual)
 			}
 		}
 	}
+}
+
+// lostTime is how much of a stretch the slots did not spend on healthy jobs. The rest of a wait is only the order among
+// those, or a turn that a healthy neighbour would have had too.
+func (p *play) lostTime(from, to time.Duration) time.Duration {
+	var rightful []Job
+	for _, j := range p.sume.jobs {
+		if !p.story.isBroken(j.input) || p.story.Broken.How == AllFail {
+			rightful = append(rightful, j.Job)
+		}
+	}
+	if to <= from {
+		return 0
+	}
+	return to - from - runTime(rightful, from, to)/time.Duration(p.sume.maxRunning)
 }
 
 // starts lists the times at which the jobs of some requests started, earliest first.

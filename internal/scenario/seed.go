@@ -242,6 +242,10 @@ func (a *author) addBadNeighbour() {
 	switch a.Broken.How {
 	case Refused:
 		spell := Spell{Calls: sends, Part: a.Broken.Part, Fault: pick(a, refusals...), Until: Never}
+		if spell.Fault.Code == retrypolicy.CodeUnknownModel && spell.Part.Work != "" { // Sume knows a model or not
+			a.Broken.Part = Part{Model: bad.Model}
+			spell.Part = a.Broken.Part
+		}
 		if a.oneIn(10) && spell.Part.Work == "" {
 			spell.Calls, spell.Fault = estimates, refusals[0]
 		}
