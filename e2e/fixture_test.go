@@ -124,7 +124,7 @@ func restore(s *testkit.Stack, keys []storedKey) {
 				p.SAdd(ctx, k.Name, k.Set)
 			case k.Sorted != nil:
 				p.ZAdd(ctx, k.Name, k.Sorted...)
-			default:
+			case k.Binary == nil:
 				p.Set(ctx, k.Name, k.String, 0)
 			}
 			for name, value := range k.Binary {

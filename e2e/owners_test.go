@@ -39,17 +39,11 @@ func requireCaps(s *testkit.Stack, batch string, want ...string) {
 	require.Equal(s.T, want, got)
 }
 
-// A batchAnswer is the answer to a change of a cap or a pause.
-type batchAnswer struct {
-	sumeq.Batch
-	Stays []string
-}
-
-func changeAs(s *testkit.Stack, token, method, path, body string) batchAnswer {
+func changeAs(s *testkit.Stack, token, method, path, body string) sumeq.Batch {
 	s.T.Helper()
 	reply := as(s, token, method, "/v1/batches/"+path, body)
 	require.Equal(s.T, 200, reply.Status, reply.Body)
-	return testkit.Decode[batchAnswer](s.T, reply.Body)
+	return testkit.Decode[sumeq.Batch](s.T, reply.Body)
 }
 
 func TestRepeatingAnEnqueueRaisesNoCapAndSaysWhatWould(t *testing.T) {
@@ -120,6 +114,7 @@ func TestATeamCannotLoosenAnOperatorsCap(t *testing.T) {
 	require.EqualValues(t, 12, changeAs(s, "api", "PUT", "spring/cap?caller=a", `{"usd_cents":null}`).Cap.USDCents)
 	require.Contains(t, s.Run("sumeqctl", "cap", "--batch", "spring", "none").Err, "The team's own cap of $0.12")
 	require.Contains(t, textOf(as(s, "admin", "GET", "/console/batches/spring", "")), "The part of a has a cap of $0.12, which its team set.")
+	require.Regexp(t, `cap of a +\$0\.12, which its team set`, s.Run("sumeqctl", "status", "--batch", "spring").OK(t))
 	requireCaps(s, "spring", "a/12/team=true")
 	s.Run("sumeqctl", "cap", "--batch", "spring", "--caller", "a", "--owner", "team", "none").OK(t)
 	s.AwaitCount(sumeq.Completed, 6)

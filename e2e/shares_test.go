@@ -167,7 +167,7 @@ func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
 	during(rotate, "set", "a", "--usd-per-day", "1")
 	requireCap(100)
 
-	last := during(func(c *store.Caller) { c.CentsPerDay = new(int64(50)) }, "rotate", "a", "--overlap", "0")
+	last := during(func(c *store.Caller) { c.Caps[admission.PerDay] = new(int64(50)) }, "rotate", "a", "--overlap", "0")
 	requireCap(50)
 	_, err := s.Store.CallerOf(t.Context(), first)
 	require.ErrorIs(t, err, sumeq.ErrNotFound)

@@ -15,6 +15,8 @@ type Batch struct {
 	SpendNotes []string `json:"spend_notes"`
 	// Cap is the one that has the least money left, or nil when the batch has none.
 	Cap *Cap `json:"cap"`
+	// Stays is only in the HTTP answer to a new cap or a resume. It names the other caps or pauses, which still bind.
+	Stays []string `json:"stays,omitempty"`
 	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended, and while the batch is paused or capped.
 	ETASeconds *int64 `json:"eta_seconds"`
 }

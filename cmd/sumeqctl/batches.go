@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
@@ -72,6 +73,17 @@ func (s *session) showBatch(ctx context.Context, name, caller string) error {
 	}
 	if b.Cap != nil {
 		t.row("cap", fmt.Sprintf("%s, of which %s is charged or in flight", usd.Format(b.Cap.USDCents), usd.Format(b.Cap.UsedUSDCents)))
+	}
+	limits, err := s.store.CapsOver(ctx, admission.Account{Caller: caller, Batch: name})
+	if err != nil {
+		return err
+	}
+	for _, l := range limits {
+		if l.ByTeam {
+			t.row("cap of "+l.Account.Caller, usd.Format(l.Cents)+", which its team set")
+		} else if l.Account.Caller != "" {
+			t.row("cap of "+l.Account.Caller, usd.Format(l.Cents)+", which an operator set")
+		}
 	}
 	if b.ETASeconds == nil {
 		t.row("ETA", "unknown until a job has ended, and while the batch waits for a resume or a higher cap")

@@ -58,7 +58,7 @@ func TestMistakesAreNamedAndChangeNothing(t *testing.T) {
 		{"caller add Shop!", cli.ExitUsage, "caller"},
 		{"caller add shop --usd-per-day lots", cli.ExitUsage, "--usd-per-day:"},
 		{"caller set default", cli.ExitUsage, "say what to set"},
-		{"caller set default --read-only", cli.ExitUsage, "only a cap and a highest priority"},
+		{"caller set default --read-only", cli.ExitUsage, "only caps and a highest priority"},
 		{"caller set shop --usd-per-day 1", cli.ExitNotFound, "caller list"},
 		{"caller rotate shop", cli.ExitNotFound, "caller list"},
 		{"rebind", cli.ExitFailed, "1 waiting request(s) will be bought"},

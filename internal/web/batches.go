@@ -62,10 +62,8 @@ func (s *Server) answerChange(w http.ResponseWriter, r *http.Request, part admis
 	} else if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, struct {
-		request.Batch
-		Stays []string `json:"stays,omitempty"`
-	}{b, stays})
+	b.Stays = stays
+	return writeJSON(w, http.StatusOK, b)
 }
 
 func (s *Server) pauseBatch(w http.ResponseWriter, r *http.Request) error {
