@@ -113,7 +113,8 @@ func TestATeamCannotLoosenAnOperatorsCap(t *testing.T) {
 	// An operator changes the team's own cap only by naming it.
 	require.EqualValues(t, 12, changeAs(s, "api", "PUT", "spring/cap?caller=a", `{"usd_cents":null}`).Cap.USDCents)
 	require.Contains(t, s.Run("sumeqctl", "cap", "--batch", "spring", "none").Err, "The team's own cap of $0.12")
-	require.Contains(t, textOf(as(s, "admin", "GET", "/console/batches/spring", "")), "The part of a has a cap of $0.12, which its team set.")
+	page := textOf(as(s, "admin", "GET", "/console/batches/spring", ""))
+	require.Contains(t, page, "The part of a has a cap of $0.12, which its team set.")
 	require.Regexp(t, `cap of a +\$0\.12, which its team set`, s.Run("sumeqctl", "status", "--batch", "spring").OK(t))
 	requireCaps(s, "spring", "a/12/team=true")
 	s.Run("sumeqctl", "cap", "--batch", "spring", "--caller", "a", "--owner", "team", "none").OK(t)

@@ -136,13 +136,13 @@ func TestACallerCannotTakeAllOfThePauses(t *testing.T) {
 	n := newNeighbours(t)
 	const earlier = 850
 	for i := range earlier {
-		require.NoError(t, n.Redis.SAdd(t.Context(), "sumeq:paused", fmt.Sprint("a\tearlier", i)).Err())
+		require.NoError(t, n.Redis.SAdd(t.Context(), "sumeq:paused", fmt.Sprint("a\tearlier", i, "\t\tteam")).Err())
 	}
 	pause := func(i int) testkit.Response {
 		as(n.Stack, n.a, "PUT", fmt.Sprint("/v1/batches/", i, "/cap"), `{"usd_cents":1}`)
 		return as(n.Stack, n.a, "POST", fmt.Sprint("/v1/batches/", i, "/pause"), "")
 	}
-	require.Equal(t, 899, earlier+n.untilRefused("pause_share", pause)) // and the one on a itself
+	require.Equal(t, 900, earlier+n.untilRefused("pause_share", pause)) // the operator's pause on a is not its own
 	require.Equal(t, 200, pause(0).Status, "a repeat needs no room")
 }
 

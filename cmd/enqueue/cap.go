@@ -56,7 +56,7 @@ func (c *command) capBatch(ctx context.Context, file *sheet.File) error {
 	limits, err := c.store.CapsOver(ctx, capped)
 	for _, l := range limits {
 		if l.Cents < *c.maxCents {
-			fmt.Fprintf(c.std.Err, "%s --max-usd never raises a cap. This does: %s\n", store.Stays(l), raise(l, *c.maxCents))
+			fmt.Fprintln(c.std.Err, store.Stays(l), "--max-usd never raises a cap. This does:", raise(l, *c.maxCents))
 		}
 	}
 	return err

@@ -136,7 +136,8 @@ func (callerSetCmd) Help() string {
 
 func (c *callerSetCmd) Run(ctx context.Context, s *session) error {
 	switch {
-	case c.USDPerDay == "" && c.USDPerMonth == "" && c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
+	case c.USDPerDay == "" && c.USDPerMonth == "" &&
+		c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
 		return cli.WithCode(cli.ExitUsage, errors.New(
 			"say what to set: --usd-per-day, --usd-per-month, --max-priority, --read-only or --callback-origin"))
 	case c.Name == request.DefaultCaller && c.ReadOnly != nil:

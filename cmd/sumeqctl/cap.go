@@ -15,7 +15,7 @@ import (
 type capCmd struct {
 	Batch  string `required:"" help:"The batch, which need not have a request yet."`
 	Caller string `help:"Cap only this caller's part of the batch."`
-	Owner  string `enum:"operator,team" default:"operator" help:"With --caller, team changes the cap that its token sets."`
+	Owner  string `enum:"operator,team" default:"operator" help:"Whose cap: operator, or with --caller, team."`
 	USD    string `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
 }
 

@@ -36,7 +36,8 @@ var periods = map[Period]struct {
 
 // Periods lists the periods that the account's caps can have.
 func (a Account) Periods() []Period {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(periods)), func(p Period) bool { return (p == ForLife) == a.Daily() })
+	all := slices.Sorted(maps.Keys(periods))
+	return slices.DeleteFunc(all, func(p Period) bool { return (p == ForLife) == a.Daily() })
 }
 
 // Day names the UTC day of a time, as 2027-03-01.

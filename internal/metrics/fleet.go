@@ -65,7 +65,7 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		if d.CapUSDCents != nil {
 			gauge(prefix+"cap_usd_cents", "The daily cap.", float64(*d.CapUSDCents), labels)
 		}
-		gauge(prefix+"charged_this_month_usd_cents", "Final bills of this UTC month.", float64(m.ChargedUSDCents), labels)
+		gauge(prefix+"charged_this_month_usd_cents", "Bills of this UTC month.", float64(m.ChargedUSDCents), labels)
 		if m.CapUSDCents != nil {
 			gauge(prefix+"monthly_cap_usd_cents", "The monthly cap.", float64(*m.CapUSDCents), labels)
 		}

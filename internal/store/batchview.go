@@ -86,7 +86,8 @@ func (v batchView) cap() *request.Cap {
 	exists := total > 0 || own != nil
 	alone := total == v.total("") && part.Charged[admission.ForLife] == v.whole().Charged[admission.ForLife]
 	left := func(c *request.Cap) int64 { return c.USDCents - c.UsedUSDCents }
-	if shown := v.part.Caller == "" || (exists && alone); shown && whole != nil && (own == nil || left(whole) < left(own)) {
+	shown := v.part.Caller == "" || (exists && alone)
+	if shown && whole != nil && (own == nil || left(whole) < left(own)) {
 		return whole
 	}
 	return own
