@@ -26,10 +26,12 @@ func newScript() *script {
 	return s
 }
 
-// line reads "kind/model" or "kind/model/batch".
-func line(name string) Line {
+// line reads "kind/model" or "kind/model/batch", of the default caller.
+func line(name string) Line { return lineBy(request.DefaultCaller, name) }
+
+func lineBy(caller, name string) Line {
 	parts := append(strings.Split(name, "/"), "")
-	return Line{Priority: request.Default, Kind: parts[0], Model: parts[1], Batch: parts[2]}
+	return Line{Priority: request.Default, Caller: caller, Kind: parts[0], Model: parts[1], Batch: parts[2]}
 }
 
 func (s *script) wait(d time.Duration) {
@@ -74,24 +76,34 @@ var (
 	badInput   = &Refusal{Cause: Cause{Status: 400, Code: "invalid_request"}, Action: retrypolicy.Fix}
 )
 
+// fail answers one request in each of as many lines as make a run. pattern has a %d.
+func (s *script) fail(caller, pattern string, r *Refusal) {
+	for i := range inARun.things {
+		s.answer(lineBy(caller, fmt.Sprintf(pattern, i)), 1, r)
+	}
+}
+
 func TestAHoldWidensWithItsEvidenceAndAlertsOnce(t *testing.T) {
 	s := newScript()
-	for _, step := range []struct{ line, widest string }{
-		{"image/a/one", "outage image/a one"}, {"image/a/two", "outage image/a"}, {"image/b/one", "outage image/"}, {"video/c/one", "outage"},
+	s.answer(line("image/a/one"), inARun.things, overloaded)
+	require.Equal(t, []string{"outage image/a one"}, s.holds())
+	for _, step := range []struct{ lines, widest string }{
+		{"image/a/%d", "outage image/a"}, {"image/%d/one", "outage image/"}, {"%d/c/one", "outage"},
 	} {
-		s.answer(line(step.line), manySources, overloaded)
+		require.NotContains(t, s.holds(), step.widest)
+		s.fail(request.DefaultCaller, step.lines, overloaded)
 		require.Contains(t, s.holds(), step.widest)
 	}
 	s.wait(time.Minute)
 	alerts := s.TakeAlerts()
 	require.Len(t, alerts, 1)
-	require.Equal(t, Scope{}, alerts[0].Hold.Scope)
+	require.Equal(t, Scope{Level: OneCaller, Caller: request.DefaultCaller}, alerts[0].Hold.Scope)
 }
 
 func TestASuccessKeepsAHoldNarrow(t *testing.T) {
 	s := newScript()
 	for _, sick := range []string{"image/a/one", "image/b/one", "video/c/one"} {
-		s.answer(line(sick), manySources, overloaded)
+		s.answer(line(sick), inARun.things, overloaded)
 		s.answer(line("image/a/well"), 1, nil)
 	}
 	require.Equal(t, []string{"outage image/a one", "outage image/b one", "outage video/c one"}, s.holds())
@@ -100,13 +112,13 @@ func TestASuccessKeepsAHoldNarrow(t *testing.T) {
 func TestAModelThatStaysDownAfterAWideOutageHidesNoLaterFault(t *testing.T) {
 	s := newScript()
 	s.SetWaiting(line("image/a"), 100, "")
-	s.answer(line("image/a"), manySources, overloaded)
-	s.answer(line("video/b"), manySources, overloaded)
+	s.answer(line("image/a"), inARun.things, overloaded)
+	s.answer(line("video/b"), inARun.things, overloaded)
 	s.wait(time.Minute)
 	s.answer(line("video/b"), 1, nil)
 	s.wait(20 * time.Minute)
 	s.answer(line("image/well"), 1, nil)
-	s.answer(line("image/c"), manySources, overloaded)
+	s.answer(line("image/c"), inARun.things, overloaded)
 	s.wait(time.Minute)
 	var told []string
 	for _, alert := range s.TakeAlerts() {
@@ -144,7 +156,7 @@ func TestTwentyRefusalsWithOneCodeHoldABatch(t *testing.T) {
 
 func TestTrialsGoToHighFirstAndThenTakeTurns(t *testing.T) {
 	s := newScript()
-	s.answer(line("image/m"), manySources, overloaded)
+	s.fail(request.DefaultCaller, "image/m/%d", overloaded)
 	high, low := line("image/m"), line("image/m/b")
 	high.Priority, low.Priority = request.High, request.Low
 	s.SetWaiting(low, 100, "")

@@ -2,9 +2,7 @@ package admission
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,98 +10,6 @@ import (
 
 	"github.com/sumeq/sumeq/request"
 )
-
-// A bank plays the store's part: it has the lines' requests and the accounts, and runs the dispatcher's rounds.
-type bank struct {
-	*script
-	accounts Standings
-	queues   map[Line][]Order
-	inFlight []Order
-	sent     int
-}
-
-func newBank(caps map[Account]int64) *bank {
-	b := &bank{script: newScript(), accounts: Standings{}, queues: map[Line][]Order{}}
-	for account, cents := range caps {
-		b.accounts[account] = Standing{Cap: &cents}
-	}
-	return b
-}
-
-// enqueue adds n requests, whose price key is their price.
-func (b *bank) enqueue(caller, batch string, cents int64, n int) {
-	l, key := Line{Priority: request.Default, Caller: caller, Batch: batch, Kind: "image", Model: "m"}, fmt.Sprint(cents)
-	b.Apply(Event{Price: &Price{Key: key, Cents: &cents}}, b.now)
-	for range n {
-		b.ids++
-		b.queues[l] = append(b.queues[l], Order{ID: fmt.Sprint(b.ids), Line: l, PriceKey: key})
-	}
-}
-
-func (b *bank) change(l Line, change func(*Standing)) {
-	for _, account := range l.Accounts() {
-		s := b.accounts[account]
-		change(&s)
-		b.accounts[account] = s
-	}
-}
-
-func (b *bank) read(accounts []Account) Standings {
-	standings := Standings{}
-	for _, account := range accounts {
-		standings[account] = b.accounts[account]
-	}
-	return standings
-}
-
-func (b *bank) round() {
-	b.wait(time.Second)
-	for l, queue := range b.queues {
-		b.SetWaiting(l, len(queue), append(queue, Order{})[0].ID)
-	}
-	for account, told := range b.Review(b.read(b.AccountsToReview(b.now)), b.now) {
-		s := b.accounts[account]
-		s.Told = told
-		b.accounts[account] = s
-	}
-	standings := maps.Clone(b.accounts)
-	for _, g := range b.Release(b.now) {
-		o := b.queues[g.Line][0]
-		if !b.Reserve(o, standings, b.now) {
-			continue
-		}
-		b.queues[g.Line], b.inFlight, b.sent = b.queues[g.Line][1:], append(b.inFlight, o), b.sent+1
-		b.change(o.Line, func(s *Standing) { s.Reserved += *b.Prices.Of(o.PriceKey) })
-	}
-}
-
-// end gives the ith job in flight its verdict.
-func (b *bank) end(i int, charged bool) {
-	o := b.inFlight[i]
-	b.inFlight = slices.Delete(b.inFlight, i, i+1)
-	b.change(o.Line, func(s *Standing) {
-		cents := *b.Prices.Of(o.PriceKey)
-		s.Reserved -= cents
-		if charged {
-			s.Charged += cents
-		}
-	})
-}
-
-func (b *bank) runToRest() {
-	for idle := 0; idle < 5; idle++ {
-		for b.round(); len(b.inFlight) > 0; idle = 0 {
-			b.end(0, true)
-		}
-	}
-}
-
-func (b *bank) codes() (codes []string) {
-	for _, alert := range b.TakeAlerts() {
-		codes = append(codes, alert.Hold.Cause.Code)
-	}
-	return codes
-}
 
 func TestNoCapIsPassedAndWhatWaitsDoesNotFit(t *testing.T) {
 	for seed := range uint64(200) {
@@ -124,12 +30,14 @@ func TestNoCapIsPassedAndWhatWaitsDoesNotFit(t *testing.T) {
 				b.SetFleet(newScript().fleet)
 			}
 			for account, s := range b.accounts {
-				require.True(t, s.Cap == nil || s.Used() <= *s.Cap, "seed %d: %s", seed, account)
+				for _, l := range s.Limits {
+					require.GreaterOrEqual(t, s.Left(l), int64(0), "seed %d: %s", seed, account)
+				}
 			}
 		}
 		b.runToRest()
 		for _, queue := range b.queues {
-			require.False(t, len(queue) > 0 && b.Fits(queue[0], b.accounts, b.now), "seed %d: %v fits and still waits", seed, queue)
+			require.False(t, len(queue) > 0 && b.fits(queue[0]), "seed %d: %v fits and still waits", seed, queue)
 		}
 	}
 }
@@ -148,7 +56,7 @@ func TestADailyCapLiftsAtMidnightAndAlertsAfreshEachDay(t *testing.T) {
 
 		b.now = b.now.Add(24 * time.Hour)
 		b.enqueue("shop", "", 4, 0)
-		b.change(Line{Caller: "shop"}, func(s *Standing) { s.Charged = 0 })
+		b.change(Line{Caller: "shop"}, func(s *Standing) { clear(s.Charged) })
 	}
 }
 
@@ -179,27 +87,6 @@ func TestOneRefundBringsBackOneOfManyLines(t *testing.T) {
 	require.Len(t, b.Release(b.now), 1)
 }
 
-func TestAPriceRisesAtOnceAndFallsOnlyByAnEstimate(t *testing.T) {
-	s := newScript()
-	learn := func(cents *int64) int64 {
-		s.Apply(Event{Price: &Price{Key: "k", Cents: cents}}, s.now)
-		return *s.Prices.Of("k")
-	}
-	require.True(t, s.Prices.NeedsEstimate("k", s.now))
-	require.Equal(t, []int64{4, 9, 9, 9}, []int64{learn(new(int64(4))), learn(new(int64(9))), learn(new(int64(4))), learn(nil)})
-	require.False(t, s.Prices.NeedsEstimate("k", s.now))
-	s.now = s.now.Add(priceLife)
-	require.True(t, s.Prices.NeedsEstimate("k", s.now))
-	require.EqualValues(t, 9, learn(new(int64(0))))
-	s.Apply(Event{Price: &Price{Key: "k", Cents: new(int64(4)), Estimate: true}}, s.now)
-	require.EqualValues(t, 4, *s.Prices.Of("k"))
-
-	for i := range 3 * maxPrices {
-		s.Apply(Event{Price: &Price{Key: fmt.Sprint(i)}}, s.now)
-	}
-	require.LessOrEqual(t, len(s.Prices.known), maxPrices)
-}
-
 func TestTheBalanceAlertsOnceWhenItWillNotLastThreeHours(t *testing.T) {
 	b := newBank(nil)
 	spendFor := func(d time.Duration, from, perHour float64) {
@@ -220,10 +107,96 @@ func TestTheBalanceAlertsOnceWhenItWillNotLastThreeHours(t *testing.T) {
 
 func TestARequestThatWasGrantedJustBeforeItsPriceWasNamedStillCounts(t *testing.T) {
 	price := new(int64(4))
-	s, granted := Standing{Cap: new(int64(22)), Reserved: 4, Unpriced: 1}, 0
+	s, granted := Standing{Limits: []Limit{{Period: PerDay, Cents: 22}}, Reserved: 4, Unpriced: 1}, 0
 	for ; s.affords(price); granted++ {
 		s = s.with(price)
 	}
 	require.Equal(t, 3, granted)
-	require.False(t, s.isSpent(price), "the unpriced one may yet turn out to be free")
+	require.True(t, s.without(Order{Unpriced: 1}).affords(price), "the unpriced one may yet turn out to be free")
+}
+
+func TestEveryLimitThatCoversARequestBindsIt(t *testing.T) {
+	shop := Account{Caller: "shop"}
+	for _, c := range []struct {
+		name   string
+		limits []Limit
+		sent   int
+	}{
+		{"the day's is tighter", []Limit{{Period: PerDay, Cents: 20}, {Period: PerMonth, Cents: 400}}, 5},
+		{"the month's is tighter", []Limit{{Period: PerDay, Cents: 20}, {Period: PerMonth, Cents: 108}}, 2},
+		{"a team's is looser", []Limit{{Period: PerDay, Cents: 12}, {Period: PerDay, ByTeam: true, Cents: 400}}, 3},
+	} {
+		b := newBank(nil)
+		b.accounts[shop] = Standing{Limits: c.limits, Charged: map[Period]int64{PerMonth: 100}}
+		b.enqueue("shop", "", 4, 50)
+		b.runToRest()
+		require.Equal(t, c.sent, b.sent, c.name)
+	}
+}
+
+func TestAResendIsCheckedLikeAFirstSend(t *testing.T) {
+	for _, c := range []struct {
+		name             string
+		reserved, others int64
+		sent             int
+	}{
+		{"its own reservation fills the cap", 4, 0, 1},
+		{"it reserved nothing, and the cap is full", 0, 4, 0},
+		{"the cap was set below what is reserved", 4, 4, 0},
+	} {
+		b := newBank(map[Account]int64{{}: 4})
+		l := b.enqueue("shop", "", 4, 1)
+		b.queues[l][0].Reserved = c.reserved
+		b.change(l, func(s *Standing) { s.Reserved = c.reserved + c.others })
+		b.runToRest()
+		require.Equal(t, c.sent, b.sent, c.name)
+	}
+}
+
+func TestCheaperRequestsPassOneThatCanNeverFit(t *testing.T) {
+	shop := Account{Caller: "shop"}
+	b := newBank(map[Account]int64{shop: 100})
+	dear := b.enqueue("shop", "", 150, 1)
+	dear.Dear = true
+	b.enqueue("shop", "", 4, 3)
+	b.runToRest()
+	require.Equal(t, 3, b.sent)
+	alerts := b.TakeAlerts()
+	require.Len(t, alerts, 1)
+	require.Contains(t, alerts[0].Summary, "costs $1.50, so it can never fit")
+	require.NotContains(t, alerts[0].Hold.Cause.Remedy, "midnight")
+	require.Contains(t, b.WhyWaiting(dear, b.fleet.Replicas, nil, b.now), "can never fit")
+
+	b.accounts[shop].Limits[0].Cents = 200
+	b.runToRest()
+	require.Equal(t, 4, b.sent)
+}
+
+func TestBatchesThatEndAtTheirCapsNeedNobody(t *testing.T) {
+	caps := map[Account]int64{}
+	for i := range 20 {
+		caps[Account{Batch: fmt.Sprint(i)}] = 8
+	}
+	b := newBank(caps)
+	for account := range caps {
+		b.enqueue("shop", account.Batch, 4, 2)
+	}
+	b.runToRest()
+	require.Equal(t, 40, b.sent)
+	require.Empty(t, b.codes())
+}
+
+func TestManyBatchesThatWaitAtTheirCapsShareAnAlert(t *testing.T) {
+	caps := map[Account]int64{}
+	for i := range 50 {
+		caps[Account{Batch: fmt.Sprint(i)}] = 0
+	}
+	b := newBank(caps)
+	for account := range caps {
+		b.enqueue("shop", account.Batch, 4, 1)
+	}
+	b.runToRest()
+	alerts := b.TakeAlerts()
+	require.Len(t, alerts, 1)
+	require.Contains(t, alerts[0].Summary, "The same goes for 49 more")
 }
