@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	forbidden = &Refusal{Cause: Cause{Status: 403, Code: "forbidden"}, Action: retrypolicy.Fix, Effect: retrypolicy.HoldKind}
-	tooDear   = &Refusal{Cause: Cause{Status: 402, Code: "insufficient_funds"}, Action: retrypolicy.Fix, Effect: retrypolicy.HoldFunds}
+	forbidden = &Refusal{Cause: Cause{Code: "forbidden"}, Action: retrypolicy.Fix, Effect: retrypolicy.HoldKind}
+	tooDear   = &Refusal{Cause: Cause{Code: "no_funds"}, Action: retrypolicy.Fix, Effect: retrypolicy.HoldFunds}
 )
 
 // constants returns the values of a file's constants of one type.

@@ -43,16 +43,16 @@ func TestWhatAListedJobMeansBesideOneRecord(t *testing.T) {
 		job  *Job
 		want search
 	}{
-		"the record names it":       {submitted, job(ownKey, "queued", 1), search{}},
-		"its send is under way":     {sending, job(ownKey, "queued", 1), search{}},
-		"the record is in doubt":    {&inDoubt, job(ownKey, "queued", 1), search{}},
-		"the record shows no send":  {waiting(), job(ownKey, "queued", 1), search{Unsent: 1}},
-		"its cancel was lost":       {waiting(), job(ownKey, "canceled", 1), search{Unsent: 1}},
-		"it has failed":             {waiting(), job(ownKey, "failed", 1), search{}},
-		"another application's":     {waiting(), job("theirs", "queued", 1), search{}},
-		"from before the gap":       {waiting(), job(otherKey, "queued", -2*time.Hour), search{}},
-		"older than all that waits": {waiting(), job(otherKey, "queued", -1), search{Unrecorded: 1, UnrecordedCents: 4}},
-		"no record, and none waits": {submitted, job(otherKey, "completed", 1), search{Unrecorded: 1, UnrecordedCents: 4}},
+		"the record names it":   {submitted, job(ownKey, "queued", 1), search{}},
+		"it is being sent":      {sending, job(ownKey, "queued", 1), search{}},
+		"it is in doubt":        {&inDoubt, job(ownKey, "queued", 1), search{}},
+		"its send was lost":     {waiting(), job(ownKey, "queued", 1), search{Unsent: 1}},
+		"its cancel was lost":   {waiting(), job(ownKey, "canceled", 1), search{Unsent: 1}},
+		"it has failed":         {waiting(), job(ownKey, "failed", 1), search{}},
+		"another application's": {waiting(), job("theirs", "queued", 1), search{}},
+		"from before the gap":   {waiting(), job(otherKey, "queued", -2*time.Hour), search{}},
+		"older than what waits": {waiting(), job(otherKey, "queued", -1), search{Unrecorded: 1, UnrecordedCents: 4}},
+		"none waits":            {submitted, job(otherKey, "completed", 1), search{Unrecorded: 1, UnrecordedCents: 4}},
 		"perhaps of a replaced input": {
 			waiting(), job(otherKey, "queued", 1), search{Unrecorded: 1, UnrecordedCents: 4, MayBeReplaced: true},
 		},

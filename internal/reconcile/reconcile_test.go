@@ -32,7 +32,8 @@ func TestLostJobsAreFoundAndAdoptedOnce(t *testing.T) {
 	s.Add("unsent", "", request.Queued)
 	lostKey := validate.NthKey("lost", 1)
 	losses, err := Recent(ctx, s.Store, []*loss.Job{
-		listed("job-known", s.Entry("known").IdempotencyKey, 4), listed("job-unsent", s.Entry("unsent").IdempotencyKey, 4),
+		listed("job-known", s.Entry("known").IdempotencyKey, 4),
+		listed("job-unsent", s.Entry("unsent").IdempotencyKey, 4),
 		listed("job-lost", lostKey, 30), listed("job-theirs", "theirs", 500),
 	}, since)
 	require.NoError(t, err)
