@@ -165,7 +165,10 @@ func TestAFloodOfHighPriorityAlertsOnce(t *testing.T) {
 	s.SetWaiting(high, 100_000, "")
 	s.SetWaiting(line("image/m"), 1, "")
 	for range 20 * 6 {
-		require.NotContains(t, s.release(), line("image/m"))
+		for _, g := range s.Release(s.now) {
+			require.Equal(t, high, g.Line)
+			s.Choose([]Grant{g}, map[Line][]Order{high: {{Line: high}}}, Standings{}, s.now)
+		}
 		s.wait(10 * time.Second)
 	}
 	require.Equal(t, []string{"starved"}, s.codes())

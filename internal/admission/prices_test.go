@@ -11,7 +11,7 @@ func TestAPriceRisesAtOnceAndFallsOnlyByAnEstimate(t *testing.T) {
 	s, o := newScript(), Order{PriceKey: "k", OwnKey: "own"}
 	price := func() int64 { return *s.Prices.known["k"].Cents }
 	named := func(cents int64) int64 {
-		s.Apply(Event{Bill: &Bill{PriceKey: "k", Cents: cents}}, s.now)
+		s.Apply(Event{Bill: &Bill{PriceKey: "k", Cents: cents, NamedCents: cents, News: true}}, s.now)
 		return price()
 	}
 	require.True(t, s.Prices.needsEstimate(o, s.now))
@@ -51,7 +51,7 @@ func TestAFailingEstimateIsWaitedOut(t *testing.T) {
 func TestABillTeachesThePrice(t *testing.T) {
 	b := newBank(map[Account]int64{{}: 100})
 	b.enqueue("shop", "", 4, 100)
-	b.Apply(Event{Bill: &Bill{PriceKey: "4", Cents: 12, HeldCents: 4}}, b.now)
+	b.Apply(Event{Bill: &Bill{PriceKey: "4", Cents: 12, NamedCents: 4}}, b.now)
 	b.runToRest()
 	require.Equal(t, 8, b.sent)
 }

@@ -148,7 +148,7 @@ func TestWhatAnEstimateDoesToARequest(t *testing.T) {
 }
 
 func TestTheDispatcherHearsOfABillThatDiffersFromWhatWasReserved(t *testing.T) {
-	for cents, bills := range map[float64][]admission.Bill{4: nil, 12: {{PriceKey: "price", Cents: 12, HeldCents: 4}}} {
+	for cents, bills := range map[float64][]admission.Bill{4: nil, 12: {{PriceKey: "price", Cents: 12, NamedCents: 4}}} {
 		s := newStory()
 		s.Caller = request.DefaultCaller
 		s.send(new(int64(4)), accepted(4))
@@ -156,6 +156,14 @@ func TestTheDispatcherHearsOfABillThatDiffersFromWhatWasReserved(t *testing.T) {
 		require.Equal(t, bills, s.bills)
 		require.Zero(t, s.reserved)
 	}
+}
+
+func TestWithNoAmountHeldABillIsComparedWithTheEstimate(t *testing.T) {
+	s := newStory()
+	s.Caller = request.DefaultCaller
+	s.send(new(int64(4)), accepted(0))
+	s.complete(12)
+	require.Equal(t, []admission.Bill{{PriceKey: "price", Cents: 12, NamedCents: 4, News: true}}, s.bills)
 }
 
 func TestUnfollowBooksAJobOnce(t *testing.T) {
