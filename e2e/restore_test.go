@@ -48,13 +48,16 @@ func backUpToFile(s *testkit.Stack) (restore func()) {
 }
 
 // silence makes the data look as if no dispatcher had run for over a minute. No worker may be running.
-func silence(s *testkit.Stack) {
+func silence(s *testkit.Stack) { ageState(s, 2*time.Minute) }
+
+// ageState moves the dispatcher's last save back in time.
+func ageState(s *testkit.Stack, by time.Duration) {
 	fleet, err := s.Store.Overview(s.T.Context())
 	require.NoError(s.T, err)
 	state := s.Redis.HGet(s.T.Context(), "sumeq:dispatcher", "state").Val()
 	stamp := func(t time.Time) string { return `"saved_at":"` + t.Format(time.RFC3339Nano) }
 	require.Contains(s.T, state, stamp(fleet.State.SavedAt))
-	state = strings.Replace(state, stamp(fleet.State.SavedAt), stamp(fleet.State.SavedAt.Add(-2*time.Minute)), 1)
+	state = strings.Replace(state, stamp(fleet.State.SavedAt), stamp(fleet.State.SavedAt.Add(-by)), 1)
 	require.NoError(s.T, s.Redis.HSet(s.T.Context(), "sumeq:dispatcher", "state", state).Err())
 }
 

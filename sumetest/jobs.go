@@ -126,7 +126,10 @@ func (s *Server) finish(j *job, status string, at time.Time) {
 	case j.Other:
 		s.others--
 	case status == completed:
-		j.ChargedCents = j.plan.Cents
+		j.ChargedCents = j.plan.Cents + j.plan.ExtraCents
+		if s.cfg.BalanceCents != nil {
+			*s.cfg.BalanceCents -= j.plan.ExtraCents
+		}
 	case s.cfg.BalanceCents != nil:
 		*s.cfg.BalanceCents += j.plan.Cents
 	}

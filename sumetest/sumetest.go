@@ -88,6 +88,8 @@ type Plan struct {
 	Time  time.Duration
 	Cents int64
 	Fail  bool
+	// ExtraCents is by how much the bill exceeds Cents, which the estimate and the hold name.
+	ExtraCents int64
 	// Sit keeps the job queued for that long, even while slots are free. Later jobs pass it.
 	Sit time.Duration
 	// Bytes replaces the job's small picture or video with a file of that many zeros.

@@ -54,9 +54,9 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	for _, reason := range admission.Reasons() {
 		held := false
 		for _, h := range f.Holds {
-			held = held || h.Reason == reason
+			held = held || (h.Reason == reason && !h.Idle)
 		}
-		gauge("hold", "Whether sends are held for this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
+		gauge("hold", "Whether work waits behind a hold of this reason.", flag(held), prometheus.Labels{"reason": string(reason)})
 	}
 	limit("balance_usd", "The money left at Sume, if the key can read it.", f.BalanceUSD, nil)
 	money := func(prefix string, d status.Day, m status.Month, labels prometheus.Labels) {

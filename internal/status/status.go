@@ -42,6 +42,8 @@ type Fleet struct {
 	// Senders has each caller's recent sends, and OthersWrites the writes of other applications. Only the console shows them.
 	Senders      map[string]float64 `json:"-"`
 	OthersWrites int64              `json:"-"`
+	// WorkPaused means that work waits behind one of the pauses.
+	WorkPaused bool `json:"-"`
 }
 
 // Callbacks counts the deliveries that are still being tried, and those given up.
@@ -101,10 +103,16 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
 		if queues[name].Paused {
 			f.Paused = append(f.Paused, name)
+			f.WorkPaused = f.WorkPaused || queue.Unfinished(queues[name]) > 0 || queues[name].Aggregating > 0
 		}
 	}
 	f.Pauses = slices.SortedFunc(maps.Keys(overview.Paused), func(a, b admission.Account) int { return strings.Compare(a.String(), b.String()) })
 	f.CopiesWaiting = queue.Unfinished(queues[queue.Save])
 	f.Callbacks.Waiting = queue.CallbacksWaiting(queues)
-	return f, store.Unavailable(err)
+	if err != nil || len(f.Pauses) == 0 {
+		return f, store.Unavailable(err)
+	}
+	paused, err := r.Store.Accounts(ctx, f.Pauses...)
+	f.WorkPaused = f.WorkPaused || slices.ContainsFunc(paused, func(a store.AccountState) bool { return a.Queued > 0 })
+	return f, err
 }

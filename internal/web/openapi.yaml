@@ -541,6 +541,7 @@ components:
               caller: {type: string, description: Narrows the scope to one caller}
               batch: {type: string, description: Narrows the scope to one batch}
               replica: {type: string, description: A worker whose API key is held. Those with another key carry on}
+              idle: {type: boolean, description: "No work waits behind it, so it needs nobody"}
               status: {type: integer}
               code: {type: string}
               request_id: {type: string}

@@ -21,9 +21,11 @@ func headlineOf(f status.Fleet) headline {
 	}
 	var outages, otherHolds int64
 	for _, h := range f.Holds {
-		if h.Reason == admission.Outage {
+		switch {
+		case h.Idle:
+		case h.Reason == admission.Outage:
 			outages++
-		} else {
+		default:
 			otherHolds++
 		}
 	}
@@ -35,9 +37,8 @@ func headlineOf(f status.Fleet) headline {
 	add(&needs, archived > 0, count(archived, "request")+" stopped")
 	add(&needs, f.Callbacks.Failed > 0, count(f.Callbacks.Failed, "callback")+" failed")
 
-	pauses := int64(len(f.Paused) + len(f.Pauses))
 	add(&notes, outages > 0, "an outage at Sume holds some work, which will resume by itself")
-	add(&notes, pauses > 0, "some work is paused")
+	add(&notes, f.WorkPaused, "some work is paused")
 	h := headline{Tone: "good", Text: "Nothing needs a person."}
 	if len(needs) > 0 {
 		h = headline{Tone: "bad", Text: "A person is needed: " + listed(needs) + "."}

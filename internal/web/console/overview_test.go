@@ -24,15 +24,16 @@ func TestTheHeadlineSaysWhetherAPersonIsNeeded(t *testing.T) {
 		{func(f *fleet) { f.States[request.Queued] = 1200 }, "good", "0 jobs in flight, 1,200 waiting."},
 		{func(f *fleet) { f.States[request.Failed] = 1 }, "good", "Sume refunded 1 failed job."},
 		{held(admission.Outage), "warn", "will resume by itself."},
-		{func(f *fleet) { f.Paused = []string{"sume-low"} }, "warn", "Some work is paused."},
-		{func(f *fleet) { f.Pauses = []admission.Account{{Batch: "b"}} }, "warn", "Some work is paused."},
+		{func(f *fleet) { f.WorkPaused = true }, "warn", "Some work is paused."},
+		{func(f *fleet) { f.Pauses = []admission.Account{{Batch: "b"}} }, "good", "0 waiting."},
+		{func(f *fleet) { f.Holds = []admission.HoldStatus{{Reason: admission.Funds, Idle: true}} }, "good", "0 waiting."},
 		{held(admission.Key), "bad", "work waits behind 1 hold."},
 		{held(admission.Cap), "bad", "work waits behind 1 hold."},
 		{func(f *fleet) { f.Replicas = nil }, "bad", "no worker is running."},
 		{func(f *fleet) { f.RedisFull = true }, "bad", "Redis is too full"},
 		{func(f *fleet) { f.Stalled = true }, "bad", "nothing has moved"},
 		{func(f *fleet) {
-			f.States[request.Archived], f.Callbacks.Failed, f.Paused = 2, 1, []string{"sume-low"}
+			f.States[request.Archived], f.Callbacks.Failed, f.WorkPaused = 2, 1, true
 		}, "bad", "2 requests stopped and 1 callback failed. Some work is paused."},
 	} {
 		f := fleet{Replicas: make([]status.Replica, 1)}
