@@ -136,13 +136,13 @@ func TestACallerCannotTakeAllOfThePauses(t *testing.T) {
 	n := newNeighbours(t)
 	const earlier = 850
 	for i := range earlier {
-		require.NoError(t, n.Redis.SAdd(t.Context(), "sumeq:paused", fmt.Sprint("a\tearlier", i)).Err())
+		require.NoError(t, n.Redis.SAdd(t.Context(), "sumeq:paused", fmt.Sprint("a\tearlier", i, "\t\tteam")).Err())
 	}
 	pause := func(i int) testkit.Response {
 		as(n.Stack, n.a, "PUT", fmt.Sprint("/v1/batches/", i, "/cap"), `{"usd_cents":1}`)
 		return as(n.Stack, n.a, "POST", fmt.Sprint("/v1/batches/", i, "/pause"), "")
 	}
-	require.Equal(t, 899, earlier+n.untilRefused("pause_share", pause)) // and the one on a itself
+	require.Equal(t, 900, earlier+n.untilRefused("pause_share", pause)) // the operator's pause on a is not its own
 	require.Equal(t, 200, pause(0).Status, "a repeat needs no room")
 }
 
@@ -167,7 +167,7 @@ func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
 	during(rotate, "set", "a", "--usd-per-day", "1")
 	requireCap(100)
 
-	last := during(func(c *store.Caller) { c.CentsPerDay = new(int64(50)) }, "rotate", "a", "--overlap", "0")
+	last := during(func(c *store.Caller) { c.Caps[admission.PerDay] = new(int64(50)) }, "rotate", "a", "--overlap", "0")
 	requireCap(50)
 	_, err := s.Store.CallerOf(t.Context(), first)
 	require.ErrorIs(t, err, sumeq.ErrNotFound)
