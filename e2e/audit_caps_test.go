@@ -113,12 +113,12 @@ func exposure(ledger []sumetest.Job, account admission.Account) (peak, now int64
 
 // checkBooks compares the books and the accounts with Sume's ledger, for each caller and batch.
 func (c *chaos) checkBooks(f findings) {
-	want, accounts := map[string]int64{}, admission.Standings{}
+	want, accounts := map[string]int64{}, map[admission.Account]int64{}
 	for _, job := range c.Sume.Ledger() {
 		line := lineOf(job.Prompt)
 		want[line.Caller+","+line.Batch] += job.ChargedCents
 		for _, a := range line.Accounts() {
-			accounts[a] = admission.Standing{Charged: accounts[a].Charged + job.ChargedCents}
+			accounts[a] += job.ChargedCents
 		}
 	}
 	report, err := spend.Sum(c.T.Context(), c.Store, spend.Query{By: []string{"caller", "batch"}})
@@ -130,8 +130,11 @@ func (c *chaos) checkBooks(f findings) {
 	for account, ledger := range accounts {
 		states, err := c.Store.Accounts(c.T.Context(), account)
 		require.NoError(c.T, err)
-		got := states[0]
-		f.unless(got.Charged == ledger.Charged && got.Reserved == 0 && got.Unpriced == 0 && got.Queued == 0,
-			"account differs", "%s has %+v, and the ledger %d", account, got, ledger.Charged)
+		got, period := states[0], admission.ForLife
+		if account.Daily() {
+			period = admission.PerDay
+		}
+		f.unless(got.Charged[period] == ledger && got.Reserved == 0 && got.Unpriced == 0 && got.Queued == 0,
+			"account differs", "%s has %+v, and the ledger %d", account, got, ledger)
 	}
 }

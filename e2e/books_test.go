@@ -45,7 +45,7 @@ func TestTheBooksOutliveTheRecordsAndSayWhatTheyLeaveOut(t *testing.T) {
 		{Name: month + ",default", Names: []string{month, "default"}, Jobs: 2, USDCents: 44},
 		{Name: month + ",shop", Names: []string{month, "shop"}, Jobs: 4, USDCents: 16},
 	}, report.Groups)
-	require.Regexp(t, `^`+month+` is only partly covered, because it is not over. 1 completed .* pending.* rounds each job up to the cent`, strings.Join(report.Notes, " "))
+	require.Regexp(t, `^`+month+` is only partly covered, because it is not over. 1 job\(s\) have no final cost yet.* pending.* rounds each job up to the cent`, strings.Join(report.Notes, " "))
 	require.EqualValues(t, 40, spendOf(s, "--by", "batch", "--model", "v").TotalUSDCents)
 	require.EqualValues(t, 16, spendOf(s, "--by", "model", "--batch", "spring", "--since", "3d").TotalUSDCents)
 	require.Zero(t, spendOf(s, "--until", "2020-01-01").TotalUSDCents)
@@ -66,7 +66,7 @@ func TestABatchsTotalSaysWhatItLeavesOut(t *testing.T) {
 	s.Sume.Update(func(c *sume) { c.CostDelay = forever })
 	s.Enqueue("pending", inBatch("b"))
 	s.Await("pending", sumeq.Completed)
-	require.Regexp(t, `spend +\$0.04\n.*1 completed.*pending.*\n.*rounds each job up.*\n.*1 record\(s\) have expired`, s.Run("sumeqctl", "status", "--batch", "b").OK(t))
+	require.Regexp(t, `spend +\$0.04\n.*1 job\(s\) have no final cost yet.*pending.*\n.*rounds each job up.*\n.*1 record\(s\) have expired`, s.Run("sumeqctl", "status", "--batch", "b").OK(t))
 }
 
 func TestAnExpiredIDBuysNothingAndBooksNothing(t *testing.T) {

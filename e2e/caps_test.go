@@ -11,7 +11,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -145,14 +144,14 @@ func TestARefundFreesItsMoneyAndAnUnknownOutcomeKeepsIt(t *testing.T) {
 
 func TestARequestThatMayHaveAJobDoesNotWaitBehindACap(t *testing.T) {
 	s := newMoneyStack(t, sume{})
-	s.Sume.Inject(sumetest.Submit, fault{Status: 429, Code: "rate_limited", RetryAfter: "1"})
-	s.Enqueue("first", inBatch("b"))
+	s.Sume.Inject(sumetest.Submit, fault{Accept: true, Status: 502, Body: "<html>", RetryAfter: "3"})
 	s.Enqueue("in doubt", inBatch("b"))
-	s.Edit("in doubt", func(e *store.Entry) { e.DoubtSince, e.PriceCents = e.Now, new(int64(4)) })
-	require.NoError(t, s.Client.CapBatch(t.Context(), "b", 0))
 	s.Start()
+	s.AwaitThat("in doubt", "refused", hasError)
+	require.NoError(t, s.Client.CapBatch(t.Context(), "b", 0))
+	s.Enqueue("other", inBatch("b"))
 	s.Await("in doubt", sumeq.Completed)
-	require.Zero(t, s.Entry("first").Attempts)
+	require.Len(t, s.Sends(), 1, "its job is found in the list")
 }
 
 func TestWithNoPriceRequestsGoOneAtATime(t *testing.T) {

@@ -55,11 +55,11 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 	require.Contains(t, hold.Remedy, "SUME_API_KEY")
 	require.WithinDuration(t, time.Now(), hold.Since, time.Minute)
 	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.List)) > 6 })
-	require.Len(t, s.Sends(), 1)
+	require.Empty(t, s.Sends(), "the first search of the job list has shown the key to be dead")
 
 	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_new\r\n"), 0o600))
-	s.AwaitCount(sumeq.Completed, 59)
-	require.Equal(t, map[string]int64{"unauthorized": 1}, s.Status().Archived)
+	s.AwaitCount(sumeq.Completed, 60)
+	require.Empty(t, s.Status().Archived)
 	requireAlerts(s, pager, "started", "ended")
 	require.NotContains(t, s.Logs(), "sume_live_")
 }
@@ -137,7 +137,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 	})
 	s.Start()
 	s.Enqueue("video0", asVideo)
-	require.Equal(t, "video/", awaitHolds(s, 1)[0].Scope)
+	require.Equal(t, "video/m", awaitHolds(s, 1)[0].Scope)
 	s.Sume.Script(nil)
 	s.Enqueue("video1", asVideo)
 	s.Enqueue("video2", asVideo)

@@ -80,7 +80,9 @@ func TestARetiredModelIsHeldAfterAFew(t *testing.T) {
 	startFleet(s, alertsTo(pager))
 	s.AwaitCount(sumeq.Completed, 100)
 	hold := awaitHolds(s, 1)[0]
-	require.Equal(t, admission.HoldStatus{Reason: admission.Rejected, Scope: "image/retired", Cause: hold.Cause, Since: hold.Since}, hold)
+	require.Equal(t, admission.HoldStatus{
+		Reason: admission.Rejected, Scope: "image/retired", Caller: "default", Cause: hold.Cause, Since: hold.Since,
+	}, hold)
 	require.Less(t, s.Status().States[sumeq.Archived], int64(100))
 	requireAlerts(s, pager, "started")
 }

@@ -76,7 +76,7 @@ func TestARedriveDoesNotLetARequestWithAJobBeReplaced(t *testing.T) {
 	s.Await("a", sumeq.Archived)
 	s.Run("sumeqctl", "pause", "--batch", "b").OK(t)
 	s.Redrive("a")
-	require.ErrorIs(t, replacePrompt(s, "a"), sumeq.ErrConflict)
+	require.ErrorIs(t, replacePrompt(s, "a"), sumeq.ErrState)
 
 	s.Run("sumeqctl", "resume", "--batch", "b").OK(t)
 	s.Await("a", sumeq.Completed)
@@ -119,10 +119,7 @@ func TestAnOldBackupIsHeldThoughNothingWasBoughtSince(t *testing.T) {
 	s.Enqueue("unwanted")
 	s.Enqueue("wanted")
 	stop := s.Start(alertsTo(alerts))
-	s.Until("the dispatcher has searched Sume's list", func() bool {
-		fleet, err := s.Store.Overview(t.Context())
-		return err == nil && !fleet.State.SavedAt.IsZero() && fleet.State.Gap == admission.Gap{}
-	})
+	awaitFirstSearch(s)
 	restore := backUp(s)
 	s.Cancel("unwanted")
 	stop()

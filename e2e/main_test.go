@@ -149,6 +149,23 @@ func awaitWaiting(s *testkit.Stack, id, reason string) {
 	require.True(s.T, ok, "%s never waited for %q: %+v", id, reason, rec)
 }
 
+// awaitFirstSearch waits until the first dispatcher has searched Sume's job list. Nothing is sent before that.
+func awaitFirstSearch(s *testkit.Stack) {
+	s.T.Helper()
+	s.Until("Sume's list has been searched", func() bool {
+		fleet, err := s.Store.Overview(s.T.Context())
+		return err == nil && !fleet.State.SavedAt.IsZero() && fleet.State.Gap == admission.Gap{}
+	})
+}
+
+// pastFirstSearch runs a worker for that long, for a test whose Sume would fail the search.
+func pastFirstSearch(s *testkit.Stack) {
+	s.T.Helper()
+	stop := s.Start()
+	awaitFirstSearch(s)
+	stop()
+}
+
 const markerCode = "test_marker"
 
 // flush raises an alert of the test's own and waits for it. Alerts arrive in order, so all earlier ones then have.

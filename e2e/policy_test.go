@@ -12,7 +12,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -184,9 +183,10 @@ func TestAnUnreadableReplyToAnAcceptedJobIsPaidOnce(t *testing.T) {
 
 func TestTriesHaveAHardLimit(t *testing.T) {
 	s := newStack(t, sume{})
+	s.Start()
+	awaitFirstSearch(s)
 	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 503, Code: "overloaded", RetryAfter: "0"} })
 	s.Enqueue("a")
-	s.Start()
 	e := s.Await("a", sumeq.Archived)
 	require.Len(t, s.Sends(), 8)
 	require.Equal(t, s.Sends()[7].RequestID, e.Error.RequestID)
@@ -225,8 +225,10 @@ func TestAWaitingRetryShowsInAsynqAndIgnoresRun(t *testing.T) {
 
 func TestSumeBeingUnreachableIsRetriedAndLeavesNoDoubt(t *testing.T) {
 	s := newStack(t, sume{})
+	s.Start()
+	awaitFirstSearch(s)
+	s.Sume.Close()
 	s.Enqueue("a")
-	s.Start(func(c *config.Worker) { c.SumeAPIBaseURL = "http://" + rig.FreeAddr() })
 	e := s.AwaitThat("a", "refused", hasError)
 	require.Equal(t, sumeq.Failure{Action: "retry", Code: "unreachable", Message: e.Error.Message}, *e.Error)
 	s.Cancel("a")

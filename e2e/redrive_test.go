@@ -109,6 +109,7 @@ func TestAFailedJobThatARefusalLeftBehindIsNoVerdict(t *testing.T) {
 
 func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
 	s := newStack(t, sume{OtherJobs: 600, Running: 1000, JobTime: forever, Writes: 100_000})
+	pastFirstSearch(s)
 	s.Sume.Update(func(c *sume) { c.JobTime = 200 * time.Millisecond })
 	s.EnqueueMany("a", 300, sumeq.Default)
 	for i := range 300 { // more than can be polled at once
@@ -129,8 +130,9 @@ func TestALongSearchOutlastsReadErrorsAndDelaysNoPoll(t *testing.T) {
 		}
 		return nil
 	})
+	before := len(s.Sume.Calls(sumetest.List))
 	s.Start()
-	s.Until("the search has begun", func() bool { return len(s.Sume.Calls(sumetest.List)) > 0 })
+	s.Until("the search has begun", func() bool { return len(s.Sume.Calls(sumetest.List)) > before })
 	s.Enqueue("polled")
 	s.Await("polled", sumeq.Completed)
 	require.Len(t, s.Sends(), 1, "the search is still going on")
@@ -155,24 +157,16 @@ func TestAKeyIsNotChangedWhileTheJobListCannotBeRead(t *testing.T) {
 }
 
 func TestAfterRedisIsWipedNothingIsChargedTwice(t *testing.T) {
-	s := newStack(t, sume{BalanceCents: new(int64(4 * 30))})
+	// The empty balance would hide a replay, so only the job list can show what was bought.
+	s := newStack(t, sume{BalanceCents: new(int64(4 * 30)), ChecksBeforeKey: true})
 	s.EnqueueMany("a", 30, sumeq.Default)
 	s.Start()
 	s.AwaitCount(sumeq.Completed, 30)
-	for _, checksFirst := range []bool{false, true} {
-		s.Sume.Update(func(c *sume) { c.ChecksBeforeKey = checksFirst })
+	for range 2 {
 		require.NoError(t, s.Redis.FlushAll(t.Context()).Err())
-		if checksFirst { // the empty balance now hides the replay
-			s.Enqueue("a0")
-			s.Await("a0", sumeq.Archived)
-			awaitHolds(s, 1)
-		}
 		s.EnqueueMany("a", 30, sumeq.Default)
-		if checksFirst {
-			topUp(s, 1000)
-			s.Redrive("a0")
-		}
 		s.AwaitCount(sumeq.Completed, 30)
+		require.Len(t, s.Sends(), 30)
 		s.RequireCharges(30)
 	}
 	queues, err := s.Inspector.Queues()

@@ -109,10 +109,8 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	f.Pauses = slices.SortedFunc(maps.Keys(overview.Paused), func(a, b admission.Account) int { return strings.Compare(a.String(), b.String()) })
 	f.CopiesWaiting = queue.Unfinished(queues[queue.Save])
 	f.Callbacks.Waiting = queue.CallbacksWaiting(queues)
-	if err != nil || len(f.Pauses) == 0 {
-		return f, store.Unavailable(err)
+	if err == nil && !f.WorkPaused {
+		f.WorkPaused, err = r.Store.AnyWaits(ctx, f.Pauses)
 	}
-	paused, err := r.Store.Accounts(ctx, f.Pauses...)
-	f.WorkPaused = f.WorkPaused || slices.ContainsFunc(paused, func(a store.AccountState) bool { return a.Queued > 0 })
-	return f, err
+	return f, store.Unavailable(err)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/request"
 )
 
 // An account is a hash with these fields, and those of its caps and its charges. Every write of a record keeps the
@@ -206,4 +208,21 @@ func (w *Writes) KeepPrices(changes map[string]admission.KnownPrice) {
 			w.Add("HSET", pricesKey, key, string(mustJSON(price)))
 		}
 	}
+}
+
+// AnyWaits reports whether one of the accounts has a queued request.
+func (s *Store) AnyWaits(ctx context.Context, accounts []admission.Account) (bool, error) {
+	pipe := s.rdb.Pipeline()
+	var counts []*redis.SliceCmd
+	for _, a := range accounts {
+		key, field := accountKey(a), queuedField
+		if a.Batch != "" {
+			key, field = batchKey(a.Batch), partPrefix(a.Caller)+string(request.Queued)
+		}
+		counts = append(counts, pipe.HMGet(ctx, key, field))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return false, Unavailable(err)
+	}
+	return slices.ContainsFunc(counts, func(n *redis.SliceCmd) bool { return integer(texts(n.Val())[0]) > 0 }), nil
 }
