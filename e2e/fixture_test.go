@@ -134,6 +134,8 @@ func restore(s *testkit.Stack, keys []storedKey) {
 				p.HSet(ctx, k.Name, "msg", k.Message)
 			}
 		}
+		// An upgrade stops the workers. Old data with a live dispatcher, in a new Redis, is held as a restored backup.
+		p.HDel(ctx, "sumeq:dispatcher", "leader", "term", "token")
 		return nil
 	})
 	require.NoError(s.T, err)

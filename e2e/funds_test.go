@@ -59,7 +59,8 @@ func TestRequestsThatWereRedrivenPastA402ArePaidOnceAfterAWipe(t *testing.T) {
 			s.Start()
 			s.AwaitCount(sumeq.Completed, n)
 			s.RequireCharges(n)
-			require.NotContains(t, s.Logs()[logged:], `"alert":true`)
+			require.Equal(t, 1, strings.Count(s.Logs()[logged:], `"alert":true`))
+			require.Contains(t, s.Logs()[logged:], `"code":"redis_empty"`)
 		})
 	}
 }
@@ -90,7 +91,7 @@ func TestA402ThatPersistsThoughTheBalanceLooksEnoughStillHolds(t *testing.T) {
 	s.Enqueue("a")
 	s.Start()
 	s.Await("a", sumeq.Archived)
-	s.Until("a person is alerted", func() bool { return strings.Contains(s.Logs(), "is holding all sends (funds)") })
+	s.Until("a person is alerted", func() bool { return strings.Contains(s.Logs(), "is holding sends of image/m (funds)") })
 	require.Less(t, len(s.Sends()), 10)
 }
 

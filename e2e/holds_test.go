@@ -25,6 +25,17 @@ func awaitHolds(s *testkit.Stack, n int) []admission.HoldStatus {
 
 func topUp(s *testkit.Stack, cents int64) { s.Sume.Update(func(c *sume) { c.BalanceCents = &cents }) }
 
+// failFromFirstSend answers the first submit, and every call after it, with a fault.
+func failFromFirstSend(s *testkit.Stack, f fault) {
+	sent := false
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if sent = sent || c.Op == sumetest.Submit; !sent {
+			return nil
+		}
+		return &f
+	})
+}
+
 type alert struct{ Text, Event, Code string }
 
 func requireAlerts(s *testkit.Stack, pager *receiver, events ...string) {
@@ -150,7 +161,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)
-	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 502, Body: "<html>"} })
+	failFromFirstSend(s, badGateway)
 	s.EnqueueMany("a", 100, sumeq.Default)
 	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
 	since := awaitHolds(s, 1)[0].Since
@@ -183,7 +194,7 @@ func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t, sume{})
-			s.Sume.Script(func(sumetest.Call) *fault { return &c.fault })
+			failFromFirstSend(s, c.fault)
 			s.Enqueue("urgent", func(r *sumeq.Request) { r.Priority = sumeq.High })
 			s.EnqueueMany("a", 200, sumeq.Default)
 			s.Start(func(c *config.Worker) { c.MaxAttempts = 5 })
@@ -219,7 +230,7 @@ func TestALowBalancePagesOnceUntilItStopsEverything(t *testing.T) {
 func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)
-	s.Sume.Script(func(sumetest.Call) *fault { return new(refusal(503, "provider_not_configured")) })
+	failFromFirstSend(s, refusal(503, "provider_not_configured"))
 	s.EnqueueMany("a", 200, sumeq.Default)
 	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
 	awaitHolds(s, 1)

@@ -163,6 +163,11 @@ func pastFirstSearch(s *testkit.Stack) {
 	s.T.Helper()
 	stop := s.Start()
 	awaitFirstSearch(s)
+	s.Until("the last save is clearly later than Redis's start", func() bool { // which Redis gives in whole seconds
+		fleet, err := s.Store.Overview(s.T.Context())
+		started, startErr := s.Store.RedisSince(s.T.Context())
+		return err == nil && startErr == nil && fleet.State.SavedAt.Sub(started) > time.Second
+	})
 	stop()
 }
 

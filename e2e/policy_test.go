@@ -144,7 +144,8 @@ func TestJobErrorsOnSubmitPollAndNeverResubmit(t *testing.T) {
 				s.Start()
 				require.Equal(t, s.Await("a", sumeq.Completed).JobID, s.Sume.Ledger()[0].ID)
 				require.Len(t, s.Sends(), 1)
-				require.Equal(t, !named, len(s.Sume.Calls(sumetest.List)) > 0)
+				lists := s.Sume.Calls(sumetest.List)
+				require.Equal(t, !named, lists[len(lists)-1].At.After(s.Sends()[0].At), "its job is looked for")
 				require.GreaterOrEqual(t, s.Sume.Calls(sumetest.Status)[0].At.Sub(s.Sends()[0].At), 1500*time.Millisecond)
 			})
 		}

@@ -25,8 +25,6 @@ func TestStoredTokensCapsPausesBooksAndReceiptsOpenWholeAndNoLooser(t *testing.T
 	text, err := os.ReadFile(limitsFixture)
 	require.NoError(t, err)
 	restore(s, testkit.Decode[fixture](t, string(text)).Keys)
-	// An upgrade stops the workers. Old data with a live one, in a new Redis, would be held as a restored backup.
-	require.NoError(t, s.Redis.HDel(t.Context(), "sumeq:dispatcher", "leader", "term", "token").Err())
 	require.Equal(t, sumeq.Completed, s.Enqueue("spent", byCaller("a"), inBatch("part")).State)
 	require.EqualValues(t, 4, spendOf(s).TotalUSDCents)
 	require.Regexp(t, `a +1 +enqueue up to default +\$5\.00 `, s.Run("sumeqctl", "caller", "list").OK(t))

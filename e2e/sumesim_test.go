@@ -55,10 +55,10 @@ func TestEachOfSumesimsPromptsCausesItsFault(t *testing.T) {
 	help := testkit.New(t, sume{}).Run("sumesim", "--help").OK(t)
 	names := regexp.MustCompile(`sim:(\w+)`).FindAllStringSubmatch(help, -1)
 	require.Len(t, names, len(want))
-	sim := startSumesim(t, "--job-time", "0s")
 	for _, name := range names {
 		t.Run(name[1], func(t *testing.T) {
 			s := newStack(t, sume{})
+			sim := startSumesim(t, "--job-time", "0s") // another fleet's jobs would look like a loss of this Redis
 			s.Start(func(c *config.Worker) { c.SumeAPIBaseURL = sim.URL })
 			s.Enqueue("a kite " + name[0])
 			s.AwaitThat("a kite "+name[0], "as documented", want[name[1]])
