@@ -55,7 +55,7 @@ func (c *console) stakeOf(ctx context.Context, t target, state request.State) (s
 			s.cents, s.priced = s.cents+*cents, s.priced+1
 		}
 	}
-	s.mayHaveJobs = slices.ContainsFunc(sample, (*store.Entry).MayBeCharged)
+	s.mayHaveJobs = slices.ContainsFunc(sample, func(e *store.Entry) bool { return e.MayBeCharged() || e.WrittenOff })
 	return s, errors.Join(err, pricesErr)
 }
 
