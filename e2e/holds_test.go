@@ -25,6 +25,17 @@ func awaitHolds(s *testkit.Stack, n int) []admission.HoldStatus {
 
 func topUp(s *testkit.Stack, cents int64) { s.Sume.Update(func(c *sume) { c.BalanceCents = &cents }) }
 
+// failFromFirstSend answers the first submit, and every call after it, with a fault.
+func failFromFirstSend(s *testkit.Stack, f fault) {
+	sent := false
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if sent = sent || c.Op == sumetest.Submit; !sent {
+			return nil
+		}
+		return &f
+	})
+}
+
 type alert struct{ Text, Event, Code string }
 
 func requireAlerts(s *testkit.Stack, pager *receiver, events ...string) {
@@ -55,11 +66,11 @@ func TestADeadKeyHoldsTheFleetPagesOnceAndLiftsWhenTheKeyFileChanges(t *testing.
 	require.Contains(t, hold.Remedy, "SUME_API_KEY")
 	require.WithinDuration(t, time.Now(), hold.Since, time.Minute)
 	s.Until("a trial would have been due", func() bool { return len(s.Sume.Calls(sumetest.List)) > 6 })
-	require.Len(t, s.Sends(), 1)
+	require.Empty(t, s.Sends(), "the first search of the job list has shown the key to be dead")
 
 	require.NoError(t, os.WriteFile(keyFile, []byte("sume_live_new\r\n"), 0o600))
-	s.AwaitCount(sumeq.Completed, 59)
-	require.Equal(t, map[string]int64{"unauthorized": 1}, s.Status().Archived)
+	s.AwaitCount(sumeq.Completed, 60)
+	require.Empty(t, s.Status().Archived)
 	requireAlerts(s, pager, "started", "ended")
 	require.NotContains(t, s.Logs(), "sume_live_")
 }
@@ -137,7 +148,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 	})
 	s.Start()
 	s.Enqueue("video0", asVideo)
-	require.Equal(t, "video/", awaitHolds(s, 1)[0].Scope)
+	require.Equal(t, "video/m", awaitHolds(s, 1)[0].Scope)
 	s.Sume.Script(nil)
 	s.Enqueue("video1", asVideo)
 	s.Enqueue("video2", asVideo)
@@ -150,7 +161,7 @@ func TestAForbiddenKindDoesNotStopTheOthers(t *testing.T) {
 func TestAnOutageHoldsTheFleetAndArchivesNothing(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)
-	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 502, Body: "<html>"} })
+	failFromFirstSend(s, badGateway)
 	s.EnqueueMany("a", 100, sumeq.Default)
 	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
 	since := awaitHolds(s, 1)[0].Since
@@ -183,7 +194,7 @@ func TestARefusalThatMeetsEveryRequestHoldsTheFleet(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t, sume{})
-			s.Sume.Script(func(sumetest.Call) *fault { return &c.fault })
+			failFromFirstSend(s, c.fault)
 			s.Enqueue("urgent", func(r *sumeq.Request) { r.Priority = sumeq.High })
 			s.EnqueueMany("a", 200, sumeq.Default)
 			s.Start(func(c *config.Worker) { c.MaxAttempts = 5 })
@@ -219,7 +230,7 @@ func TestALowBalancePagesOnceUntilItStopsEverything(t *testing.T) {
 func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)
-	s.Sume.Script(func(sumetest.Call) *fault { return new(refusal(503, "provider_not_configured")) })
+	failFromFirstSend(s, refusal(503, "provider_not_configured"))
 	s.EnqueueMany("a", 200, sumeq.Default)
 	startFleet(s, func(c *config.Worker) { c.AlertURL = pager.URL })
 	awaitHolds(s, 1)

@@ -12,7 +12,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -145,7 +144,8 @@ func TestJobErrorsOnSubmitPollAndNeverResubmit(t *testing.T) {
 				s.Start()
 				require.Equal(t, s.Await("a", sumeq.Completed).JobID, s.Sume.Ledger()[0].ID)
 				require.Len(t, s.Sends(), 1)
-				require.Equal(t, !named, len(s.Sume.Calls(sumetest.List)) > 0)
+				lists := s.Sume.Calls(sumetest.List)
+				require.Equal(t, !named, lists[len(lists)-1].At.After(s.Sends()[0].At), "its job is looked for")
 				require.GreaterOrEqual(t, s.Sume.Calls(sumetest.Status)[0].At.Sub(s.Sends()[0].At), 1500*time.Millisecond)
 			})
 		}
@@ -184,9 +184,10 @@ func TestAnUnreadableReplyToAnAcceptedJobIsPaidOnce(t *testing.T) {
 
 func TestTriesHaveAHardLimit(t *testing.T) {
 	s := newStack(t, sume{})
+	s.Start()
+	awaitFirstSearch(s)
 	s.Sume.Script(func(sumetest.Call) *fault { return &fault{Status: 503, Code: "overloaded", RetryAfter: "0"} })
 	s.Enqueue("a")
-	s.Start()
 	e := s.Await("a", sumeq.Archived)
 	require.Len(t, s.Sends(), 8)
 	require.Equal(t, s.Sends()[7].RequestID, e.Error.RequestID)
@@ -225,8 +226,10 @@ func TestAWaitingRetryShowsInAsynqAndIgnoresRun(t *testing.T) {
 
 func TestSumeBeingUnreachableIsRetriedAndLeavesNoDoubt(t *testing.T) {
 	s := newStack(t, sume{})
+	s.Start()
+	awaitFirstSearch(s)
+	s.Sume.Close()
 	s.Enqueue("a")
-	s.Start(func(c *config.Worker) { c.SumeAPIBaseURL = "http://" + rig.FreeAddr() })
 	e := s.AwaitThat("a", "refused", hasError)
 	require.Equal(t, sumeq.Failure{Action: "retry", Code: "unreachable", Message: e.Error.Message}, *e.Error)
 	s.Cancel("a")
