@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -57,6 +58,12 @@ func (m *loadMeter) busiest() (load float64) {
 		load = max(load, mean(seconds))
 	}
 	return load
+}
+
+// summary is the paragraph that goes under a table.
+func (m *loadMeter) summary() string {
+	return fmt.Sprintf("\nThe machine's CPU was %.0f%% busy on average, and %.0f%% in its busiest ten seconds.\n",
+		100*mean(m.measured()), 100*m.busiest())
 }
 
 func (m *loadMeter) measured() []float64 {

@@ -49,8 +49,9 @@ func main() {
 	}
 	parts := []part{
 		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
-		{"caps", benchCaps}, {"results", benchResults}, {"release", benchRelease}, {"idle", benchIdle},
-		{"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes}, {"files", benchFiles}, {"scale", benchScale},
+		{"caps", benchCaps}, {"neighbours", benchNeighbours}, {"results", benchResults}, {"release", benchRelease},
+		{"idle", benchIdle}, {"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes},
+		{"files", benchFiles}, {"scale", benchScale},
 	}
 	var names []string
 	for _, p := range parts {

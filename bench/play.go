@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -59,11 +57,7 @@ func play(s scenario.Scenario, c contender) scenario.Result {
 func produce(work scenario.Work, start time.Time, enqueue func(...sumeq.Request)) {
 	var due []sumeq.Request
 	for n := range work.Count {
-		input := fmt.Sprintf(`{"model":%q,"prompt":"%s: %s"}`, work.Name, work.ID(n), samplePrompt)
-		if work.OwnPrices {
-			input = fmt.Sprintf(`{"model_params":{"n":%d},%s`, n, input[1:])
-		}
-		due = append(due, sumeq.Request{ID: work.ID(n), Kind: work.Kind(), Input: json.RawMessage(input), Priority: work.Priority, Batch: work.Name})
+		due = append(due, work.Request(n))
 		if work.Every > 0 || n == work.Count-1 {
 			time.Sleep(time.Until(start.Add(work.EnqueuedAt(n))))
 			enqueue(due...)

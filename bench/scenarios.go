@@ -109,12 +109,12 @@ func compare(title string, lines []line, contenders []contender) {
 		}
 	}
 	runs.Wait()
-	average, busiest := mean(load.measured()), load.busiest()
+	machine := load.summary()
 	header(title, append(columns, "Virtual clock")...)
 	for i, l := range lines {
 		row(slices.Concat([]string{l.Name}, cells[i], []string{l.cell(new(scenario.Virtual).Run(l.Scenario))})...)
 	}
-	fmt.Printf("\nThe machine's CPU was %.0f%% busy on average, and %.0f%% in its busiest ten seconds.\n", 100*average, 100*busiest)
+	fmt.Print(machine)
 }
 
 func benchVirtual() {
