@@ -86,9 +86,11 @@ func benchNeighbours() {
 	bad := slices.DeleteFunc(badNeighbours(), func(n neighbour) bool {
 		return !regexp.MustCompile(*only).MatchString(n.name)
 	})
-	var all []neighbour
+	all, healthyAt := slices.Clone(bad), map[site]int{}
 	for _, n := range bad {
-		all = append(all, n, neighbour{work: healthyWork(), site: n.site})
+		if _, planned := healthyAt[n.site]; !planned {
+			healthyAt[n.site], all = len(all), append(all, neighbour{work: healthyWork(), site: n.site})
+		}
 	}
 	var load loadMeter
 	watching, stop := context.WithCancel(ctx)
@@ -97,17 +99,18 @@ func benchNeighbours() {
 	runs := make([]neighbourRun, len(all))
 	queue.Each(len(all), func(i int) error { runs[i].play(all[i]); return nil })
 
-	header("A good team with a backlog to fill 40 slots, and a fresh request to time every 1.7 s: "+
+	header("A good team with a backlog to fill 20 slots, and a fresh request to time every 1.7 s: "+
 		"beside the bad neighbour / beside a healthy one",
 		"The neighbour", "Median, enqueue to start", "Longest", "Enqueues refused", "Slots busy", "The bad one had")
 	for i, n := range bad {
-		both := func(cell func(*neighbourRun) string) string { return cell(&runs[2*i]) + " / " + cell(&runs[2*i+1]) }
+		run, healthy := &runs[i], &runs[healthyAt[n.site]]
+		both := func(cell func(*neighbourRun) string) string { return cell(run) + " / " + cell(healthy) }
 		row(n.name,
 			both(func(r *neighbourRun) string { return wait(r.UrgentWait(0.5)) }),
 			both(func(r *neighbourRun) string { return wait(r.UrgentWait(1)) }),
 			both(func(r *neighbourRun) string { return fmt.Sprint(r.good.refused.Load()) }),
 			both(func(r *neighbourRun) string { return percent(r.Busy()) }),
-			runs[2*i].trouble())
+			run.trouble())
 	}
 	fmt.Print(load.summary())
 }
@@ -125,8 +128,8 @@ func (r *neighbourRun) play(n neighbour) {
 	fresh := teamImages(goodTeam, scenario.Urgent, 30)
 	fresh.At, fresh.Every, fresh.OwnPrices = neighbourArrives, 1700*time.Millisecond, n.site.freshPrices
 	s := scenario.Scenario{
-		Sume: sumetest.Config{Running: 40}, WarmUp: neighbourArrives, Length: neighbourLeaves,
-		Work: []scenario.Work{teamImages(goodTeam, scenario.Backlog, 1000), fresh, n.work},
+		Sume: sumetest.Config{Running: 20}, WarmUp: neighbourArrives, Length: neighbourLeaves,
+		Work: []scenario.Work{teamImages(goodTeam, scenario.Backlog, 600), fresh, n.work},
 	}
 	r.Result = play(s, contender{start: func(_ context.Context, w *world, _ int) func(...sumeq.Request) {
 		r.start(w, n)
@@ -179,7 +182,8 @@ func (r *neighbourRun) trouble() string {
 // padded lengthens each prompt, which is the last field of its input.
 func padded(requests []sumeq.Request, padding int) []sumeq.Request {
 	for i, r := range requests {
-		requests[i].Input = fmt.Appendf(nil, `%s:%s"}`, bytes.TrimSuffix(r.Input, []byte(`"}`)), strings.Repeat("x", padding))
+		open := bytes.TrimSuffix(r.Input, []byte(`"}`))
+		requests[i].Input = fmt.Appendf(nil, `%s:%s"}`, open, strings.Repeat("x", padding))
 	}
 	return requests
 }
