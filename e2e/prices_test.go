@@ -10,6 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -108,4 +109,14 @@ func TestUnfollowBooksThePriceOnce(t *testing.T) {
 	require.Equal(t, status.Day{ChargedUSDCents: 4}, s.Status().Today)
 	require.EqualValues(t, 4, spendOf(s).TotalUSDCents)
 	s.RequireCharges(1)
+}
+
+func TestARequestWithNoInputToPriceDoesNotBlockItsLine(t *testing.T) {
+	s := newMoneyStack(t, sume{})
+	s.Enqueue("emptied")
+	s.Enqueue("next")
+	require.NoError(t, s.Redis.HDel(t.Context(), "sumeq:r:emptied", "body").Err())
+	s.Start(fleetCap("1"))
+	s.Await("next", sumeq.Completed)
+	require.Equal(t, retrypolicy.CodeNoInput, s.Await("emptied", sumeq.Archived).Error.Code)
 }

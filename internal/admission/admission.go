@@ -63,7 +63,7 @@ func (s Settings) Limits() (limits []Limit) {
 // part of it, because the records give those.
 type State struct {
 	Writes Budget `json:"writes"`
-	// Estimates paces those, and Askers counts each caller's recent ones.
+	// Estimates paces the questions about prices, and Askers counts each caller's recent questions.
 	Estimates Budget  `json:"estimates"`
 	Askers    recents `json:"askers"`
 	// Reads is the latest word on the read budget, for people. Each replica paces its own reads.

@@ -95,6 +95,7 @@ func (b *bank) grant() []Pick {
 			b.SetWaiting(l, len(queue), queue[0].ID)
 		}
 	}
+	b.bringBackConfirmed(b.now)
 	for account, alerted := range b.Review(b.read(b.AccountsToReview(b.now)), b.now) {
 		s := b.accounts[account]
 		s.Alerted = alerted

@@ -11,34 +11,44 @@ import (
 // So the dispatcher reviews the accounts that lines wait at, several times a second.
 
 const (
-	// reviewGap is the least time between two reviews, and reviewSize bounds the accounts of one.
+	// reviewGap is the least time between two reviews, and reviewSize bounds the batches of one.
 	reviewGap  = 200 * time.Millisecond
 	reviewSize = 500
 )
 
 type reviews struct {
 	lastAt time.Time
-	// due has the accounts whose turn has not come yet, since one review may not reach them all.
+	// due has the batches whose turn has not come yet, since one review may not reach them all.
 	due []Account
 }
 
 // AccountsToReview lists the accounts that Review should be told about: the fleet's, and those near or at their caps.
+// Batches take turns, since there is no end to them, so that one caller's cannot keep another caller waiting.
 // It is empty while no review is due.
 func (a *Admission) AccountsToReview(now time.Time) []Account {
 	r := &a.reviews
 	if now.Sub(r.lastAt).Abs() < reviewGap {
 		return nil
 	}
-	if len(r.due) == 0 && len(a.aside.spending)+len(a.aside.behind) > 0 {
-		due := maps.Clone(a.aside.spending)
-		for blocked := range a.aside.behind {
-			due[blocked.account] = true
+	callers, batches := AccountSet{{}: true}, AccountSet{}
+	add := func(name Account) {
+		if name.Batch == "" {
+			callers[name] = true
+		} else if len(r.due) == 0 {
+			batches[name] = true
 		}
-		delete(due, Account{})
-		r.due = slices.SortedFunc(maps.Keys(due), Account.compare)
+	}
+	for name := range a.aside.spending {
+		add(name)
+	}
+	for blocked := range a.aside.behind {
+		add(blocked.account)
+	}
+	if len(r.due) == 0 {
+		r.due = slices.SortedFunc(maps.Keys(batches), Account.compare)
 	}
 	n := min(len(r.due), reviewSize)
-	accounts := append([]Account{{}}, r.due[:n]...)
+	accounts := append(slices.SortedFunc(maps.Keys(callers), Account.compare), r.due[:n]...)
 	r.due, r.lastAt = r.due[n:], now
 	return accounts
 }
@@ -94,12 +104,12 @@ func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds 
 	var fitting, misplaced []*asideLine
 	held := make([][]*asideLine, len(s.Limits))
 	for _, line := range a.aside.behind[obstacle{sort: account, account: name}] {
-		price := a.Prices.trusted(line.Order, now)
-		if !line.Line.Dear && s.neverAffords(price) {
+		switch price := a.Prices.trusted(line.Order, now); {
+		case !line.Line.Dear && s.neverAffords(price):
 			misplaced = append(misplaced, line)
-		} else if s.without(line.Order).affords(price) {
+		case s.without(line.Order).affords(price):
 			fitting = append(fitting, line)
-		} else {
+		default:
 			i := s.stoppingLimit(price)
 			held[i] = append(held[i], line)
 		}

@@ -200,3 +200,34 @@ func TestManyBatchesThatWaitAtTheirCapsShareAnAlert(t *testing.T) {
 	require.Len(t, alerts, 1)
 	require.Contains(t, alerts[0].Summary, "The same goes for 49 more")
 }
+
+func TestCallersAreReviewedEveryTimeHoweverManyBatchesWait(t *testing.T) {
+	s := newScript()
+	for i := range 3 * reviewSize {
+		s.setAside(Order{Line: lineBy("a", fmt.Sprint("image/m/", i))}, obstacle{sort: account, account: Account{Batch: fmt.Sprint(i)}})
+	}
+	s.setAside(Order{Line: lineBy("b", "image/m")}, obstacle{sort: account, account: Account{Caller: "b"}})
+	seen := AccountSet{}
+	for range 3 {
+		accounts := s.AccountsToReview(s.now)
+		require.Contains(t, accounts, Account{Caller: "b"})
+		for _, name := range accounts {
+			seen[name] = true
+		}
+		s.now = s.now.Add(reviewGap)
+	}
+	require.Len(t, seen, 3*reviewSize+2)
+}
+
+func TestACapThatLiftsIsNoStall(t *testing.T) {
+	b := newBank(map[Account]int64{{Caller: "shop"}: 40})
+	l := b.enqueue("shop", "", 4, 100)
+	b.fleet.Queued = append(b.fleet.Queued, l.Priority)
+	b.runToRest()
+	b.wait(10 * time.Minute)
+	require.NotContains(t, b.codes(), "stalled")
+	b.change(l, func(s *Standing) { clear(s.Charged) })
+	b.grant()
+	b.grant()
+	require.NotContains(t, b.codes(), "stalled")
+}

@@ -99,10 +99,12 @@ func (a *Admission) Questions(now time.Time) (questions []Question) {
 	return questions
 }
 
+// mayAsk lets a caller that has asked little, or much less than another, use what the budget keeps for urgent calls.
 func (a *Admission) mayAsk(caller string, now time.Time) bool {
 	e := &a.estimates
 	underWay := count(slices.Collect(maps.Values(e.asking)), func(l Line) bool { return l.Caller == caller })
-	return underWay < askedAtOnce && !a.Estimates.NextAt(now, a.Askers[caller] < fewEstimates).After(now)
+	most := slices.Max(append(slices.Collect(maps.Values(a.Askers)), 0))
+	return underWay < askedAtOnce && !a.Estimates.NextAt(now, a.Askers[caller] < max(fewEstimates, most/2)).After(now)
 }
 
 func (a *Admission) estimated(news Estimate, now time.Time) {

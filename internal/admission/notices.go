@@ -137,11 +137,14 @@ func (a *Admission) noticeStall(now time.Time) {
 	if !waits || a.MovedAt.IsZero() || slices.ContainsFunc(a.inOrder, func(s *usedSlot) bool { return s.runsWell(a.pace(s.Line), now) }) {
 		a.moved(now)
 	}
-	if a.StallAlerted || now.Sub(a.MovedAt) < stallPatience {
+	if a.StallAlerted || now.Sub(a.MovedAt) < stallPatience/2 {
 		return
 	}
 	line, unheld := a.firstUnheldLine()
 	if a.Gap.FailureAlerted || (len(a.Holds)+len(a.Capped)+len(a.estimates.failed)+len(a.fleet.PausedAccounts) > 0 && !unheld) {
+		a.moved(now) // so that work has time to start when the explanation ends
+	}
+	if now.Sub(a.MovedAt) < stallPatience {
 		return
 	}
 	a.StallAlerted = true

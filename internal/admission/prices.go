@@ -13,7 +13,8 @@ import (
 const (
 	// priceLife is how long a price is believed before Sume is asked again, and noPriceLife how long its lack is.
 	priceLife, noPriceLife = time.Hour, 15 * time.Minute
-	// maxPrices bounds the prices that are remembered. Past it, the older half is forgotten.
+	// maxPrices bounds the prices that are remembered. Past it, the older half is forgotten,
+	// starting with those that a new estimate would bring back whole.
 	maxPrices = 10_000
 )
 
@@ -21,9 +22,10 @@ const (
 type Bill struct {
 	PriceKey string `json:"price_key"`
 	Cents    int64  `json:"cents"`
-	// NamedCents is what Sume had said that the job would cost, or else Cents. News means that no Slot has told of it.
+	// NamedCents is what Sume had said that the job would cost, or else Cents.
 	NamedCents int64 `json:"named_cents"`
-	News       bool  `json:"news,omitzero"`
+	// News means that the dispatcher has not heard that amount before, as when a job ends in the answer to its send.
+	News bool `json:"news,omitzero"`
 }
 
 // A KnownPrice is what is remembered under one price key.
@@ -39,6 +41,17 @@ type KnownPrice struct {
 	// Extra is the most by which a recent bill exceeded the amount held. A smaller one replaces it after ExtraUntil.
 	Extra      int64     `json:"extra,omitzero"`
 	ExtraUntil time.Time `json:"extra_until,omitzero"`
+}
+
+// lessons counts what only jobs have shown about a price, and no estimate would.
+func (k KnownPrice) lessons() (n int) {
+	if k.Extra > 0 {
+		n++
+	}
+	if k.VariesUntil.After(k.LearnedAt) {
+		n++
+	}
+	return n
 }
 
 // Prices remembers prices by their key. It is too large to be part of State, so its changes are stored apart.
@@ -135,7 +148,7 @@ func (p *Prices) billed(b Bill, now time.Time) {
 func (p *Prices) keep(key string, k KnownPrice) {
 	if len(p.known) >= maxPrices {
 		keys := slices.SortedFunc(maps.Keys(p.known), func(x, y string) int {
-			return cmp.Or(p.known[x].LearnedAt.Compare(p.known[y].LearnedAt), cmp.Compare(x, y))
+			return cmp.Or(p.known[x].lessons()-p.known[y].lessons(), p.known[x].LearnedAt.Compare(p.known[y].LearnedAt), cmp.Compare(x, y))
 		})
 		for _, old := range keys[:maxPrices/2] {
 			delete(p.known, old)

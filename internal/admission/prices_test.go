@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -120,4 +121,27 @@ func TestEstimatesArePacedAndShared(t *testing.T) {
 	b.round()
 	b.round()
 	require.Empty(t, b.queues[good], "one round asks, and the next sends")
+}
+
+func TestOneCallersManyPricesDoNotPushOutWhatAnothersBillsTaught(t *testing.T) {
+	b := newBank(map[Account]int64{{Caller: "b"}: 100})
+	b.enqueue("b", "", 4, 0)
+	b.Apply(Event{Bill: &Bill{PriceKey: "4", Cents: 12, NamedCents: 4}}, b.now)
+	b.wait(time.Second)
+	for i := range maxPrices {
+		b.Prices.named(fmt.Sprint("a", i), 4, b.now)
+	}
+	b.add(lineBy("b", "image/m"), "4", 100)
+	b.runToRest()
+	require.Equal(t, 100/12, b.sent)
+}
+
+func TestACallerThatAsksLessDoesNotWaitAtTheFloodsPace(t *testing.T) {
+	s := newScript()
+	for s.mayAsk("a", s.now) {
+		s.Askers["a"]++
+		s.Estimates.Spend(s.now)
+	}
+	s.Askers["b"] = 2 * fewEstimates
+	require.True(t, s.mayAsk("b", s.now))
 }

@@ -29,7 +29,7 @@ func (a Answer) Stop(now time.Time) Stop {
 		return Stop{Until: now.Add(DispatcherLag)}
 	case stopsAll && (a.Call == Submit || scope.Level == OneKey):
 		return Stop{Scope: scope, Until: now.Add(DispatcherLag)}
-	case a.Call == Submit && r.rule().opens == atOnce: // its caller's next failure would hold the whole model
+	case a.Call == Submit && r.rule().opens == atOnce: // a hold on the batch is certain, and may widen to its caller's model
 		return Stop{Scope: a.Line.Scope(OneModel), Until: now.Add(DispatcherLag)}
 	}
 	return Stop{}

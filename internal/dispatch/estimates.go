@@ -35,8 +35,14 @@ func (t *term) estimate(ctx context.Context, q admission.Question) (news admissi
 		return news, err
 	}
 	input, err := t.Store.Input(ctx, read)
-	if o := read.Order(read.PriceKey()); err != nil || len(input) == 0 || (q.Key != o.PriceKey && q.Key != o.OwnKey) {
+	if o := read.Order(read.PriceKey()); err != nil || (q.Key != o.PriceKey && q.Key != o.OwnKey) {
 		return admission.Estimate{Key: q.Key, Void: true}, err // it was replaced or canceled meanwhile
+	}
+	if len(input) == 0 {
+		_, err = t.Store.Apply(ctx, read, func(e *store.Entry) error {
+			return store.ChangedIf(e.IdempotencyKey == read.IdempotencyKey && e.FoundNoInput())
+		})
+		return admission.Estimate{Key: q.Key, Void: true}, err
 	}
 	cents, refusal := t.Sume.Estimate(ctx, input)
 	if refusal != nil && ctx.Err() == nil {

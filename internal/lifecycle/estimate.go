@@ -33,6 +33,14 @@ func (r *Request) Estimated(q admission.Question, cents int64, f *sumeclient.Ref
 	return news, changed
 }
 
+// FoundNoInput archives a request that waits for an estimate, and has no input to ask about.
+func (r *Request) FoundNoInput() (changed bool) {
+	if changed = r.Waits() && r.Step == Send; changed {
+		r.archive(noInput)
+	}
+	return changed
+}
+
 func refusesInput(f *sumeclient.Refusal) bool {
 	aboutInput := f.Status == http.StatusBadRequest || f.Status == http.StatusRequestEntityTooLarge || f.Status == http.StatusUnprocessableEntity
 	return aboutInput && f.Code != sumeclient.CodeUnreadable && f.Code != "media_read_unavailable"

@@ -34,8 +34,8 @@ type Key struct {
 	// DeadJobID is the last job under the key that failed or was canceled.
 	DeadJobID string `json:"dead_job_id"`
 	// FundsRekeys counts the latest changes of key that were for a lack of money.
-	// A redrive goes back to the key that was first refused for money, and passes through the same later keys
-	// again. FundsKeysTried is how many of those the earlier rounds reached. Each round may try maxFundsRekeys more.
+	// A redrive starts again at the first of those keys, in case one of them has a job after all.
+	// FundsKeysTried is how many the earlier rounds used. Each round may go maxFundsRekeys keys further.
 	FundsRekeys    int `json:"funds_rekeys"`
 	FundsKeysTried int `json:"funds_walked"`
 }

@@ -190,3 +190,10 @@ func TestARequestThatCanNeverFitWaitsApartAndSaysItsPrice(t *testing.T) {
 	require.NoError(t, s.Replace(validate.Checked{}))
 	require.False(t, s.WaitingLine().Dear)
 }
+
+func TestDeletingAnUnfollowedRequestRefundsNothing(t *testing.T) {
+	s := newStory()
+	s.send(new(int64(40)), accepted(40))
+	s.write(func() { require.NoError(t, s.Unfollow()) })
+	require.Zero(t, TallyChange(&s.Request, &Request{}).Charged)
+}

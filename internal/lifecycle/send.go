@@ -29,7 +29,7 @@ func (r *Request) Claim(keyMark string, hasInput bool) {
 		r.endGrant()
 	case !hasInput:
 		r.endGrant()
-		r.archive(request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeNoInput, Message: "its input is no longer stored"})
+		r.archive(noInput)
 	case r.InDoubt() && keyMayBeForgotten:
 		r.endGrant()
 		r.Step = LookUp
@@ -37,6 +37,8 @@ func (r *Request) Claim(keyMark string, hasInput bool) {
 		r.SendingSince, r.SendingMark = r.Now, keyMark
 	}
 }
+
+var noInput = request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy.CodeNoInput, Message: "its input is no longer stored"}
 
 // countSend counts the send that is in progress.
 func (r *Request) countSend() {

@@ -25,7 +25,7 @@ func (r *Request) Tally() (t Tally) {
 	}
 	if r.MayBeCharged() && r.PriceCents != nil {
 		t.Reserved = *r.PriceCents
-	} else if r.MayBeCharged() && (r.State != request.Archived || r.PricedAs != "") { // format 2 began without either
+	} else if r.MayBeCharged() && (r.State != request.Archived || r.PricedAs != "") { // older archived records were never counted, and have no PricedAs
 		t.Unpriced = 1
 	}
 	t.Charged, t.Booking = r.ChargedCents(), r.Booking()
@@ -35,7 +35,7 @@ func (r *Request) Tally() (t Tally) {
 // TallyChange is what a write adds to the sums. What has been charged stays so when a record is redriven or deleted.
 func TallyChange(before, after *Request) Tally {
 	was, is, bookedAt := before.Tally(), after.Tally(), after.EndedAt
-	if before.WrittenOff && !after.WrittenOff { // its job is followed again, and its own bill will be booked
+	if before.WrittenOff && !after.WrittenOff && after.ID != "" { // its job is followed again, and its own bill will be booked
 		bookedAt = before.EndedAt
 	} else if sameEnding := after.ID != "" && after.State.Ended() && after.Endings == before.Endings; !sameEnding {
 		was.Charged, was.Booking = 0, Booking{}

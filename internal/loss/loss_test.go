@@ -80,7 +80,7 @@ func TestWhichOrphanARequestClaims(t *testing.T) {
 	} {
 		r := waiting()
 		r.FormerKeys = []string{formerKey}
-		taken, found := c.orphans.Claim(r)
+		taken, found := c.orphans.Claim(r, "price")
 		require.Equal(t, []string{c.taken, c.job}, []string{taken, r.JobID}, name)
 		require.Equal(t, c.state, r.State, name)
 		require.Equal(t, c.state != request.Queued, found, name)
@@ -95,6 +95,6 @@ func TestOfTwoJobsUnderOneKeyTheLiveOneIsKept(t *testing.T) {
 func TestAJobIsBoundOnlyToARequestThatHasNotMovedOn(t *testing.T) {
 	u, r, replaced := Unbound{Job: job(ownKey, "queued", 1)}, waiting(), waiting()
 	replaced.IdempotencyKey = otherKey
-	require.Equal(t, []bool{true, false, false}, []bool{u.Bind(r), u.Bind(r), u.Bind(replaced)})
+	require.Equal(t, []bool{true, false, false}, []bool{u.Bind(r, "price"), u.Bind(r, "price"), u.Bind(replaced, "price")})
 	require.EqualValues(t, 4, r.Tally().Reserved)
 }

@@ -133,8 +133,8 @@ func TestWorkThatStandsStillAlertsOnce(t *testing.T) {
 	hanging := Work{Name: Backlog, Video: true, Priority: request.Low, Count: 100, JobTime: 10 * time.Hour}
 	run(t, Virtual{}, Scenario{Name: "jobs hang", Sume: largestPlan, Length: 50 * time.Minute, Work: []Work{hanging}}, func(t *testing.T, v *Virtual) {
 		require.Len(t, v.Alerts, 2)
-		require.Equal(t, []string{"stalled", "job_overdue"}, []string{v.Alerts[0].Hold.Cause.Code, v.Alerts[1].Hold.Cause.Code})
-		require.InDelta(t, 5, v.Alerts[0].At.Sub(epoch).Minutes(), 0.1)
+		require.Equal(t, []string{"job_overdue", "stalled"}, []string{v.Alerts[0].Hold.Cause.Code, v.Alerts[1].Hold.Cause.Code})
+		require.InDelta(t, 30, v.Alerts[0].At.Sub(epoch).Minutes(), 0.5, "until then they may be ordinary long videos")
 	})
 }
 
