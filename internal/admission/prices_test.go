@@ -145,3 +145,11 @@ func TestACallerThatAsksLessDoesNotWaitAtTheFloodsPace(t *testing.T) {
 	s.Askers["b"] = 2 * fewEstimates
 	require.True(t, s.mayAsk("b", s.now))
 }
+
+func TestANewDispatcherLearnsThePricesThatWereNamedWhileThereWasNone(t *testing.T) {
+	now := newScript().now
+	known := map[string]KnownPrice{"k": {Cents: new(int64(4)), AskAgainAt: now.Add(priceLife)}}
+	slot := SlotChange{ID: "1", Slot: &Slot{Line: line("image/m"), Accepted: true, PriceKey: "k", HeldCents: 20}}
+	a := Resume(State{}, Settings{}, []SlotChange{slot}, known, now)
+	require.Equal(t, new(int64(20)), a.Prices.trusted(Order{PriceKey: "k"}, now))
+}

@@ -28,6 +28,7 @@ func Resume(state State, settings Settings, slots []SlotChange, prices map[strin
 	a := New(state, settings)
 	a.Prices.Load(prices)
 	for _, slot := range slices.SortedFunc(slices.Values(slots), SlotChange.compare) {
+		a.learnPrice(Slot{}, *slot.Slot, now) // its event may be still to come, and would then show no change
 		a.changeSlot(slot, now)
 	}
 	return a

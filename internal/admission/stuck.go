@@ -48,9 +48,7 @@ func (a *Admission) crowdsOut(l Line, u *usage, wholeRota bool) bool {
 	}
 	crowds := stuck[model] > 1
 	if !wholeRota {
-		// A caller whose jobs of this model are stuck already may not try more batches with the last of the room.
-		mayTry := u.stuck.jobs[batch] < firstFew && (stuck[model] == 0 || float64(u.counted+1) <= a.room(request.Default)-a.Plan.running())
-		crowds = stuck[batch] > 0 || (!mayTry && !a.starting[batch])
+		crowds = stuck[batch] > 0 || (u.stuck.jobs[batch] >= firstFew && !a.starting[batch])
 	}
 	if crowds {
 		a.Bottleneck = FewSlots
