@@ -83,7 +83,8 @@ func (a *Admission) setAside(first Order, blocked obstacle) {
 	}
 	if blocked.sort == estimate {
 		a.estimates.want(line)
-	} else if blocked.sort == confirmation {
+	}
+	if blocked.sort == confirmation {
 		fileUnder(a.aside.unconfirmed, blocked.model, line)
 	}
 }

@@ -56,11 +56,8 @@ func (t *term) searchGaps(ctx context.Context) {
 func (t *term) searchGap(ctx context.Context, gap admission.Gap) (_ []admission.Event, done bool, err error) {
 	began, since := t.Store.Now(), loss.Since(gap, t.Retention)
 	jobs, failed := reconcile.List(ctx, t.Sume, since.Add(-loss.ClockSlack), func(int) {})
-	if err := ctx.Err(); err != nil {
-		return nil, false, err
-	}
 	if failed.Refusal != nil {
-		return loss.FailedSearch(gap, failed, began), false, nil
+		return loss.FailedSearch(gap, failed, began), false, ctx.Err()
 	}
 	losses, err := reconcile.Recent(ctx, t.Store, jobs, since)
 	search := losses.Search(gap, began)

@@ -29,7 +29,7 @@ const (
 	Trouble   Effect = "trouble"   // counts towards an outage
 	HoldKey   Effect = "key"       // hold until the key works
 	HoldFunds Effect = "funds"     // hold what the money does not cover
-	HoldKind  Effect = "forbidden" // hold the kind that the key may not use
+	HoldKind  Effect = "forbidden" // hold the work that the key may not do
 )
 
 // Holds reports whether one refusal with this effect is enough to hold work.

@@ -230,11 +230,11 @@ func (w *window) take(now time.Duration, limit int, sliding bool) (allowed bool,
 		start = now - time.Minute
 	}
 	first, _ := slices.BinarySearch(*w, start)
-	calls := append((*w)[first:], now)
+	*w = append((*w)[first:], now)
+	calls := *w
 	if sliding {
 		start = calls[max(0, len(calls)-limit)]
 	}
-	*w = calls
 	return len(calls) <= limit, sumeclient.Rate{
 		Limit: number(float64(limit)), Remaining: number(float64(max(0, limit-len(calls)))),
 		Reset: number(math.Ceil((start + time.Minute - now).Seconds())),

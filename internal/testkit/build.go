@@ -68,7 +68,15 @@ func compile(program, dir string, flags ...string) error {
 // Mutant builds a real-time worker in which one piece of a file below internal/ is replaced. The test must run in e2e/.
 func Mutant(t *testing.T, file, old, replacement string) (program string) {
 	t.Helper()
-	source, err := filepath.Abs("../internal/" + file)
+	dir := t.TempDir()
+	require.NoError(t, compile("worker", dir, "-overlay", Overlay(t, "../internal/"+file, old, replacement)))
+	return filepath.Join(dir, "worker")
+}
+
+// Overlay returns a file for the go command's -overlay flag, which replaces one piece of a source file.
+func Overlay(t *testing.T, file, old, replacement string) (path string) {
+	t.Helper()
+	source, err := filepath.Abs(file)
 	require.NoError(t, err)
 	text, err := os.ReadFile(source)
 	require.NoError(t, err)
@@ -78,6 +86,5 @@ func Mutant(t *testing.T, file, old, replacement string) (program string) {
 	replace, _ := json.Marshal(struct{ Replace map[string]string }{map[string]string{source: changed}})
 	require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600))
 	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-	require.NoError(t, compile("worker", dir, "-overlay", overlay))
-	return filepath.Join(dir, "worker")
+	return overlay
 }
