@@ -90,6 +90,9 @@ type Verdict struct {
 	// Completed is true for a job that made its result, and Failure is set for one that failed.
 	Completed bool   `json:"completed"`
 	Failure   *Cause `json:"failure,omitzero"`
+	// PriceKey and RefundedCents are set if Sume named the job's price only when it refunded it.
+	PriceKey      string `json:"price_key,omitzero"`
+	RefundedCents int64  `json:"refunded_cents,omitzero"`
 }
 
 // Apply takes in an event.
@@ -149,6 +152,9 @@ func (a *Admission) answered(answer Answer, now time.Time) {
 func (a *Admission) judged(v Verdict, now time.Time) {
 	a.Plan.FullUntil = time.Time{}
 	a.moved(now)
+	if v.PriceKey != "" {
+		a.Prices.named(v.PriceKey, v.RefundedCents, now)
+	}
 	if slot := a.slots[v.ID]; slot != nil && !slot.judged {
 		slot.judged = true
 		a.learnPace(slot, v, now)

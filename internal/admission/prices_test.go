@@ -153,3 +153,10 @@ func TestANewDispatcherLearnsThePricesThatWereNamedWhileThereWasNone(t *testing.
 	a := Resume(State{}, Settings{}, []SlotChange{slot}, known, now)
 	require.Equal(t, new(int64(20)), a.Prices.trusted(Order{PriceKey: "k"}, now))
 }
+
+func TestARefundedJobTeachesThePrice(t *testing.T) {
+	s := newScript()
+	s.Prices.estimated("k", new(int64(4)), s.now)
+	s.Apply(Event{Verdict: &Verdict{ID: "1", PriceKey: "k", RefundedCents: 20}}, s.now)
+	require.Equal(t, new(int64(20)), s.Prices.trusted(Order{PriceKey: "k"}, s.now))
+}

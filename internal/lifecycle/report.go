@@ -41,9 +41,12 @@ func causeOf(state request.State, f request.Failure) admission.Cause {
 	return admission.Cause{Status: f.Status, Code: f.Code, RequestID: f.RequestID, Remedy: retrypolicy.Remedy(state, f)}
 }
 
-// VerdictOn describes the end of a request's job. last is the last reply about it.
-func VerdictOn(id string, job sumeclient.Job, last sumeclient.Reply) *admission.Verdict {
-	v := &admission.Verdict{ID: id, Completed: job.Status == sumeclient.Completed}
+// VerdictOn describes the end of the request's job. last is the last reply about it.
+func (r *Request) VerdictOn(job sumeclient.Job, last sumeclient.Reply) *admission.Verdict {
+	v := &admission.Verdict{ID: r.ID, Completed: job.Status == sumeclient.Completed}
+	if held := job.Price(); held != nil && r.HeldCents == 0 && job.Dead() {
+		v.PriceKey, v.RefundedCents = r.PricedAs, *held
+	}
 	if v.Timed = !job.CreatedAt.IsZero() && !job.StartedAt.IsZero() && !job.CompletedAt.IsZero(); v.Timed {
 		v.Waited = max(0, job.StartedAt.Sub(job.CreatedAt.Time).Seconds())
 		v.Ran = max(0, job.CompletedAt.Sub(job.StartedAt.Time).Seconds())

@@ -103,7 +103,7 @@ func (f *fleet) followJob(r *record, reply sumeclient.Reply, goesOn func(*lifecy
 		f.write(r, lifecycle.Outcome{Change: goesOn})
 		return
 	}
-	f.tell(admission.Event{Verdict: lifecycle.VerdictOn(r.ID, reply.Job, reply)})
+	f.tell(admission.Event{Verdict: r.VerdictOn(reply.Job, reply)})
 	f.write(r, lifecycle.Outcome{Change: func(r *lifecycle.Request) { r.JobEnded(reply.Job, reply, true) }})
 }
 

@@ -71,7 +71,7 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 		w.webhookMissed(ctx)
 	}
 	if e.Step != lifecycle.ReadResult {
-		w.report(false, store.Report{Event: admission.Event{Verdict: lifecycle.VerdictOn(e.ID, job, reply)}})
+		w.report(false, store.Report{Event: admission.Event{Verdict: e.VerdictOn(job, reply)}})
 	}
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.JobEnded(job, reply, read)
