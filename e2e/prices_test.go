@@ -113,7 +113,7 @@ func TestUnfollowBooksThePriceOnce(t *testing.T) {
 
 func TestARequestWithNoInputToPriceDoesNotBlockItsLine(t *testing.T) {
 	s := newMoneyStack(t, sume{})
-	s.Enqueue("emptied")
+	s.Enqueue("emptied", withInputOf(30_000)) // large enough to be stored apart
 	s.Enqueue("next")
 	require.NoError(t, s.Redis.HDel(t.Context(), "sumeq:r:emptied", "body").Err())
 	s.Start(fleetCap("1"))

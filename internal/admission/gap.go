@@ -50,8 +50,6 @@ type Gap struct {
 	WholeList bool `json:"whole_list,omitzero"`
 	// OldBackup means that a person is needed even if no job is lost, since cancels leave no trace at Sume.
 	OldBackup bool `json:"old_backup,omitzero"`
-	// Handover means that the last dispatcher was stopped in good order and this Redis saw that, so it has lost nothing.
-	Handover bool `json:"handover,omitzero"`
 	// FailureAlerted means that a person has been told that the search fails.
 	FailureAlerted bool `json:"stuck"`
 }
@@ -102,16 +100,16 @@ type GapSearch struct {
 // NeedsPerson is the verdict on a loss. If it is false, the lost jobs are to be adopted at once.
 // Otherwise the data stays as it is, so that `sumeqctl reconcile` can show a person what was lost.
 func (g Gap) NeedsPerson(s GapSearch) bool {
-	return g.Stage != ResumedGap && (g.OldBackup || (s.MayBeReplaced && !g.Handover) || (g.Stage == LongGap && s.Unsent+s.Unrecorded > 0))
+	return g.Stage != ResumedGap && (g.OldBackup || s.MayBeReplaced || (g.Stage == LongGap && s.Unsent+s.Unrecorded > 0))
 }
 
 // NoteSilence opens a Gap for a new dispatcher.
 func (a *Admission) NoteSilence(s Silence, now time.Time) {
 	g, aliveAt, lag := &a.Gap, cmp.Or(s.AliveAt, now), a.settings.Haste.Of(ListLag)
 	if g.Stage == "" {
-		*g = Gap{From: aliveAt, Stage: BriefGap, WholeList: s.Unused, Handover: true}
+		*g = Gap{From: aliveAt, Stage: BriefGap, WholeList: s.Unused}
 	}
-	g.Until, g.Handover = now, g.Handover && s.Resigned && !s.Wiped && !s.RedisSince.After(aliveAt)
+	g.Until = now
 	if g.Stage == BriefGap && now.Sub(aliveAt) > longSilence {
 		g.Stage = LongGap
 		a.moved(now) // a fleet that was down has not stalled

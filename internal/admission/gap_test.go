@@ -127,16 +127,3 @@ func TestARestoreSaysByHowMuchACapCanBePassed(t *testing.T) {
 	s.search(GapSearch{Unrecorded: 24, UnrecordedCents: 96})
 	require.Contains(t, s.Holds[0].Cause.Remedy, "can be passed by up to $0.96")
 }
-
-func TestAnotherFleetsJobHoldsNothingAfterAnOrderlyHandover(t *testing.T) {
-	for _, restarted := range []bool{false, true} {
-		s := newScript()
-		silence := Silence{AliveAt: s.now.Add(-time.Second), Resigned: true}
-		if restarted {
-			silence.RedisSince = s.now
-		}
-		s.NoteSilence(silence, s.now)
-		s.search(GapSearch{Unrecorded: 1, MayBeReplaced: true})
-		require.Equal(t, restarted, s.Gap.Stage == HeldGap)
-	}
-}
