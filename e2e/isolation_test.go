@@ -132,11 +132,21 @@ func TestFailingPollsShowAnOutageWhileTheSlotsAreFull(t *testing.T) {
 func TestAnOutageUsesUpNoTriesOfASmallBacklog(t *testing.T) {
 	s := newStack(t, sume{})
 	pager := newReceiver(t, nil)
-	mend := refuseSends(s, "", fault{Status: 500, Code: "internal_error", RetryAfter: "0"})
+	var sends atomic.Int32
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		switch {
+		case c.Op != sumetest.Submit:
+			return nil
+		case sends.Add(1) <= 9: // so that the first request cannot use up its tries before the others have had one
+			return &fault{Status: 500, Code: "internal_error", RetryAfter: "3"}
+		}
+		return &fault{Status: 500, Code: "internal_error", RetryAfter: "0"}
+	})
 	s.EnqueueMany("a", 9, sumeq.Default)
 	s.Start(alertsTo(pager), func(c *config.Worker) { c.MaxAttempts = 3 })
 	pager.await(s, 1)
-	mend()
+	s.Until("a trial has failed too", func() bool { return sends.Load() > 9 })
+	s.Sume.Script(nil)
 	s.AwaitCount(sumeq.Completed, 9)
 	requireAlerts(s, pager, "started", "ended")
 }

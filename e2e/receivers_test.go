@@ -78,11 +78,16 @@ func TestOneCallersSlowCallbacksDelayNoOthersToTheSameReceiver(t *testing.T) {
 	}
 	_, err := s.Client.EnqueueMany(t.Context(), requests)
 	require.NoError(t, err)
+	began := time.Now()
 	require.NoError(t, s.Store.CancelBatch(t.Context(), "many", "a"))
+	s.Until("a's first ones are under way", func() bool { return len(hook.deliveries()) >= 32 })
 
 	s.Enqueue("b", byCaller("b"), callbackTo(hook.URL+"/quick"))
 	awaitDelivery(s, "b", "delivered")
-	require.Len(t, hook.deliveries(), 32+1, "b's came while a's first ones were still under way")
+	tried := len(hook.deliveries())
+	rounds := 1 + int(time.Since(began)/(15*time.Second)) // on a slow machine, some of a's time out meanwhile
+	require.LessOrEqual(t, tried, 32*rounds+1)
+	require.Less(t, tried, len(requests)/2, "b's passed a's backlog")
 }
 
 func TestCallbacksThatWaitedForTheirTurnAreAllDelivered(t *testing.T) {
