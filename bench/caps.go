@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/scenario"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/redisconn"
-	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

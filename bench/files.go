@@ -15,7 +15,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/base/repeat"
 )
 
 // Scenarios mostly wait, so many run at once. But on a machine that is full they would measure

@@ -17,8 +17,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/logging"
-	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/testing/rig"
 )
 
 var (

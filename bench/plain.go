@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )

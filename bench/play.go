@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/scenario"
+	"github.com/sumeq/sumeq/internal/testing/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

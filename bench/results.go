@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/scenario"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sumeq/sumeq/internal/scenario"
+	"github.com/sumeq/sumeq/internal/testing/scenario"
 )
 
 // A line is one row of a table: a scenario, and how to put a run of it in a cell.

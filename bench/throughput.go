@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/scenario"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

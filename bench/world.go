@@ -16,9 +16,9 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/sumetest"
 )

@@ -14,9 +14,9 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/spend"
-	"github.com/sumeq/sumeq/internal/status"
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/ops/spend"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/rig"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -47,7 +47,7 @@ func TestTheAuditCatchesABrokenWorker(t *testing.T) {
 	for _, m := range []struct{ name, file, sound, broken, finding string }{
 		{"key", "tasks/submit.go", "e.IdempotencyKey, body)", "time.Now().String(), body)", "charged twice"},
 		{"claim", "lifecycle/outcome.go", "case ownTask && r.Step == read.Step && sameGrant:", "case sameGrant || true:", "overwritten"},
-		{"sweep", "sweep/sweep.go", "case s.WorkerLost:", "case false:", "never ended"},
+		{"sweep", "lifecycle/sweep/sweep.go", "case s.WorkerLost:", "case false:", "never ended"},
 		{"reservation", "lifecycle/grant.go", "r.PriceCents = p.PriceCents", "r.PriceCents = new(int64(0))", "cap passed"},
 	} {
 		t.Run(m.name, func(t *testing.T) {

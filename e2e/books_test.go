@@ -9,8 +9,8 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/spend"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/ops/spend"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 func spendOf(s *testkit.Stack, args ...string) spend.Report {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 func (b *browser) open(path string) { b.do(chromedp.Navigate(b.URL + "/console/" + path)) }

@@ -15,13 +15,13 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/metrics"
-	"github.com/sumeq/sumeq/internal/notify"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/worker/metrics"
+	"github.com/sumeq/sumeq/internal/worker/notify"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

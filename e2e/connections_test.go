@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/rig"
+	"github.com/sumeq/sumeq/internal/testing/rig"
 )
 
 // proxyTo relays calls to a server on loopback.

@@ -8,8 +8,8 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // The demo's embedded Redis needs much of a core, so these run before the parallel tests.

@@ -22,9 +22,9 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // The floods run one at a time and before the parallel tests, since each fills the machine.

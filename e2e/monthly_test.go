@@ -8,10 +8,10 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/status"
-	"github.com/sumeq/sumeq/internal/testkit"
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/ops/status"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // spentEarlier books 100 cents on the first of this month, and 900 on the day before that. It returns what that

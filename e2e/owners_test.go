@@ -10,7 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 var partOfA = admission.Account{Caller: "a", Batch: "spring"}

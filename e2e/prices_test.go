@@ -10,8 +10,8 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/sumetest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // neighbours are two callers with tokens, of which a can send nothing.

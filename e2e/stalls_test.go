@@ -10,7 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // These tests are about waits that must not keep other work waiting, or call for a person when nothing waits.

@@ -10,7 +10,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 // The release before caps had owners wrote this fixture. The caller "a" has a cap of $5 a day, and two waiting requests

@@ -8,8 +8,8 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sumeq/sumeq/internal/rig"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
 func TestLongCommandsShowProgressOnlyOnATerminal(t *testing.T) {

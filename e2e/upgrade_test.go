@@ -15,9 +15,9 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/testkit"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/sumetest"
 )

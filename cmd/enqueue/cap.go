@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -10,8 +10,8 @@ import (
 	"os"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/plan"
-	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/files/plan"
+	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/repeat"
-	"github.com/sumeq/sumeq/internal/sheet"
+	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 )
 

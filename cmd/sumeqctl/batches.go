@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

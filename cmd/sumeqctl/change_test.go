@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/cli/clitest"
+	"github.com/sumeq/sumeq/internal/testing/clitest"
 	"github.com/sumeq/sumeq/request"
 )
 

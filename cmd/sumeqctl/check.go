@@ -8,13 +8,13 @@ import (
 	"os"
 	"strings"
 
-	"github.com/sumeq/sumeq/internal/artifact"
-	"github.com/sumeq/sumeq/internal/binding"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/worker/binding"
 )
 
 type checkCmd struct {

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sumeq/sumeq/internal/artifact"
+	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"

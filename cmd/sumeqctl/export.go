@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/sumeq/sumeq/internal/export"
+	"github.com/sumeq/sumeq/internal/files/export"
 	"github.com/sumeq/sumeq/internal/store"
 )
 

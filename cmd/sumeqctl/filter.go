@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/redact"
 	"github.com/sumeq/sumeq/internal/store"
 )
 

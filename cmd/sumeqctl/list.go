@@ -8,9 +8,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/usd"
 )
 
 type listCmd struct {

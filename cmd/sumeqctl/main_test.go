@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/cli/clitest"
-	"github.com/sumeq/sumeq/internal/store/storetest"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/testing/clitest"
+	"github.com/sumeq/sumeq/internal/testing/storetest"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/worker/binding"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -8,14 +8,14 @@ import (
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/binding"
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/loss"
-	"github.com/sumeq/sumeq/internal/reconcile"
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/lifecycle/loss"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/worker/binding"
+	"github.com/sumeq/sumeq/internal/worker/reconcile"
 )
 
 type reconcileCmd struct {

@@ -11,15 +11,15 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/rs/zerolog"
 
+	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
+	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/demo"
-	"github.com/sumeq/sumeq/internal/logging"
-	"github.com/sumeq/sumeq/internal/redisconn"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/timing"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker"
+	"github.com/sumeq/sumeq/internal/worker/demo"
 )
 
 const description = "Submit queued requests to Sume, follow their jobs, and serve the API and the dashboard. " +

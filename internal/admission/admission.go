@@ -29,7 +29,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/timing"
+	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/timing"
+	"github.com/sumeq/sumeq/internal/base/timing"
 )
 
 const (

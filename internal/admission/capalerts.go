@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
 )
 
 // The codes of the alerts about a cap.

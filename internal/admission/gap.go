@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
 )
 
 // Redis can lose its latest writes in a failover, hours of them when it is restored from a backup, or everything. The

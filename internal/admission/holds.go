@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/when"
+	"github.com/sumeq/sumeq/internal/base/when"
 )
 
 const (

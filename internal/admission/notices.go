@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/when"
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/when"
+	"github.com/sumeq/sumeq/internal/base/when"
 )
 
 // The fleet learns that a job has ended only at its next poll, so by then Sume's slot

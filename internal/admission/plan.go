@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/internal/when"
 )
 
 const (

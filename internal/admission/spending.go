@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
 )
 
 // This file tells people about money: a costly day, and a balance that is running out.

@@ -22,7 +22,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/request"
 )
 

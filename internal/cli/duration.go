@@ -6,7 +6,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/sumeq/sumeq/internal/when"
+	"github.com/sumeq/sumeq/internal/base/when"
 )
 
 // durations makes kong read every duration with when.Duration.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/sumeq/sumeq/internal/logging"
+	"github.com/sumeq/sumeq/internal/base/logging"
 )
 
 // Progress returns a bar on standard error. It shows only on a terminal, and only for several things. A total of -1 is unknown.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/base/redact"
 )
 
 // Key returns a function that gives the API key in force. A key file is read at

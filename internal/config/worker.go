@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/redisconn"
-	"github.com/sumeq/sumeq/internal/timing"
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
+	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/base/usd"
 )
 
 // SecretsHelp describes the settings that have no flag, since a command line is public.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/request"
 )
 

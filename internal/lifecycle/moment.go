@@ -3,9 +3,9 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/internal/timing"
 )
 
 // A Moment is all that a request's methods know of the world. Whoever reads or changes a request sets it first.

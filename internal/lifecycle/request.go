@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

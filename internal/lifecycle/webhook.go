@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/internal/when"
 )
 
 // Sume can call a URL when a job ends. Such a webhook only brings the next poll forward, so one that

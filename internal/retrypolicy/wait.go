@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/internal/timing"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/redact"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

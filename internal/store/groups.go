@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
 // burstLength is longer than the time from preparing a write to its arrival in Redis.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/queue"
+	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
 func TestACountThatMissesWritesOnTheirWayAdmitsNoMoreGroups(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/loss"
+	"github.com/sumeq/sumeq/internal/lifecycle/loss"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
 

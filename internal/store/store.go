@@ -12,9 +12,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/coalesce"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/timing"
+	"github.com/sumeq/sumeq/internal/base/coalesce"
+	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/request"
 )
 

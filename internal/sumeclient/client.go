@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/timing"
+	"github.com/sumeq/sumeq/internal/base/timing"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/when"
+	"github.com/sumeq/sumeq/internal/base/when"
+	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
 // A receiver's callbacks share one queue, which is first come, first served. So a replica takes far more of them in

@@ -8,10 +8,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/hibiken/asynq"
 
+	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/repeat"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
 // runningTasks knows which tasks this replica's handlers have, so that the dispatcher

@@ -11,8 +11,8 @@ import (
 	"github.com/hibiken/asynq"
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/redact"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/queue"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -14,15 +14,15 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sumeq/sumeq/internal/artifact"
-	"github.com/sumeq/sumeq/internal/coalesce"
+	"github.com/sumeq/sumeq/internal/base/coalesce"
+	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/logging"
-	"github.com/sumeq/sumeq/internal/metrics"
-	"github.com/sumeq/sumeq/internal/notify"
-	"github.com/sumeq/sumeq/internal/repeat"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/worker/metrics"
+	"github.com/sumeq/sumeq/internal/worker/notify"
 )
 
 // A Worker is one replica. Set its exported fields, then call Run once.

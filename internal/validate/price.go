@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/base/redact"
 )
 
 // Sume prices an image or a video by its model and settings, and sometimes by the length of a video or

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/timing"
+	"github.com/sumeq/sumeq/internal/base/timing"
 )
 
 // maxStall is how long a client may send or read nothing. It outlasts several TCP retransmissions.

@@ -17,17 +17,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/artifact"
-	"github.com/sumeq/sumeq/internal/binding"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/dispatch"
-	"github.com/sumeq/sumeq/internal/metrics"
-	"github.com/sumeq/sumeq/internal/notify"
-	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/files/artifact"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/tasks"
 	"github.com/sumeq/sumeq/internal/web"
+	"github.com/sumeq/sumeq/internal/worker/binding"
+	"github.com/sumeq/sumeq/internal/worker/dispatch"
+	"github.com/sumeq/sumeq/internal/worker/metrics"
+	"github.com/sumeq/sumeq/internal/worker/notify"
 )
 
 // Run serves on listener and works until ctx ends, and then drains. The settings must have passed their Check.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/redact"
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
 )

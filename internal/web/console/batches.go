@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/export"
+	"github.com/sumeq/sumeq/internal/files/export"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/web/query"
 	"github.com/sumeq/sumeq/request"

@@ -1,8 +1,8 @@
 package console
 
 import (
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/usd"
 )
 
 // A chart has a bar for each hour, in an SVG that is 240 wide and chartHeight high.

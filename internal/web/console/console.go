@@ -19,9 +19,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/artifact"
-	"github.com/sumeq/sumeq/internal/redact"
-	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/files/artifact"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/store/storetest"
+	"github.com/sumeq/sumeq/internal/testing/storetest"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/language"
 	textmessage "golang.org/x/text/message"
 
-	"github.com/sumeq/sumeq/internal/usd"
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
 )

@@ -2,7 +2,7 @@ package console
 
 import (
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/status"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/request"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/internal/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/usd"
 	"github.com/sumeq/sumeq/request"
 )
 

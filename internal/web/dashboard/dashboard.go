@@ -18,10 +18,10 @@ import (
 	"github.com/hibiken/asynqmon"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sumeq/sumeq/internal/queue"
-	"github.com/sumeq/sumeq/internal/redact"
-	"github.com/sumeq/sumeq/internal/redisconn"
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
 )

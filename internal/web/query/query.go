@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
-	"github.com/sumeq/sumeq/internal/when"
 	"github.com/sumeq/sumeq/request"
 )
 

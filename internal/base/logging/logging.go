@@ -1,0 +1,47 @@
+// Package logging sets up zerolog for a program.
+package logging
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+	"golang.org/x/term"
+
+	"github.com/sumeq/sumeq/internal/base/redact"
+)
+
+// New returns a logger that writes JSON, or readable lines to a terminal.
+func New(out io.Writer, level zerolog.Level) zerolog.Logger {
+	if IsTerminal(out) {
+		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly}
+	}
+	return zerolog.New(zerolog.SyncWriter(out)).Level(level).With().Timestamp().Logger()
+}
+
+// IsTerminal reports whether a person is likely to be watching out.
+func IsTerminal(out io.Writer) bool {
+	f, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// CaptureRedis sends go-redis's lines, for the whole process, through log. It
+// writes one for each failed dial, so they are thinned out.
+func CaptureRedis(log zerolog.Logger) {
+	redis.SetLogger(redisLogger{log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})})
+}
+
+type redisLogger struct{ log zerolog.Logger }
+
+func (l redisLogger) Printf(_ context.Context, format string, args ...any) {
+	l.log.Warn().Str("from", "go-redis").Msg(redact.Message(fmt.Sprintf(format, args...)))
+}
+
+// Cannot returns a function that logs the failure of something which is tried again.
+func Cannot(log zerolog.Logger, what string) func(error) {
+	return func(err error) { log.Warn().Err(err).Msgf("cannot %s; trying again", what) }
+}

@@ -1,0 +1,159 @@
+// Package plan compares a file's rows with what Redis already has, decides what to do with
+// each, and does it. Its aim is that running a file again never buys anything by accident.
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/files/sheet"
+	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
+)
+
+const (
+	maxConflictsNamed = 50
+	// settleTime is how long to wait for the workers to find out whether a row that is to be replaced has a job.
+	settleTime = time.Minute
+	// One write has at most rowsPerWrite rows, and about bytesPerWrite of inputs.
+	rowsPerWrite, bytesPerWrite = 10_000, 16 << 20
+)
+
+// Options are the person's choices.
+type Options struct {
+	// Limit is how many of the first rows to take.
+	Limit int
+	// Replace corrects the known rows that have bought nothing. Again buys the rows that only look like known ones.
+	Replace, Again bool
+}
+
+// A Plan is what is to be done with a file.
+type Plan struct {
+	Options
+	// Conflicts names the first few rows that stand in the way. Nothing may be applied unless it is empty.
+	Conflicts []error
+
+	store *store.Store
+	file  *sheet.File
+	// fresh rows are new. Freed ones match a canceled or expired request whose input was deleted, and
+	// storing them restores it. Corrected ones give their request a new input.
+	fresh, freed, corrected []*sheet.Row
+	// unsettled rows could not be replaced yet, since a send may have made their job.
+	unsettled []*sheet.Row
+	// renamed describes the rows that were taken for known requests with other ids.
+	renamed []string
+	counts
+}
+
+// counts sorts the rows by what becomes of them.
+type counts struct {
+	created, known, conflicting, replaced, bought int
+	// These are among the known ones: ended with no result, given another batch or priority, and expired.
+	stopped, differing, forgotten int
+	// uncanceled is how many of the replaced ones had been canceled.
+	uncanceled int
+}
+
+// Summary counts the rows in a line.
+func (p *Plan) Summary() string {
+	text := fmt.Sprintf("%d new, %d already known, %d conflicting", p.created, p.known, p.conflicting)
+	if p.Replace {
+		text += fmt.Sprintf(", %d replaced, %d left as bought", p.replaced, p.bought)
+	}
+	return text
+}
+
+// Notes says what may surprise a person about the known rows.
+func (p *Plan) Notes() (notes []string) {
+	note := func(n int, text string) {
+		if n > 0 {
+			notes = append(notes, fmt.Sprintf("%d known row(s) %s", n, text))
+		}
+	}
+	note(p.stopped, "ended with no result and are not sent again; see sumeqctl redrive")
+	note(p.forgotten, "ended so long ago that their records have expired; to buy them again, give them new ids")
+	note(p.differing, "keep the caller, batch and priority that they were first given")
+	note(p.uncanceled, "had been canceled, and wait again with their new input")
+	note(len(p.renamed), "have another id in the file, and keep the one that they were first given")
+	if len(p.renamed) > 0 {
+		notes = append(notes, p.renamed[:min(len(p.renamed), maxConflictsNamed)]...)
+	}
+	return notes
+}
+
+// ToBuy lists the rows that would be sent.
+func (p *Plan) ToBuy() []*sheet.Row { return slices.Concat(p.fresh, p.corrected) }
+
+// IDs lists the rows' ids, in order.
+func (p *Plan) IDs() []string { return idsOf(p.file.Rows[:p.Limit]) }
+
+// Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
+func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
+	p.created, p.replaced, p.known = 0, 0, p.known-len(p.freed)
+	err := p.write(ctx, p.corrected, p.replace, &p.replaced, progress)
+	if err == nil {
+		err = p.write(ctx, slices.Concat(p.fresh, p.freed), p.store.EnqueueRows, &p.created, progress)
+	}
+	for deadline := time.Now().Add(settleTime); err == nil && len(p.unsettled) > 0; {
+		if time.Now().After(deadline) || !repeat.Sleep(ctx, 500*time.Millisecond) {
+			return cmp.Or(ctx.Err(), fmt.Errorf("%d row(s), such as %q, still have their old input, because an earlier send may have made a job; keep the batch paused",
+				len(p.unsettled), p.unsettled[0].ID))
+		}
+		rows := p.unsettled
+		p.unsettled = nil
+		err = p.write(ctx, rows, p.replace, &p.replaced, func(int) {})
+	}
+	return err
+}
+
+func (p *Plan) replace(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
+	return p.store.ReplaceRows(ctx, "", requests, likenesses)
+}
+
+type writer func(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome
+
+func (p *Plan) write(ctx context.Context, rows []*sheet.Row, write writer, changed *int, progress func(int)) error {
+	for len(rows) > 0 {
+		var requests []request.Request
+		var likenesses []string
+		for size := 0; len(requests) < min(len(rows), rowsPerWrite) && size < bytesPerWrite; {
+			row := rows[len(requests)]
+			r, err := p.file.Request(row)
+			if err != nil {
+				return err
+			}
+			requests, likenesses, size = append(requests, r), append(likenesses, likenessToKeep(row)), size+len(r.Input)
+		}
+		for i, o := range write(ctx, requests, likenesses) {
+			switch {
+			case isBought(o.Err): // it has been sent since the plan was made
+				p.bought++
+			case errors.Is(o.Err, lifecycle.ErrUnsettled):
+				p.unsettled = append(p.unsettled, rows[i])
+			case o.Err != nil:
+				return fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))
+			case o.Created:
+				*changed++
+			default: // its input is restored, or another producer was quicker
+				p.known++
+			}
+		}
+		progress(len(requests))
+		rows = rows[len(requests):]
+	}
+	return nil
+}
+
+// likenessToKeep is empty if the row's id is made from its likeness. findNumbered can work that id out, so Redis needs no index entry.
+func likenessToKeep(row *sheet.Row) string {
+	if row.Copy > 0 && row.ID == sheet.RowID(row.Likeness, row.Copy) {
+		return ""
+	}
+	return row.Likeness
+}

@@ -1,0 +1,164 @@
+// Package dispatch is the work of the one elected replica, the dispatcher. It releases
+// waiting tasks as package admission decides (release.go), repairs what is late or
+// missing (sweep.go), and does the fleet's slower chores (chores.go).
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/worker/metrics"
+	"github.com/sumeq/sumeq/internal/worker/notify"
+)
+
+const (
+	// electionGap is the pause between a follower's looks at the leader.
+	electionGap = 500 * time.Millisecond
+	// leaderSilence is how long the leader's token may stay the same before a follower takes over.
+	// Each follower times that on its own clock, so no clocks need agree.
+	leaderSilence = 2500 * time.Millisecond
+)
+
+// A Replica is what the dispatcher needs of the replica that it runs on.
+type Replica interface {
+	RedisFull() bool
+	RunWithoutAsynq(*store.Entry)
+	ProbeFunds(context.Context, []*admission.Hold)
+	ReportBalance(context.Context) error
+	SettleDoubts(context.Context) error
+}
+
+// A Dispatcher stands for election, and dispatches while it leads.
+type Dispatcher struct {
+	Store   *store.Store
+	Sume    *sumeclient.Client
+	Replica Replica
+	Alerts  notify.Alerts
+	Metrics *metrics.Counters
+	Log     zerolog.Logger
+
+	// Name is this replica's.
+	Name        string
+	Settings    admission.Settings
+	MaxAttempts int
+	Retention   time.Duration
+
+	// sawData means that this replica has seen a saved state, so a Redis that has none has lost everything.
+	sawData bool
+}
+
+// Run returns when ctx ends.
+func (d *Dispatcher) Run(ctx context.Context) {
+	var failures repeat.FailureLog
+	var lastToken string
+	for since := time.Now(); ; {
+		leader, err := d.Store.Leader(ctx)
+		d.sawData = d.sawData || leader.HasSaved
+		if err != nil || leader.Token != lastToken {
+			lastToken, since = leader.Token, time.Now()
+		}
+		if err == nil && (leader.Token == "" || leader.Name == d.Name || time.Since(since) >= leaderSilence) {
+			err = d.lead(ctx, leader.Token)
+		}
+		if errors.Is(err, store.ErrDeposed) {
+			err = nil
+		}
+		if failures.IsNews(err) && ctx.Err() == nil {
+			d.Log.Warn().Err(err).Msg("cannot dispatch; nothing is sent meanwhile")
+		}
+		if !repeat.Sleep(ctx, electionGap) {
+			return
+		}
+	}
+}
+
+// A term is one spell as the dispatcher. After any error what it remembers may differ
+// from Redis, so it ends, and the next one starts from what Redis has.
+type term struct {
+	*Dispatcher
+	lead *store.Lead
+	// admission belongs to the release loop alone.
+	admission *admission.Admission
+
+	fleet atomic.Pointer[fleetView]
+	// gap is a copy of admission's, and migrated means that no record is left in format 1.
+	gap      atomic.Pointer[admission.Gap]
+	migrated atomic.Bool
+	loops    sync.WaitGroup
+	// wakeRelease and wakeSweep cut those loops' pauses short.
+	wakeRelease, wakeSweep repeat.Signal
+}
+
+func (d *Dispatcher) lead(ctx context.Context, token string) error {
+	// Two schedulers would each think that all of Sume's limits were theirs.
+	if alive, err := d.Store.Format1WorkerAlive(ctx); alive || err != nil {
+		return cmp.Or(err, errors.New("a worker of an earlier release is still running: stop it"))
+	}
+	lead, err := d.Store.TakeLead(ctx, d.Name, token)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if ctx.Err() != nil {
+			_ = lead.Resign(context.WithoutCancel(ctx)) // failing that, the others notice the silence
+		}
+	}()
+	t := &term{Dispatcher: d, lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal()}
+	if err := t.load(ctx, token == ""); err != nil {
+		return err
+	}
+	d.Log.Debug().Msg("this replica is now the dispatcher")
+
+	during, end := context.WithCancel(ctx)
+	defer t.loops.Wait()
+	defer end()
+	t.loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
+	t.loops.Go(func() { t.sweepLoop(during) })
+	t.loops.Go(func() { t.searchGaps(during) })
+	for _, c := range t.chores() {
+		t.loops.Go(func() { repeat.Every(during, c.pause, logging.Cannot(d.Log, c.name), c.run) })
+	}
+	return t.release(during)
+}
+
+// load reads what the last dispatcher left.
+func (t *term) load(ctx context.Context, resigned bool) error {
+	if err := errors.Join(t.Store.MigrateSlots(ctx), t.watchFleet(ctx)); err != nil {
+		return err
+	}
+	// The state is read again, because others read the view's copy.
+	overview, err := t.Store.Overview(ctx)
+	if err != nil {
+		return err
+	}
+	slots, slotsErr := t.Store.Slots(ctx)
+	prices, pricesErr := t.Store.Prices(ctx)
+	if err := cmp.Or(slotsErr, pricesErr); err != nil {
+		return err
+	}
+	t.admission = admission.Resume(overview.State, t.Settings, slots, prices, t.Store.Now())
+	if err := t.noteSilence(ctx, resigned); err != nil {
+		return err
+	}
+	var writes store.Writes
+	if err := t.adoptFormat1Gate(ctx, &writes); err != nil {
+		return err
+	}
+	t.raiseAlerts(ctx, &writes)
+	if err := t.lead.Save(ctx, &t.admission.State, 0, writes); err != nil {
+		return err
+	}
+	t.sawData = true
+	return nil
+}
