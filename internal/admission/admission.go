@@ -161,9 +161,9 @@ type Admission struct {
 	highSentAt    time.Time
 	// wasted counts each caller's refused sends, less its accepted ones.
 	wasted recents
-	// starting has the batches whose jobs were seen to start while others were stuck.
-	starting map[Scope]bool
-	tickedAt time.Time
+	// startedAt is when a job was last seen to start, by batch and by caller's model.
+	startedAt map[Scope]time.Time
+	tickedAt  time.Time
 	// grants counts the slots that have been taken, to order them.
 	grants int64
 	// unservedSince is when requests of a kind that no replica knows began to wait.
@@ -197,7 +197,7 @@ func New(state State, settings Settings) *Admission {
 	state.Writes.ceiling, state.Estimates.ceiling, state.Estimates.Trust = settings.MaxWritesPerMinute, estimatesPerMinute, 1
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
-		wasted: recents{}, starting: map[Scope]bool{},
+		wasted: recents{}, startedAt: map[Scope]time.Time{},
 		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 	}
@@ -223,6 +223,7 @@ func (a *Admission) Tick(now time.Time) {
 	a.tickedAt = now
 	a.forgetOldLimits(now)
 	a.forgetConfirmations(now)
+	a.forgetOldStarts(now)
 	a.retryEstimates(now)
 	a.liftUnneededHolds(now)
 	a.advanceIncidents(now)

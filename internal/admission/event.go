@@ -158,8 +158,8 @@ func (a *Admission) judged(v Verdict, now time.Time) {
 	if slot := a.slots[v.ID]; slot != nil && !slot.judged {
 		slot.judged = true
 		a.learnPace(slot, v, now)
-		if v.Completed {
-			a.noteStart(slot.Line)
+		if v.Completed || v.Timed {
+			a.noteStart(slot.Line, now)
 		}
 		a.weighVerdict(slot, v, now)
 	}

@@ -137,19 +137,6 @@ func (s *script) occupy(n int, slot Slot) {
 	}
 }
 
-func TestOneCallersStuckJobsLeaveTheModelToAnother(t *testing.T) {
-	s := newScript()
-	stuck := Slot{Line: lineBy("a", "image/m"), Since: s.now, Accepted: true}
-	s.occupy(150, stuck)
-	s.release()
-	s.wait(time.Minute)
-	stuck.QueuedAt = s.now
-	s.occupy(150, stuck)
-	s.SetWaiting(stuck.Line, 100, "")
-	s.SetWaiting(lineBy("b", "image/m"), 100, "")
-	require.Equal(t, map[Line]int{lineBy("b", "image/m"): firstFew}, s.release())
-}
-
 func TestLongJobsThatRunAreNoStall(t *testing.T) {
 	s := newScript()
 	s.fleet.Queued = []request.Priority{request.Default}

@@ -46,7 +46,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		}
 		incident := a.incidentCovering(Outage, line.Line)
 		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: incident != nil || a.evidence.failing(line.Line)})
-		u.add(line.Line, a.pace(line.Line), 1, 0)
+		a.addUsage(u, lineCount{line: line.Line, all: 1, unstarted: 1})
 		u.sending++
 		a.lines.take(line)
 		a.Writes.Spend(now)
@@ -98,8 +98,8 @@ func (a *Admission) next(u *usage, mayTry bool, now time.Time) (line *waitingLin
 func (a *Admission) nextInTurn(u *usage, now time.Time) *waitingLine {
 	fairest := func(p request.Priority) *waitingLine {
 		return a.lines.fairest(p, u, func(l Line) bool {
-			return a.sendable(l) && !a.isHeld(l, true) && a.modelFits(l, u) && !a.crowdsOut(l, u, true)
-		}, func(l Line) bool { return !a.isHeld(l, false) && !a.crowdsOut(l, u, false) })
+			return a.sendable(l) && !a.isHeld(l, true) && a.modelFits(l, u) && !a.crowdsOut(l.Scope(OneModel), u)
+		}, func(l Line) bool { return !a.isHeld(l, false) && !a.crowdsOut(l.Scope(OneBatch), u) })
 	}
 	if line := fairest(request.High); line != nil {
 		return line
@@ -172,7 +172,9 @@ func (a *Admission) modelFits(l Line, u *usage) bool {
 	running := a.Plan.running()
 	inReserve := a.SlotsForHigh > 0 && l.Priority != request.High && a.pace(l).long() &&
 		float64(u.long+1) > max(1, running-math.Round(a.Plan.Others)-float64(a.SlotsForHigh))
-	tooMany := l.Priority == request.High && u.share[modelOf(l)] >= highModelShare*running
+	// However many of the model's jobs are stuck, its other batches may fill the running slots.
+	share := u.share[modelOf(l)] - max(0, u.stuckShare[modelOf(l)]-running)
+	tooMany := l.Priority == request.High && share >= highModelShare*running
 	if inReserve || tooMany {
 		a.Bottleneck = FewSlots
 	}

@@ -70,7 +70,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		a.guessFromStart()
 	}
 	if c.Slot.Started {
-		a.noteStart(c.Slot.Line)
+		a.noteStart(c.Slot.Line, now)
 	}
 	slot.Slot, slot.failsAlone = *c.Slot, slot.failsAlone && c.Slot.Unreadable
 	if slot.Started || slot.QueuedAt.IsZero() {
@@ -107,10 +107,12 @@ type usage struct {
 	load float64
 	// share is the sum of the weights in each group of lines, stuck jobs included.
 	share map[group]float64
+	// stuckShare is their part of it, by model.
+	stuckShare map[group]float64
 	// wasted is each caller's wasted sends, and mostWasted how many of them count.
 	wasted     recents
 	mostWasted float64
-	stuck      stuckJobs
+	unproven   unprovenJobs
 }
 
 // A group is the lines of one priority that agree on one thing.
@@ -144,13 +146,22 @@ func (a *Admission) countWaste(answer Answer) {
 	}
 }
 
-// add counts n slots of a line, of which some are stuck.
-func (u *usage) add(l Line, p *Pace, n, stuck int) {
+// A lineCount is some slots of one line. The stuck ones are among the unstarted.
+type lineCount struct {
+	line                  Line
+	all, unstarted, stuck int
+}
+
+func (a *Admission) addUsage(u *usage, c lineCount) {
+	l, p, n, stuck := c.line, a.pace(c.line), c.all, c.stuck
 	u.all, u.counted, u.load = u.all+n, u.counted+n, u.load+float64(n-stuck)*p.weight()
 	for _, key := range [...]group{priorityOf(l.Priority), callerOf(l), modelOf(l), batchOf(l), lineOf(l)} {
 		u.share[key] += float64(n) * p.weight()
 	}
-	u.stuck.add(l, n, stuck)
+	if stuck > 0 {
+		u.stuckShare[modelOf(l)] += float64(stuck) * p.weight()
+	}
+	a.countUnproven(&u.unproven, l, c.unstarted, stuck)
 	if p.long() && l.Priority != request.High {
 		u.long += n - stuck
 	}
@@ -158,13 +169,12 @@ func (u *usage) add(l Line, p *Pace, n, stuck int) {
 
 // measure sums up the slots, and notes whether Sume has running slots to spare.
 func (a *Admission) measure(now time.Time) *usage {
-	u := &usage{share: map[group]float64{}, wasted: a.wasted, mostWasted: 2 * a.Plan.running()}
+	u := &usage{
+		share: map[group]float64{}, stuckShare: map[group]float64{}, unproven: unprovenJobs{in: map[Scope]int{}},
+		wasted: a.wasted, mostWasted: 2 * a.Plan.running(),
+	}
 	started := a.Plan.Others
 	a.countRunningJobs(now)
-	type lineCount struct {
-		line       Line
-		all, stuck int
-	}
 	var counts []*lineCount
 	byLine := map[Line]*lineCount{}
 	for _, slot := range a.inOrder {
@@ -178,6 +188,9 @@ func (a *Admission) measure(now time.Time) *usage {
 			byLine[slot.Line], counts = count, append(counts, count)
 		}
 		count.all++
+		if !slot.Started {
+			count.unstarted++
+		}
 		if slot.sitting && slot.stuck(a.pace(slot.Line)) {
 			count.stuck++
 		}
@@ -187,13 +200,8 @@ func (a *Admission) measure(now time.Time) *usage {
 			started++
 		}
 	}
-	if slices.ContainsFunc(counts, func(c *lineCount) bool { return c.stuck > 0 }) {
-		u.stuck = newStuckJobs()
-	} else {
-		clear(a.starting)
-	}
 	for _, count := range counts {
-		u.add(count.line, a.pace(count.line), count.all, count.stuck)
+		a.addUsage(u, *count)
 	}
 	if a.Plan.Running == 0 || started >= 0.95*a.Plan.running() {
 		a.freeSince = time.Time{}

@@ -1,55 +1,72 @@
 package admission
 
-import "github.com/sumeq/sumeq/request"
+import (
+	"maps"
+	"time"
 
-// Stuck jobs take no running slot, but they keep their places in Sume's queue, which healthy work needs too.
-
-const (
-	// A model with a stuck job leaves healthyRoom times the running slots to other work.
-	// That is what it needs to keep all running slots busy with short jobs; see Pace.
-	healthyRoom = 1.75
-	// firstFew jobs of another batch may enter that room, to show whether they start.
-	firstFew = 2
+	"github.com/sumeq/sumeq/request"
 )
 
-// stuckJobs says where the stuck jobs are. It is zero while there are none.
-type stuckJobs struct {
-	// batches counts the batches that have one, by scope: the batch itself, its caller's model, and anybody's model.
-	batches map[Scope]int
-	// jobs counts all jobs by batch.
-	jobs map[Scope]int
+// A job that never starts takes no running slot, but it keeps its place in Sume's queue for good, and healthy work
+// needs those places too. By the time that it shows, it is too late. So the jobs that may never start share a part of
+// the queue: those that are stuck, and those of a batch that has not been seen to start any. Once that part is full,
+// such a batch waits until a job of its own starts. One that has no job yet may always send one, to find out.
+
+const (
+	// unprovenShare is that part. It is nearly twice the running slots, so new work can fill those at once; see Pace.
+	unprovenShare = 1.0 / 3
+	// When fewBatches of a caller's model start nothing, the fault is taken to be the model's, and no more are tried.
+	fewBatches = 2
+	// startMemory is how long a start speaks for its batch and its model.
+	startMemory = 5 * time.Minute
+)
+
+// unprovenJobs counts the jobs that may never start.
+type unprovenJobs struct {
+	total int
+	// in has a batch's number of such jobs, and a caller's model's number of batches that have one.
+	in map[Scope]int
 }
 
-func newStuckJobs() stuckJobs { return stuckJobs{map[Scope]int{}, map[Scope]int{}} }
-
-func (s *stuckJobs) add(l Line, n, stuck int) {
-	if s.jobs == nil {
-		return
+// countUnproven takes in a line's jobs that have not started, of which some are stuck.
+func (a *Admission) countUnproven(u *unprovenJobs, l Line, unstarted, stuck int) {
+	batch, model, n := l.Scope(OneBatch), l.Scope(OneModel), stuck
+	if !a.starts(batch) {
+		n = unstarted
 	}
-	batch, model := l.Scope(OneBatch), l.Scope(OneModel)
-	s.jobs[batch] += n
-	if stuck > 0 && s.batches[batch] == 0 {
-		s.batches[batch]++
-		s.batches[model]++
-		s.batches[anybodys(model)]++
+	// A new batch is no sign against a model that starts its jobs.
+	if n > 0 && u.in[batch] == 0 && (stuck > 0 || !a.starts(model)) {
+		u.in[model]++
+	}
+	if n > 0 {
+		u.total, u.in[batch] = u.total+n, u.in[batch]+n
 	}
 }
 
-func anybodys(model Scope) Scope { return Scope{Kind: model.Kind, Model: model.Model} }
+func (a *Admission) starts(s Scope) bool { return !a.startedAt[s].IsZero() }
 
-func (a *Admission) noteStart(l Line) { a.starting[l.Scope(OneBatch)] = true }
+func (a *Admission) noteStart(l Line, now time.Time) {
+	a.startedAt[l.Scope(OneBatch)], a.startedAt[l.Scope(OneModel)] = now, now
+}
 
-// crowdsOut reports whether the line's next job would probably be stuck, and take room that healthy work needs.
-// For a whole rota it is true only if that holds for every batch in it.
-func (a *Admission) crowdsOut(l Line, u *usage, wholeRota bool) bool {
-	stuck, batch, model := u.stuck.batches, l.Scope(OneBatch), l.Scope(OneModel)
-	if stuck[anybodys(model)] == 0 || float64(u.counted) < a.room(request.Default)-healthyRoom*a.Plan.running() {
+func (a *Admission) forgetOldStarts(now time.Time) {
+	maps.DeleteFunc(a.startedAt, func(_ Scope, at time.Time) bool { return now.Sub(at) > startMemory })
+}
+
+// crowdsOut reports whether one more job of a batch, or of a caller's model, may take room that healthy work needs.
+func (a *Admission) crowdsOut(s Scope, u *usage) bool {
+	running := a.Plan.running()
+	if float64(u.unproven.total+1) <= max(running, a.room(request.Default)*unprovenShare) {
 		return false
 	}
-	crowds := stuck[model] > 1
-	if !wholeRota {
-		crowds = stuck[batch] > 0 || (u.stuck.jobs[batch] >= firstFew && !a.starting[batch])
+	allowed := 1.0
+	if s.Level == OneModel {
+		allowed = fewBatches
 	}
+	if a.starts(s) { // a few stuck jobs do not stop work that starts
+		allowed = max(allowed, running)
+	}
+	crowds := float64(u.unproven.in[s]) >= allowed
 	if crowds {
 		a.Bottleneck = FewSlots
 	}
