@@ -79,11 +79,10 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	if len(lines) == 0 {
 		return
 	}
-	// A send that fails keeps the turn until its doubt is settled, so work that has been failing goes last.
+	// A send or a job that fails teaches no price, so its line would want every turn. Work that has been failing goes last.
+	failures := func(l *asideLine, level Level) int { return a.evidence.failures(l.Line.Scope(level), Outage, Rejected) }
 	byHealth := func(x, y *asideLine) int {
-		by := func(level Level) int {
-			return a.evidence.failures(x.Line.Scope(level)) - a.evidence.failures(y.Line.Scope(level))
-		}
+		by := func(level Level) int { return failures(x, level) - failures(y, level) }
 		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
 	}
 	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {

@@ -71,17 +71,19 @@ func (e *evidence) runOf(reason Reason, scope Scope) *run {
 	return e.sends[scope][reason]
 }
 
-// failures counts a scope's sends that have met trouble since its last success.
-func (e *evidence) failures(s Scope) int {
-	if r := e.sends[s][Outage]; r != nil {
-		return r.total()
+// failures counts a scope's failures of these sorts since Sume last accepted one of its sends.
+func (e *evidence) failures(s Scope, reasons ...Reason) (n int) {
+	for _, reason := range reasons {
+		if r := e.sends[s][reason]; r != nil {
+			n += r.total()
+		}
 	}
-	return 0
+	return n
 }
 
 // failing reports whether the line's last few sends have all failed.
 func (e *evidence) failing(l Line) bool {
-	return e.unreached.total() >= 2 || e.failures(l.Scope(OneBatch)) >= 2
+	return e.unreached.total() >= 2 || e.failures(l.Scope(OneBatch), Outage) >= 2
 }
 
 func (a *Admission) weighAnswer(answer Answer, throttledAgain bool, now time.Time) {

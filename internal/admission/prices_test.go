@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/request"
 )
 
 func TestAPriceRisesAtOnceAndFallsOnlyByAnEstimate(t *testing.T) {
@@ -99,6 +101,24 @@ func TestModelsWithNoEstimateTakeTurns(t *testing.T) {
 		}
 	}
 	require.Subset(t, models[:2], []string{"down", "well"})
+}
+
+func TestUrgentJobsThatFailWithNoPriceDoNotKeepTheTurn(t *testing.T) {
+	b, failing, well := newBank(map[Account]int64{{}: 100}), line("image/m/failing"), line("image/m/well")
+	failing.Priority = request.High
+	b.add(failing, "m", 10)
+	b.add(well, "m", 10)
+	var sent []Line
+	for range 10 {
+		for _, p := range b.grant() {
+			sent = append(sent, p.Line)
+			b.grant()
+			b.Apply(Event{Verdict: &Verdict{ID: p.ID, Failure: &Cause{Code: "job_failed"}}}, b.now)
+			b.unreserve(p)
+			b.Apply(Event{Slot: &SlotChange{ID: p.ID}}, b.now)
+		}
+	}
+	require.Equal(t, []Line{failing, well}, sent[:2])
 }
 
 func TestEstimatesArePacedAndShared(t *testing.T) {
