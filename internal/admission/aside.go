@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 )
 
 // A line whose first request has met an obstacle is set aside, and Release no longer sees it. The line comes back when
@@ -33,6 +34,8 @@ type asideLine struct {
 	waiting  int
 	// turn orders the lines by when they were set aside.
 	turn int64
+	// stillSince is, behind an unpriced send, when a review first found that send still open.
+	stillSince time.Time
 }
 
 // compare puts the most urgent line first, and then the one that has been aside longest.

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,6 +15,9 @@ const (
 	// reviewGap is the least time between two reviews, and reviewSize bounds the batches of one.
 	reviewGap  = 200 * time.Millisecond
 	reviewSize = 500
+	// unpricedPatience is how long work may wait behind one job of unknown price before a person is told.
+	// It is below noPriceLife, after which the line leaves to ask for an estimate again.
+	unpricedPatience = 12 * time.Minute
 )
 
 type reviews struct {
@@ -85,14 +89,34 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 		by := func(level Level) int { return failures(x, level) - failures(y, level) }
 		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
 	}
+	turnIsFree := s.Unpriced <= 0
 	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {
-		if price, _ := a.Prices.Of(line.Order, now); price != nil {
+		switch price, _ := a.Prices.Of(line.Order, now); {
+		case price != nil:
 			a.bringBack(line)
-		} else if s.Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now) {
+		case s.Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now):
 			s = s.with(nil)
 			a.bringBack(line)
+		case turnIsFree || line.stillSince.IsZero():
+			line.stillSince = now
+		case now.Sub(line.stillSince) > unpricedPatience:
+			a.noticeUnpricedWait(line, now)
 		}
 	}
+}
+
+func (a *Admission) noticeUnpricedWait(line *asideLine, now time.Time) {
+	caller := Account{Caller: line.Line.Caller}
+	a.notice(Notice{
+		Summary: fmt.Sprintf("Sume has named no price for a job of %s in %s, so its requests that have no estimate wait, such as %q",
+			caller, unpricedPatience, line.ID),
+		Cause: Cause{
+			Code: "price_unknown",
+			Remedy: "Under a cap, a caller has one job of unknown price at a time. Find it with `sumeqctl list --state submitted`, " +
+				"and cancel it or run `sumeqctl unfollow ID`. A job that has completed waits for its bill for a day at most.",
+		},
+		Ongoing: true, About: caller.Caller,
+	}, now)
 }
 
 // reviewLines brings back as many of the lines behind an account as its money covers, and returns the caps that hold the rest.

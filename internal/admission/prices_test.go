@@ -121,6 +121,23 @@ func TestUrgentJobsThatFailWithNoPriceDoNotKeepTheTurn(t *testing.T) {
 	require.Equal(t, []Line{failing, well}, sent[:2])
 }
 
+func TestAJobThatNeverGetsAPriceAlertsOnceAboutTheWorkBehindIt(t *testing.T) {
+	b := newBank(map[Account]int64{{}: 100})
+	b.add(line("image/endless"), "endless", 1)
+	b.grant()
+	endless := b.grant()
+	require.Len(t, endless, 1)
+	b.add(line("image/other"), "other", 1)
+	for range 180 {
+		require.Empty(t, b.grant())
+		b.wait(time.Minute)
+	}
+	require.Equal(t, []string{"price_unknown"}, b.codes())
+
+	b.unreserve(endless[0]) // a person has unfollowed it
+	require.Len(t, append(b.grant(), b.grant()...), 1)
+}
+
 func TestEstimatesArePacedAndShared(t *testing.T) {
 	b := newBank(map[Account]int64{{}: 100_000})
 	for i := range 600 {
