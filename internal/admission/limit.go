@@ -24,13 +24,13 @@ const (
 var periods = map[Period]struct {
 	// layout names the present one. It is the same for all of a period's days.
 	layout string
-	// per follows an amount, and ends says when waiting work goes on by itself.
-	per, ends string
+	// adjective goes before "cap", per follows an amount, and ends says when waiting work goes on by itself.
+	adjective, per, ends string
 	// setting is the fleet's cap, and flag a caller's.
 	setting, flag string
 }{
-	PerDay:   {time.DateOnly, " a day", "at midnight UTC", "SUMEQ_MAX_USD_PER_DAY", "--usd-per-day"},
-	PerMonth: {"2006-01", " a month", "when the UTC month ends", "SUMEQ_MAX_USD_PER_MONTH", "--usd-per-month"},
+	PerDay:   {time.DateOnly, "daily ", " a day", "at midnight UTC", "SUMEQ_MAX_USD_PER_DAY", "--usd-per-day"},
+	PerMonth: {"2006-01", "monthly ", " a month", "when the UTC month ends", "SUMEQ_MAX_USD_PER_MONTH", "--usd-per-month"},
 	ForLife:  {},
 }
 
@@ -64,6 +64,14 @@ type Limit struct {
 
 func (l Limit) String() string {
 	return fmt.Sprintf("the cap of %s%s for %s", usd.Format(l.Cents), periods[l.Period].per, l.Account)
+}
+
+// toCaller names the cap to a caller whose work waits at it. The amount of one that callers share is none of its business.
+func (l Limit) toCaller() string {
+	if l.Account.Caller == "" {
+		return fmt.Sprintf("the %scap for %s", periods[l.Period].adjective, l.Account)
+	}
+	return l.String()
 }
 
 // howToRaise completes "Work goes on once …".

@@ -125,6 +125,7 @@ func (s *State) holdOn(l Line, replicas []Replica) *Hold {
 
 // WhyWaiting says why the requests of a line are not being sent. For the zero Line it speaks of the fleet as a whole.
 // The word before the colon is one of no_worker, paused, hold, cap, lookup, sume_wait and turn.
+// The line's caller reads it, so it tells nothing of another caller, nor the amount of a cap that they may share.
 func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now time.Time) string {
 	accounts := l.Accounts()
 	if i := slices.IndexFunc(accounts, paused.Has); i >= 0 {
@@ -141,9 +142,9 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now ti
 	case h != nil:
 		return fmt.Sprintf("hold: %s are held (%s) because of %s", h.Scope, h.Reason, h.Cause.Code)
 	case capped >= 0 && l.Dear && s.Capped[capped].DearID != "":
-		return fmt.Sprintf("cap: it can never fit under %s", s.Capped[capped].Limit)
+		return fmt.Sprintf("cap: it can never fit under %s", s.Capped[capped].toCaller())
 	case capped >= 0:
-		return fmt.Sprintf("cap: %s is reached", s.Capped[capped].Limit)
+		return fmt.Sprintf("cap: %s is reached", s.Capped[capped].toCaller())
 	case s.Pricing[l.Caller].has(l):
 		return "sume_wait: a cap needs its price, which Sume has yet to give"
 	case s.Gap.stopsSends(now):

@@ -30,6 +30,7 @@ const (
 	Silent      Check = "waits with no alert"
 	Delayed     Check = "delayed by a bad neighbour"
 	FalseReason Check = "a false reason for waiting"
+	Indiscreet  Check = "a reason that tells of another caller"
 	FalseAlarm  Check = "an alert that needs nobody"
 )
 

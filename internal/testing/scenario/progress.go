@@ -131,6 +131,9 @@ func (p *progress) reason(r *record) string {
 
 func (p *progress) checkReason(r *record) {
 	reason := p.reason(r)
+	if p.tellsOfOthers(reason, r) {
+		p.fail(Indiscreet, "%s of %s says %q", r.ID, r.Caller, reason)
+	}
 	if p.isTrue(reason, r) {
 		delete(p.falseFor, r.ID)
 		return
@@ -138,6 +141,15 @@ func (p *progress) checkReason(r *record) {
 	if p.falseFor[r.ID]++; p.falseFor[r.ID] >= falseLooks {
 		p.fail(FalseReason, "%s says %q", r.ID, reason)
 	}
+}
+
+// tellsOfOthers reports whether a reason names another caller, or the amount of a cap that is not the request's caller's own.
+func (p *progress) tellsOfOthers(reason string, r *record) bool {
+	names := func(caller string) bool {
+		return strings.Contains(reason, `caller "`+caller+`"`) || strings.Contains(reason, " by "+caller+" ")
+	}
+	return (strings.Contains(reason, "cap of $") && !names(r.Caller)) ||
+		slices.ContainsFunc(p.story.Work, func(w Work) bool { return w.Caller != r.Caller && names(w.Caller) })
 }
 
 func (p *progress) isTrue(reason string, r *record) bool {
