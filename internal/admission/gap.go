@@ -48,6 +48,9 @@ type Gap struct {
 	SearchAt time.Time `json:"search_at,omitzero"`
 	// WholeList means that Redis knows no job, so the jobs before From are lost too.
 	WholeList bool `json:"whole_list,omitzero"`
+	// Emptied says how Redis is known to have lost everything, until a person has been told. That waits for the search,
+	// which shows what the lost jobs cost.
+	Emptied string `json:"emptied,omitzero"`
 	// OldBackup means that a person is needed even if no job is lost, since cancels leave no trace at Sume.
 	OldBackup bool `json:"old_backup,omitzero"`
 	// FailureAlerted means that a person has been told that the search fails.
@@ -120,14 +123,18 @@ func (a *Admission) NoteSilence(s Silence, now time.Time) {
 		g.OldBackup = g.OldBackup || (!s.Resigned && now.Sub(aliveAt) > oldBackup)
 	}
 	if s.Wiped {
-		g.SearchAt = now.Add(lag)
-		a.noticeEmptyRedis("Redis has turned up empty under running workers", now)
+		g.SearchAt, g.Emptied = now.Add(lag), "Redis has turned up empty under running workers"
 	}
 }
 
-func (a *Admission) noticeEmptyRedis(how string, now time.Time) {
+func (a *Admission) noticeEmptyRedis(s GapSearch, now time.Time) {
+	summary := a.Gap.Emptied + ": its requests, callers, caps and books are gone"
+	if s.UnrecordedCents > 0 {
+		summary += ". Sume has jobs with no record. " + CapRisk(s.UnrecordedCents)
+	}
+	a.Gap.Emptied = ""
 	a.notice(Notice{
-		Summary: how + ": its requests, callers, caps and books are gone",
+		Summary: summary,
 		Cause: Cause{
 			Code: "redis_empty",
 			Remedy: "Restore a backup, or set the callers and caps again and repeat the enqueues. " +
@@ -152,6 +159,9 @@ func CapRisk(cents int64) string {
 func (a *Admission) gapSearched(s GapSearch, now time.Time) {
 	g, lost := &a.Gap, s.Unsent+s.Unrecorded
 	trustedAt := g.Until.Add(a.settings.Haste.Of(ListLag))
+	if g.Emptied != "" && (s.Failure != nil || g.NeedsPerson(s) || !s.Began.Before(g.SearchAt)) {
+		a.noticeEmptyRedis(s, now)
+	}
 	switch {
 	case s.Stage != g.Stage || g.Stage == HeldGap:
 	case g.NeedsPerson(s) && (s.Failure == nil || s.Hopeless):
@@ -161,7 +171,7 @@ func (a *Admission) gapSearched(s GapSearch, now time.Time) {
 	case s.Began.Before(g.SearchAt): // the list may not have shown the latest jobs yet
 	case g.WholeList && g.SearchAt.IsZero() && lost+s.Earlier > 0: // this Redis is not the first, so search again once the list has caught up
 		g.SearchAt = trustedAt
-		a.noticeEmptyRedis(fmt.Sprintf("Redis knows none of the %d job(s) that sumeq has at Sume", lost+s.Earlier), now)
+		g.Emptied = fmt.Sprintf("Redis knows none of the %d job(s) that sumeq has at Sume", lost+s.Earlier)
 	case lost == 0 || g.Stage == ResumedGap || g.WholeList:
 		*g = Gap{}
 	default:

@@ -127,3 +127,25 @@ func TestARestoreSaysByHowMuchACapCanBePassed(t *testing.T) {
 	s.search(GapSearch{Unrecorded: 24, UnrecordedCents: 96})
 	require.Contains(t, s.Holds[0].Cause.Remedy, "can be passed by up to $0.96")
 }
+
+func TestAnEmptyRedisSaysByHowMuchACapCanBePassed(t *testing.T) {
+	for _, wiped := range []bool{false, true} {
+		s := newScript()
+		s.NoteSilence(Silence{Unused: true, Wiped: wiped}, s.now)
+		if !wiped {
+			s.search(GapSearch{Earlier: 20, UnrecordedCents: 80}) // the list does not show the latest jobs yet
+		}
+		s.search(GapSearch{Earlier: 24, UnrecordedCents: 96})
+		alerts := s.TakeAlerts()
+		require.Len(t, alerts, 1)
+		require.Equal(t, "redis_empty", alerts[0].Hold.Cause.Code)
+		require.Contains(t, alerts[0].Summary, "can be passed by up to $0.96")
+	}
+}
+
+func TestAnEmptiedRedisAlertsEvenIfTheListCannotBeRead(t *testing.T) {
+	s := newScript()
+	s.NoteSilence(Silence{Unused: true, Wiped: true}, s.now)
+	s.search(GapSearch{Failure: &Cause{Status: 503}})
+	require.Equal(t, []string{"redis_empty"}, s.codes())
+}
