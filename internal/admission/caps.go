@@ -64,7 +64,7 @@ func (a *Admission) Review(standings Standings, now time.Time) map[Account][]Cap
 	for _, name := range slices.SortedFunc(maps.Keys(standings), Account.compare) {
 		s := standings[name]
 		a.reviewUnpriced(name, s, now)
-		holds := a.reviewLines(name, s, now)
+		holds := a.reviewLines(name, standings, now)
 		a.showCapHolds(name, holds)
 		news = append(news, a.newsOfCaps(name, s, holds, now)...)
 		delete(a.aside.spending, name)
@@ -120,7 +120,8 @@ func (a *Admission) noticeUnpricedWait(line *asideLine, now time.Time) {
 }
 
 // reviewLines brings back as many of the lines behind an account as its money covers, and returns the caps that hold the rest.
-func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds []CapHold) {
+func (a *Admission) reviewLines(name Account, standings Standings, now time.Time) (holds []CapHold) {
+	s := standings[name]
 	if s.Paused {
 		return nil
 	}
@@ -139,9 +140,17 @@ func (a *Admission) reviewLines(name Account, s Standing, now time.Time) (holds 
 	}
 	a.bringBackInTurn(misplaced)
 	for _, line := range slices.SortedFunc(slices.Values(fitting), (*asideLine).compare) {
-		if price := a.Prices.trusted(line.Order, now); s.without(line.Order).affords(price) {
+		price := a.Prices.trusted(line.Order, now)
+		if !s.without(line.Order).affords(price) {
+			continue
+		}
+		a.bringBack(line)
+		// A line that another account stops would not spend the money, so the next line must have it.
+		if other := standings.obstacleTo(line.Order, price); other != (obstacle{}) {
+			a.setAside(line.Order, other)
+			a.SetWaiting(line.Line, line.waiting, line.ID)
+		} else {
 			s = s.without(line.Order).with(price)
-			a.bringBack(line)
 		}
 	}
 	for i, lines := range held {

@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -230,4 +231,34 @@ func TestACapThatLiftsIsNoStall(t *testing.T) {
 	b.grant()
 	b.grant()
 	require.NotContains(t, b.codes(), "stalled")
+}
+
+func TestARefundPassesTheLinesThatAnotherCapStops(t *testing.T) {
+	b := newBank(map[Account]int64{{}: 8, {Caller: "loop"}: 4})
+	b.enqueue("loop", "", 4, 1)
+	b.enqueue("shop", "", 4, 1)
+	require.Equal(t, 2, b.round())
+	for i := range 50 {
+		b.enqueue("loop", fmt.Sprint(i), 4, 1)
+	}
+	b.round()
+	shop := b.enqueue("shop", "", 4, 1)
+	b.round()
+	b.end(slices.IndexFunc(b.inFlight, func(p Pick) bool { return p.Line == shop }), false)
+	require.Equal(t, 1, b.round()+b.round())
+}
+
+func BenchmarkReview(b *testing.B) {
+	for _, left := range []int64{0, 4} {
+		b.Run(fmt.Sprint("50,000 lines, ", left, " cents left"), func(b *testing.B) {
+			s := newBank(map[Account]int64{{}: left})
+			for i := range 50_000 {
+				l := s.enqueue("shop", fmt.Sprint(i), 4, 1)
+				s.setAside(s.queues[l][0], obstacle{sort: account})
+			}
+			for b.Loop() {
+				s.Review(s.accounts, s.now)
+			}
+		})
+	}
 }

@@ -137,15 +137,8 @@ func (p *purse) obstacleTo(o Order) obstacle {
 	if needsEstimate {
 		price = nil
 	}
-	accounts := o.Line.Accounts()
-	for _, stops := range []func(Standing) bool{
-		func(s Standing) bool { return s.Paused },
-		func(s Standing) bool { return s.neverAffords(price) },
-		func(s Standing) bool { return !s.without(o).affords(price) },
-	} {
-		if i := slices.IndexFunc(accounts, func(a Account) bool { return stops(p.standings[a]) }); i >= 0 {
-			return obstacle{sort: account, account: accounts[i]}
-		}
+	if blocked := p.standings.obstacleTo(o, price); blocked != (obstacle{}) {
+		return blocked
 	}
 	switch caller, model := (Account{Caller: o.Line.Caller}), o.Line.Scope(OneModel); {
 	case !p.capped(o.Line):
@@ -155,6 +148,21 @@ func (p *purse) obstacleTo(o Order) obstacle {
 		return obstacle{sort: unpricedSend, account: caller}
 	case p.unanswered()[model] >= p.sendsAllowed(model, p.now):
 		return obstacle{sort: confirmation, model: model}
+	}
+	return obstacle{}
+}
+
+// obstacleTo returns the account whose pause or cap keeps an order from being sent at a price, or the zero obstacle.
+func (all Standings) obstacleTo(o Order, price *int64) obstacle {
+	accounts := o.Line.Accounts()
+	for _, stops := range []func(Standing) bool{
+		func(s Standing) bool { return s.Paused },
+		func(s Standing) bool { return s.neverAffords(price) },
+		func(s Standing) bool { return !s.without(o).affords(price) },
+	} {
+		if i := slices.IndexFunc(accounts, func(a Account) bool { return stops(all[a]) }); i >= 0 {
+			return obstacle{sort: account, account: accounts[i]}
+		}
 	}
 	return obstacle{}
 }
