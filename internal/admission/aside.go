@@ -34,13 +34,16 @@ type asideLine struct {
 	waiting  int
 	// turn orders the lines by when they were set aside.
 	turn int64
+	// urgency is its Line's, and price the trusted one at the latest review. They spare a review of many lines the lookups.
+	urgency int
+	price   *int64
 	// stillSince is, behind an unpriced send, when a review first found that send still open.
 	stillSince time.Time
 }
 
 // compare puts the most urgent line first, and then the one that has been aside longest.
 func (l *asideLine) compare(other *asideLine) int {
-	return cmp.Or(l.Line.urgency()-other.Line.urgency(), cmp.Compare(l.turn, other.turn))
+	return cmp.Or(l.urgency-other.urgency, cmp.Compare(l.turn, other.turn))
 }
 
 type asideLines struct {
@@ -78,7 +81,7 @@ func takeOut[K comparable](index map[K]map[Line]*asideLine, key K, line *asideLi
 func (a *Admission) setAside(first Order, blocked obstacle) {
 	a.lines.set(first.Line, 0)
 	a.lines.turns++
-	line := &asideLine{Order: first, obstacle: blocked, waiting: 1, turn: a.lines.turns}
+	line := &asideLine{Order: first, obstacle: blocked, waiting: 1, turn: a.lines.turns, urgency: first.Line.urgency()}
 	a.aside.byName[line.Line] = line
 	fileUnder(a.aside.behind, blocked, line)
 	if blocked.sort != account {

@@ -128,7 +128,8 @@ func (a *Admission) reviewLines(name Account, standings Standings, now time.Time
 	var fitting, misplaced []*asideLine
 	held := make([][]*asideLine, len(s.Limits))
 	for _, line := range a.aside.behind[obstacle{sort: account, account: name}] {
-		switch price := a.Prices.trusted(line.Order, now); {
+		line.price = a.Prices.trusted(line.Order, now)
+		switch price := line.price; {
 		case !line.Line.Dear && s.neverAffords(price):
 			misplaced = append(misplaced, line)
 		case s.without(line.Order).affords(price):
@@ -139,8 +140,9 @@ func (a *Admission) reviewLines(name Account, standings Standings, now time.Time
 		}
 	}
 	a.bringBackInTurn(misplaced)
-	for _, line := range slices.SortedFunc(slices.Values(fitting), (*asideLine).compare) {
-		price := a.Prices.trusted(line.Order, now)
+	slices.SortFunc(fitting, (*asideLine).compare)
+	for _, line := range fitting {
+		price := line.price
 		if !s.without(line.Order).affords(price) {
 			continue
 		}
@@ -195,10 +197,10 @@ func (a *Admission) capHold(l Limit, lines []*asideLine, now time.Time) CapHold 
 	if i := slices.IndexFunc(a.Capped, func(old CapHold) bool { return old.Account == l.Account && old.Period == l.Period }); i >= 0 {
 		h.Since = a.Capped[i].Since
 	}
-	dear := slices.DeleteFunc(slices.Clone(lines), func(line *asideLine) bool { return !l.below(a.Prices.trusted(line.Order, now)) })
+	dear := slices.DeleteFunc(slices.Clone(lines), func(line *asideLine) bool { return !l.below(line.price) })
 	if len(dear) > 0 {
 		first := slices.MinFunc(dear, (*asideLine).compare)
-		h.DearID, h.DearCents, h.OnlyDear = first.ID, *a.Prices.trusted(first.Order, now), len(dear) == len(lines)
+		h.DearID, h.DearCents, h.OnlyDear = first.ID, *first.price, len(dear) == len(lines)
 	}
 	return h
 }

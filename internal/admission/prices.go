@@ -86,11 +86,16 @@ func (p *Prices) needsEstimate(o Order, now time.Time) bool {
 }
 
 // trusted is Of, but nil for a price that is too old to go by.
-func (p *Prices) trusted(o Order, now time.Time) (cents *int64) {
-	if !p.needsEstimate(o, now) {
-		cents, _ = p.Of(o, now)
+func (p *Prices) trusted(o Order, now time.Time) *int64 {
+	k := p.known[o.PriceKey]
+	extra := k.Extra
+	if now.Before(k.VariesUntil) {
+		k = p.known[o.OwnKey]
 	}
-	return cents
+	if k.Cents == nil || !now.Before(k.AskAgainAt) {
+		return nil
+	}
+	return new(*k.Cents + extra)
 }
 
 // TakeChanges returns the prices that have changed since it was last called. A forgotten one is the zero KnownPrice.
