@@ -56,12 +56,15 @@ type asideLines struct {
 	// spending has the capped accounts that have had a grant since the last review.
 	// Its value is true if more work waits than the cap has money for.
 	spending map[Account]bool
+	// passed counts the requests that have stepped out of each line since its last send.
+	passed map[Line]int
 }
 
 func newAsideLines() asideLines {
 	return asideLines{
 		byName: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{},
-		forPrice: map[string]map[Line]*asideLine{}, unconfirmed: map[Scope]map[Line]*asideLine{}, spending: map[Account]bool{},
+		forPrice: map[string]map[Line]*asideLine{}, unconfirmed: map[Scope]map[Line]*asideLine{},
+		spending: map[Account]bool{}, passed: map[Line]int{},
 	}
 }
 
@@ -115,8 +118,20 @@ func (a *Admission) bringBackInTurn(lines []*asideLine) {
 	}
 }
 
+// maxPassed is how many requests in a row step aside for cheaper ones that may not exist. A price is known only at the
+// front of a line, so without a bound a cap that is simply used up would move its whole backlog.
+const maxPassed = 100
+
+// stepsAside reports whether a line's first request must move to the line of dear ones, so that cheaper ones can pass.
+func (a *Admission) stepsAside(l Line, s Standing, price *int64, othersWait bool) bool {
+	return !l.Dear && (s.neverAffords(price) || (othersWait && s.leavesTooLittle(price) && a.aside.passed[l] < maxPassed))
+}
+
 // SetWaiting says how many requests stand in a line, and gives the id of the first.
 func (a *Admission) SetWaiting(l Line, n int, first string) {
+	if n == 0 {
+		delete(a.aside.passed, l)
+	}
 	line := a.aside.byName[l]
 	if line == nil {
 		a.lines.set(l, n)

@@ -130,7 +130,7 @@ func (a *Admission) reviewLines(name Account, standings Standings, now time.Time
 	for _, line := range a.aside.behind[obstacle{sort: account, account: name}] {
 		line.price = a.Prices.trusted(line.Order, now)
 		switch price := line.price; {
-		case !line.Line.Dear && s.neverAffords(price):
+		case a.stepsAside(line.Line, s, price, line.waiting > 1):
 			misplaced = append(misplaced, line)
 		case s.without(line.Order).affords(price):
 			fitting = append(fitting, line)

@@ -173,6 +173,33 @@ func TestCheaperRequestsPassOneThatCanNeverFit(t *testing.T) {
 	require.Equal(t, 4, b.sent)
 }
 
+func TestCheaperRequestsPassThoseThatABatchsCapNoLongerCovers(t *testing.T) {
+	batch := Account{Batch: "x"}
+	b := newBank(map[Account]int64{batch: 100})
+	b.enqueue("shop", "x", 60, 3)
+	b.runToRest()
+	require.Equal(t, 1, b.sent)
+	b.enqueue("shop", "x", 4, 5)
+	b.runToRest()
+	require.Equal(t, 1+5, b.sent)
+	require.NotContains(t, b.codes(), capTooLow)
+
+	b.accounts[batch].Limits[0].Cents = 200
+	b.runToRest()
+	require.Equal(t, 3+5, b.sent)
+}
+
+func TestACapThatIsUsedUpMovesFewRequests(t *testing.T) {
+	for cents, moved := range map[int64]int{40: 0, 42: maxPassed} {
+		b := newBank(map[Account]int64{{Batch: "x"}: cents})
+		l := b.enqueue("shop", "x", 4, 1000)
+		for range 10 {
+			b.runToRest()
+		}
+		require.Len(t, b.queues[l], 1000-10-moved)
+	}
+}
+
 func TestBatchesThatEndAtTheirCapsNeedNobody(t *testing.T) {
 	caps := map[Account]int64{}
 	for i := range 20 {

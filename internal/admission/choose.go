@@ -39,7 +39,7 @@ type Pick struct {
 // A Choice is what came of a round's grants.
 type Choice struct {
 	Picks []Pick
-	// TooDear can never fit under one of their caps. They must move to a line of their own, so that others can pass.
+	// TooDear cannot fit unless a cap is raised. They must move to a line of their own, so that others can pass.
 	TooDear []Pick
 }
 
@@ -83,14 +83,17 @@ func (a *Admission) Choose(grants []Grant, fronts map[Line][]Order, standings St
 		pick := Pick{Order: front[i], Free: g.Free}
 		pick.PriceCents, pick.ExtraCents = a.Prices.Of(pick.Order, now)
 		fronts[g.Line] = slices.Delete(front, i, i+1)
+		othersWait := len(fronts[g.Line]) > 0 || a.lines.byName[g.Line] != nil
 
 		switch blocked := purse.obstacleTo(pick.Order); {
 		case blocked == obstacle{}:
 			purse.reserve(pick)
 			a.countSend(g.Line, now)
+			delete(a.aside.passed, g.Line)
 			c.Picks = append(c.Picks, pick)
 			continue
-		case blocked.sort == account && !g.Line.Dear && standings[blocked.account].neverAffords(pick.PriceCents):
+		case blocked.sort == account && a.stepsAside(g.Line, standings[blocked.account], pick.PriceCents, othersWait):
+			a.aside.passed[g.Line]++
 			c.TooDear = append(c.TooDear, pick)
 		default:
 			a.setAside(pick.Order, blocked)

@@ -143,6 +143,17 @@ func (s Standing) neverAffords(price *int64) bool {
 	return slices.ContainsFunc(s.Limits, func(l Limit) bool { return l.below(price) })
 }
 
+// leavesTooLittle reports whether a cap that no new period renews has money left, but never again enough for a price.
+func (s Standing) leavesTooLittle(price *int64) bool {
+	return slices.ContainsFunc(s.Limits, func(l Limit) bool {
+		if l.Period != ForLife {
+			return false
+		}
+		l.Cents -= s.Charged[ForLife]
+		return l.below(price)
+	})
+}
+
 // below leaves out a cap of 0, which stops everything alike.
 func (l Limit) below(price *int64) bool { return price != nil && l.Cents > 0 && l.Cents < *price }
 

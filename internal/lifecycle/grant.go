@@ -19,7 +19,7 @@ func (r *Request) MayBeInLine() bool {
 	return r.Step == Send && !r.Granted() && !r.DueAt().After(r.Now)
 }
 
-// WaitingLine is the line that the request stands in. That is its Line, unless it was found dearer than a cap.
+// WaitingLine is the line that the request stands in. That is its Line, unless it was found too dear for a cap.
 func (r *Request) WaitingLine() admission.Line {
 	l := r.Line()
 	l.Dear = r.DearCents > 0
@@ -55,7 +55,7 @@ func (r *Request) Grant(p admission.Pick) {
 	r.GrantedAt, r.FreeGrant, r.SlotSince = r.Now, p.Free, r.Now
 }
 
-// StandAside moves a request that can never fit under a cap to a line of its own.
+// StandAside moves a request that cannot fit unless a cap is raised to a line of its own.
 func (r *Request) StandAside(p admission.Pick) { r.DearCents = *p.PriceCents }
 
 // GrantCancel lets the cancel of the request's job be sent. It reports false if none is wanted any more.

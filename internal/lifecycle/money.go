@@ -14,7 +14,7 @@ type Pricing struct {
 	// HeldCents is the amount that Sume holds for its job, or 0. ExtraCents more are reserved, as like jobs' bills were higher.
 	HeldCents  int64 `json:"held_cents"`
 	ExtraCents int64 `json:"extra_cents"`
-	// DearCents is its price, if that was found to be above a whole cap.
+	// DearCents is its price, if that was found not to fit unless a cap is raised.
 	DearCents int64 `json:"dear_cents"`
 	// WrittenOff means that its job is no longer followed, so its price counts as charged on that day.
 	WrittenOff bool `json:"written_off"`

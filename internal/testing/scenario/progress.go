@@ -110,7 +110,11 @@ func (p *progress) capped(r *record) bool {
 		s := p.standing(name)
 		for _, l := range s.Limits {
 			tooDear := func(other *record) bool { return p.story.dearest(other.input)*(1+s.Unpriced) > s.Left(l) }
-			inTheWay := func(other *record) bool { return tooDear(other) && p.story.price(other.input, 0).usual <= l.Cents }
+			most := l.Cents
+			if l.Period == admission.ForLife && !r.WaitingLine().Dear {
+				most -= s.Charged[l.Period] // that money never comes back
+			}
+			inTheWay := func(other *record) bool { return tooDear(other) && p.story.price(other.input, 0).usual <= most }
 			if tooDear(r) || slices.ContainsFunc(p.data.lines[r.WaitingLine()], inTheWay) {
 				return true
 			}
