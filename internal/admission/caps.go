@@ -148,7 +148,7 @@ func (a *Admission) reviewLines(name Account, standings Standings, now time.Time
 		}
 		a.bringBack(line)
 		// A line that another account stops would not spend the money, so the next line must have it.
-		if other := standings.obstacleTo(line.Order, price); other != (obstacle{}) {
+		if other := standings.obstacleTo(line.Order, price); other != (obstacle{}) && other != line.obstacle {
 			a.setAside(line.Order, other)
 			a.SetWaiting(line.Line, line.waiting, line.ID)
 		} else {
