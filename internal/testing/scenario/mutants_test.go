@@ -26,6 +26,8 @@ func TestTheSeedsCatchABrokenRule(t *testing.T) {
 		{"a request that can never fit steps aside", "admission/limit.go", "return price != nil && l.Cents > 0 &&", "return false &&", Stuck},
 		{"a hold stays with its caller", "admission/evidence.go", "scope, needed := l.Scope(level), row", "scope, needed := l.Scope(level).ofAnyCaller(), row", Delayed},
 		{"an empty Redis adopts its jobs", "admission/gap.go", "WholeList: s.Unused,", "", BooksDiffer},
+		{"an old backup waits for a person", "admission/gap.go", "(g.OldBackup || s.May", "(s.May", CanceledAndPaid},
+		{"a lost replacement waits for a person", "admission/gap.go", "|| s.MayBeReplaced ||", "||", PaidTwice},
 	} {
 		t.Run(m.name, func(t *testing.T) {
 			overlay := testkit.Overlay(t, "../../"+m.file, m.sound, m.broken)

@@ -52,6 +52,9 @@ func StoryOf(seed uint64) Story {
 	for range pick(a, 0, 0, 1, 3) {
 		a.Acts = append(a.Acts, Act{At: a.sometime(), What: KillLeader})
 	}
+	if a.Broken == nil && a.count(Restore)+a.count(Wipe) == 0 && a.oneIn(10) {
+		a.addLostChange()
+	}
 	a.Calm = a.calm()
 	return a.Story
 }
@@ -219,6 +222,19 @@ func (a *author) addLoss() {
 	case 2:
 		a.Acts = append(a.Acts, Act{At: at, What: Wipe, For: a.seconds(0, 0, 30)})
 	}
+}
+
+// addLostChange backs up work that has just arrived, cancels or replaces it, and restores that backup. Only the
+// backup's age can show a lost cancel, and only a job with no record a lost replacement.
+func (a *author) addLostChange() {
+	work := a.IntN(len(a.Work))
+	at := a.Work[work].At + time.Millisecond
+	change := Act{At: at + time.Millisecond, What: Cancel, Work: work, Share: 1}
+	restore := Act{At: at + a.seconds(1, 1, 20), What: Restore, BackupAt: at, For: 700 * time.Second}
+	if a.oneIn(2) {
+		change.What, restore.At, restore.For = Replace, at+a.seconds(5, 20, 40), 5*time.Second
+	}
+	a.Acts = append(a.Acts, change, restore)
 }
 
 // addBadNeighbour breaks one part for good. Nothing else goes wrong, and no cap is reached, so that the rest can be
