@@ -58,13 +58,15 @@ type asideLines struct {
 	spending map[Account]bool
 	// passed counts the requests that have stepped out of each line since its last send.
 	passed map[Line]int
+	// offered has the lines to which a review has offered their caller's next unpriced send.
+	offered map[Line]bool
 }
 
 func newAsideLines() asideLines {
 	return asideLines{
 		byName: map[Line]*asideLine{}, behind: map[obstacle]map[Line]*asideLine{},
 		forPrice: map[string]map[Line]*asideLine{}, unconfirmed: map[Scope]map[Line]*asideLine{},
-		spending: map[Account]bool{}, passed: map[Line]int{},
+		spending: map[Account]bool{}, passed: map[Line]int{}, offered: map[Line]bool{},
 	}
 }
 
@@ -82,6 +84,7 @@ func takeOut[K comparable](index map[K]map[Line]*asideLine, key K, line *asideLi
 }
 
 func (a *Admission) setAside(first Order, blocked obstacle) {
+	delete(a.aside.offered, first.Line)
 	a.lines.set(first.Line, 0)
 	a.lines.turns++
 	line := &asideLine{Order: first, obstacle: blocked, waiting: 1, turn: a.lines.turns, urgency: first.Line.urgency()}
@@ -131,6 +134,7 @@ func (a *Admission) stepsAside(l Line, s Standing, price *int64, othersWait bool
 func (a *Admission) SetWaiting(l Line, n int, first string) {
 	if n == 0 {
 		delete(a.aside.passed, l)
+		delete(a.aside.offered, l)
 	}
 	line := a.aside.byName[l]
 	if line == nil {

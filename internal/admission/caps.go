@@ -95,6 +95,7 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 		case price != nil:
 			a.bringBack(line)
 		case s.Unpriced <= 0 || a.Prices.needsEstimate(line.Order, now):
+			a.aside.offered[line.Line] = s.Unpriced <= 0
 			s = s.with(nil)
 			a.bringBack(line)
 		case turnIsFree || line.stillSince.IsZero():

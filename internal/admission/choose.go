@@ -90,6 +90,7 @@ func (a *Admission) Choose(grants []Grant, fronts map[Line][]Order, standings St
 			purse.reserve(pick)
 			a.countSend(g.Line, now)
 			delete(a.aside.passed, g.Line)
+			delete(a.aside.offered, g.Line)
 			c.Picks = append(c.Picks, pick)
 			continue
 		case blocked.sort == account && a.stepsAside(g.Line, standings[blocked.account], pick.PriceCents, othersWait):
@@ -147,12 +148,19 @@ func (p *purse) obstacleTo(o Order) obstacle {
 	case !p.capped(o.Line):
 	case needsEstimate:
 		return obstacle{sort: estimate, priceKey: p.Prices.keyOf(o, p.now)}
-	case price == nil && p.standings[caller].Unpriced > 0:
+	case price == nil && (p.standings[caller].Unpriced > 0 || p.mustBeOffered(o.Line)):
 		return obstacle{sort: unpricedSend, account: caller}
 	case p.unanswered()[model] >= p.sendsAllowed(model, p.now):
 		return obstacle{sort: confirmation, model: model}
 	}
 	return obstacle{}
+}
+
+// mustBeOffered keeps a failing line from taking the unpriced turn the moment that it is free, before a review has
+// seen who else waits for it.
+func (p *purse) mustBeOffered(l Line) bool {
+	failures := func(level Level) int { return p.evidence.failures(l.Scope(level), Outage, Rejected) }
+	return !p.aside.offered[l] && failures(OneModel)+failures(OneBatch) > 0
 }
 
 // obstacleTo returns the account whose pause or cap keeps an order from being sent at a price, or the zero obstacle.

@@ -138,6 +138,15 @@ func TestAJobThatNeverGetsAPriceAlertsOnceAboutTheWorkBehindIt(t *testing.T) {
 	require.Len(t, append(b.grant(), b.grant()...), 1)
 }
 
+func TestAFailingLineDoesNotTakeTheUnpricedTurnBeforeAReview(t *testing.T) {
+	b, failing := newBank(map[Account]int64{{}: 100}), line("image/down")
+	b.Apply(Event{Estimate: &Estimate{Key: "down"}}, b.now)
+	b.answer(failing, 1, overloaded)
+	b.add(failing, "down", 1)
+	require.Empty(t, b.grant())
+	require.Len(t, b.grant(), 1, "nobody else has wanted it")
+}
+
 func TestEstimatesArePacedAndShared(t *testing.T) {
 	b := newBank(map[Account]int64{{}: 100_000})
 	for i := range 600 {
