@@ -160,3 +160,11 @@ func TestAFloodOfHighPriorityAlertsOnce(t *testing.T) {
 	}
 	require.Equal(t, []string{"starved"}, s.codes())
 }
+
+func TestATrialForMoneyGoesToTheLeastTriedRequest(t *testing.T) {
+	s, l := newScript(), line("image/m")
+	s.answer(l, 1, &Refusal{Cause: Cause{Status: 402}, Effect: retrypolicy.HoldFunds, NoMoney: true})
+	s.SetWaiting(l, 10, "")
+	s.wait(time.Minute)
+	require.Equal(t, []Grant{{Line: l, LeastTried: true}}, s.Release(s.now))
+}

@@ -28,7 +28,7 @@ const (
 type Grant struct {
 	Line Line
 	// LeastTried asks for the request that has been sent least often, in place of the oldest.
-	// While sends fail, that tells a bad request from an outage.
+	// While sends fail, that tells a bad request from an outage, and a refusal that Sume remembers from a new one.
 	LeastTried bool
 	// Free means that an outage is on, so a failure must use up none of the request's tries.
 	Free bool
@@ -45,7 +45,8 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 			break
 		}
 		incident := a.incidentCovering(Outage, line.Line)
-		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: incident != nil || a.evidence.failing(line.Line)})
+		failing := incident != nil || a.evidence.failing(line.Line) || a.isHeld(line.Line, true) || a.isHeld(line.Line, false)
+		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: failing})
 		a.addUsage(u, lineCount{line: line.Line, all: 1, unstarted: 1})
 		u.sending++
 		a.lines.take(line)
