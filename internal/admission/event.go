@@ -161,6 +161,9 @@ func (a *Admission) judged(v Verdict, now time.Time) {
 		if v.Completed || v.Timed {
 			a.noteStart(slot.Line, now)
 		}
+		if v.Failure != nil { // no slot is kept for jobs that fail
+			a.forgetUrgent(v.ID)
+		}
 		a.weighVerdict(slot, v, now)
 	}
 }

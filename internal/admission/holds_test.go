@@ -168,3 +168,12 @@ func TestATrialForMoneyGoesToTheLeastTriedRequest(t *testing.T) {
 	s.wait(time.Minute)
 	require.Equal(t, []Grant{{Line: l, LeastTried: true}}, s.Release(s.now))
 }
+
+func TestNoSlotIsKeptForUrgentJobsThatFail(t *testing.T) {
+	s, high := newScript(), line("video/m")
+	high.Priority = request.High
+	s.occupy(1, Slot{Line: high, Since: s.now, Accepted: true})
+	require.Positive(t, s.slotsForHigh(s.now))
+	s.Apply(Event{Verdict: &Verdict{ID: "job0", Failure: &Cause{Code: "job_failed"}}}, s.now)
+	require.Zero(t, s.slotsForHigh(s.now))
+}

@@ -33,10 +33,14 @@ func (a *Admission) noteUrgent(id string, slot Slot, ran float64) {
 	if slot.Line.Priority != request.High {
 		return
 	}
-	a.Urgent = slices.DeleteFunc(a.Urgent, func(j UrgentJob) bool { return j.ID == id })
+	a.forgetUrgent(id)
 	a.Urgent = append(a.Urgent, UrgentJob{id, slot.Since, ran})
 	slices.SortFunc(a.Urgent, func(x, y UrgentJob) int { return x.At.Compare(y.At) })
 	a.Urgent = a.Urgent[max(0, len(a.Urgent)-urgentJobs):]
+}
+
+func (a *Admission) forgetUrgent(id string) {
+	a.Urgent = slices.DeleteFunc(a.Urgent, func(j UrgentJob) bool { return j.ID == id })
 }
 
 // slotsForHigh is the reserve: the fewest running slots on which the recent high traffic would have started promptly.
