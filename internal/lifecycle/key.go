@@ -40,8 +40,8 @@ type Key struct {
 	FundsKeysTried int `json:"funds_walked"`
 }
 
-// saidToHaveJob reports whether Sume has spoken of a job under the key that the request does not know.
-func (r *Request) saidToHaveJob() bool {
+// SaidToHaveJob reports whether Sume has spoken of a job under the key that the request does not know.
+func (r *Request) SaidToHaveJob() bool {
 	return r.JobID == "" && (r.KeyHasJob || (r.Error != nil && r.Error.Status == http.StatusConflict))
 }
 

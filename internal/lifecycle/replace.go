@@ -23,7 +23,7 @@ func (r *Request) CheckUnbought() error {
 	switch {
 	case r.JobID != "" && !jobIsDead:
 		return fmt.Errorf("%w: it is %s, with the job %.100q", request.ErrState, r.State, r.JobID)
-	case r.saidToHaveJob():
+	case r.SaidToHaveJob():
 		return fmt.Errorf("%w: Sume has said that it has a job", request.ErrState)
 	case r.Sending():
 		return fmt.Errorf("%w: it is being sent right now, so it may have a job", ErrUnsettled)

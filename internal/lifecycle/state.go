@@ -12,7 +12,7 @@ import (
 
 // note records what went wrong without changing the state.
 func (r *Request) note(f request.Failure) {
-	r.KeyHasJob, f.OutcomeUnknown = r.saidToHaveJob(), r.Unanswered
+	r.KeyHasJob, f.OutcomeUnknown = r.SaidToHaveJob(), r.Unanswered
 	r.Error = &f
 }
 
@@ -95,7 +95,7 @@ func (r *Request) Redrive() error {
 		return fmt.Errorf("%w: it was asked to stop; to buy it all the same, name its id to sumeqctl redrive", request.ErrState)
 	}
 	r.returnToRefusedKey()
-	r.KeyHasJob = r.saidToHaveJob()
+	r.KeyHasJob = r.SaidToHaveJob()
 	if r.KeyMayReplay {
 		r.DeadJobID = cmp.Or(r.JobID, r.DeadJobID)
 		r.JobID, r.SubmittedAt, r.CostUSDCents, r.Result = "", time.Time{}, nil, nil

@@ -38,6 +38,8 @@ func TestWhatAListedJobMeansBesideOneRecord(t *testing.T) {
 	sending.Claim("key", true)
 	inDoubt := *sending
 	inDoubt.WorkerLost(4)
+	conflicting := waiting()
+	conflicting.Error = &request.Failure{Status: 409}
 	for name, c := range map[string]struct {
 		r    *lifecycle.Request
 		job  *Job
@@ -46,6 +48,7 @@ func TestWhatAListedJobMeansBesideOneRecord(t *testing.T) {
 		"the record names it":   {submitted, job(ownKey, "queued", 1), search{}},
 		"it is being sent":      {sending, job(ownKey, "queued", 1), search{}},
 		"it is in doubt":        {&inDoubt, job(ownKey, "queued", 1), search{}},
+		"Sume has spoken of it": {conflicting, job(ownKey, "queued", 1), search{}},
 		"its send was lost":     {waiting(), job(ownKey, "queued", 1), search{Unsent: 1}},
 		"its cancel was lost":   {waiting(), job(ownKey, "canceled", 1), search{Unsent: 1}},
 		"it has failed":         {waiting(), job(ownKey, "failed", 1), search{}},

@@ -44,7 +44,7 @@ func (m *Matcher) Match(r *lifecycle.Request) *Job {
 	if job := m.jobUnderKey(r); job != nil {
 		delete(m.open, job.ID)
 		if !r.Sending() { // its worker is about to write down the answer
-			m.unbound = append(m.unbound, Unbound{job, r.ID, r.InDoubt()})
+			m.unbound = append(m.unbound, Unbound{job, r.ID, r.InDoubt() || r.SaidToHaveJob()})
 		}
 	} else if r.State == request.Queued && (m.waitsSince.IsZero() || r.CreatedAt.Before(m.waitsSince)) {
 		m.waitsSince = r.CreatedAt
