@@ -87,6 +87,7 @@ func (r *Request) LookedUp(l Lookup) {
 	switch job := r.JobFound(l); {
 	case job != "":
 		r.Accept(job)
+		r.learnPrice(l.Job)
 	case r.Step == LookBeforeResend: // the key protects a resend even when the list cannot be read
 		if !r.rescheduleIfTooEarly(r.SendEndsAt, l) {
 			r.Step = Send
@@ -141,6 +142,7 @@ func (r *Request) LookedUpWhileIdle(l Lookup) bool {
 	case l.Job.ID != "" && !l.Job.Dead():
 		r.NotBefore = time.Time{}
 		r.Accept(l.Job.ID)
+		r.learnPrice(l.Job)
 	case r.State == request.Queued:
 		r.clearDoubt()
 	case r.Cancel == request.CancelRequested:

@@ -197,3 +197,12 @@ func TestDeletingAnUnfollowedRequestRefundsNothing(t *testing.T) {
 	s.write(func() { require.NoError(t, s.Unfollow()) })
 	require.Zero(t, TallyChange(&s.Request, &Request{}).Charged)
 }
+
+func TestAJobThatALookupFindsIsReservedAtItsListedPrice(t *testing.T) {
+	for _, apply := range []func(*Request, Lookup){(*Request).LookedUp, func(r *Request, l Lookup) { r.LookedUpWhileIdle(l) }} {
+		s := newStory()
+		s.send(new(int64(4)), sumeclient.Reply{Status: 500, Refusal: &sumeclient.Refusal{Status: 500, Code: "internal_error"}})
+		s.write(func() { apply(&s.Request, Lookup{Began: s.ListTrustedAt(), Job: accepted(20).Job}) })
+		require.EqualValues(t, 20, s.reserved)
+	}
+}
