@@ -175,7 +175,8 @@ func (l *ledger) committed(limit admission.Limit) (cents int64) {
 		r := l.data.records[j.ID]
 		switch known := r != nil && r.JobID == j.id; {
 		case j.otherBody && !known: // it stands for a job that was bought before the story began
-		case !known && j.Created <= l.lostAt && name != admission.Account{}: // nobody can tell whose it is
+		case j.Created <= l.lostAt && name != admission.Account{} && (!known || l.now().Sub(r.SubmittedAt) < newsTime):
+			// Nobody can tell whose it is, or could when the new job was granted.
 		case known && r.State == request.Archived && day(r.EndedAt) < first: // it was given up, and booked then
 		case known && r.CostUSDCents != nil && l.elapsed-l.billedAt[j] > newsTime:
 			cents += j.billed

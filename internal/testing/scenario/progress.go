@@ -74,7 +74,8 @@ func (p *progress) look() (over bool) {
 	p.stillSince = still
 	switch {
 	case open == nil:
-		p.atRest = p.elapsed > p.story.Calm && p.admission.Gap == admission.Gap{}
+		lookupDue := slices.ContainsFunc(p.data.doubts, func(id string) bool { return p.data.records[id].State == request.Archived })
+		p.atRest = p.elapsed > p.story.Calm && p.admission.Gap == admission.Gap{} && !lookupDue
 		return p.atRest || p.elapsed > p.deadline
 	case p.elapsed > p.deadline+longestJob || (p.elapsed > p.deadline && !p.story.isBroken(open.input) && p.story.Broken == nil):
 		p.fail(Stuck, "%s is %s at the step %s: %s", open.ID, open.State, open.Step, p.reason(open))
@@ -196,13 +197,22 @@ func (p *progress) checkSilence(r *record, still map[admission.Line]time.Duratio
 func (p *progress) checkAlerts() {
 	for _, alert := range p.alerts[p.alertsSeen:] {
 		switch code := alert.Hold.Cause.Code; {
-		case code == "stalled" && len(p.story.Spells) == 0 && p.story.Broken == nil && p.ledger.lostAt < 0 && p.sume.running == p.sume.maxRunning:
+		case code == "stalled" && len(p.story.Spells) == 0 && p.story.Broken == nil && p.ledger.lostAt < 0 &&
+			p.sume.running == p.sume.maxRunning && p.followsARunningJob():
 			p.fail(FalseAlarm, "all slots run healthy jobs: %s", alert.Summary)
 		case code == "cap_reached" && len(p.story.Acts) == p.story.count(SetCap) && !p.anyWaited(alert):
 			p.fail(FalseAlarm, "nothing waits: %s", alert.Summary)
 		}
 	}
 	p.alertsSeen = len(p.alerts)
+}
+
+// followsARunningJob reports whether the fleet can know that a job runs well. It does not look at one that a person has unfollowed.
+func (p *progress) followsARunningJob() bool {
+	return slices.ContainsFunc(p.sume.jobs, func(j *job) bool {
+		r := p.data.records[j.ID]
+		return j.Started != Never && j.Ended == Never && (r == nil || !r.WrittenOff)
+	})
 }
 
 func (s *Story) count(deed Deed) (n int) {
