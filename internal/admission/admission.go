@@ -152,8 +152,8 @@ type Admission struct {
 	slots    map[string]*usedSlot
 	inOrder  []*usedSlot
 	evidence evidence
-	// freeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
-	freeSince time.Time
+	// resumedAt is when this dispatcher took over.
+	resumedAt time.Time
 	// load is the running slots that the held ones were expected to fill, at the last Release.
 	load float64
 	// highTakesMost means that high priority had most of those, or waited for writes.

@@ -43,6 +43,8 @@ type Plan struct {
 	SubmitTime float64 `json:"submit_time"`
 	// FullUntil is the end of the wait after a full queue. A verdict ends it early.
 	FullUntil time.Time `json:"full_until"`
+	// FreeSince is when Sume began to have free running slots, as far as polls show. It is zero while it has none.
+	FreeSince time.Time `json:"free_since,omitzero"`
 	// SittingSeenAt is when an answer last found queued jobs beside free running slots.
 	SittingSeenAt time.Time `json:"sitting_seen_at"`
 	AnsweredAt    time.Time `json:"answered_at"`
@@ -63,12 +65,12 @@ func (a *Admission) learnPlan(answer Answer, now time.Time) {
 	if c.MaxRunning > 0 {
 		p.Running, p.Total = c.MaxRunning, c.MaxRunning+c.MaxQueued
 	}
-	if c.Counted {
+	if c.Counted && !answer.SentAt.Before(a.resumedAt) { // how many jobs the fleet had before that is not known
 		a.learnOthers(answer)
 	}
 	// The job that was just submitted is always queued for a moment, so it does not count as sitting.
 	if c.Counted && c.Running >= c.MaxRunning {
-		a.freeSince = time.Time{}
+		a.Plan.FreeSince = time.Time{}
 	} else if c.Counted && c.Queued > 1 {
 		p.SittingSeenAt = when.Later(p.SittingSeenAt, answer.SentAt)
 	}

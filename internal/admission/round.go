@@ -26,6 +26,7 @@ type LineState struct {
 // Resume returns the Admission of a new dispatcher, from what the last one left.
 func Resume(state State, settings Settings, slots []SlotChange, prices map[string]KnownPrice, now time.Time) *Admission {
 	a := New(state, settings)
+	a.resumedAt = now
 	a.Prices.Load(prices)
 	for _, slot := range slices.SortedFunc(slices.Values(slots), SlotChange.compare) {
 		a.learnPrice(Slot{}, *slot.Slot, now) // its event may be still to come, and would then show no change

@@ -77,7 +77,7 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		return
 	}
 	seenByAnswer := a.Plan.SittingSeenAt.Sub(slot.Since) >= time.Second
-	seenByPolls := !a.freeSince.IsZero() && slot.QueuedAt.Sub(when.Later(slot.Since, a.freeSince)) >= sitPatience
+	seenByPolls := !a.Plan.FreeSince.IsZero() && slot.QueuedAt.Sub(when.Later(slot.Since, a.Plan.FreeSince)) >= sitPatience
 	slot.sitting = slot.sitting || seenByAnswer || seenByPolls
 }
 
@@ -204,9 +204,9 @@ func (a *Admission) measure(now time.Time) *usage {
 		a.addUsage(u, *count)
 	}
 	if a.Plan.Running == 0 || started >= 0.95*a.Plan.running() {
-		a.freeSince = time.Time{}
-	} else if a.freeSince.IsZero() {
-		a.freeSince = now
+		a.Plan.FreeSince = time.Time{}
+	} else if a.Plan.FreeSince.IsZero() {
+		a.Plan.FreeSince = now
 	}
 	return u
 }

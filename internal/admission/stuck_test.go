@@ -83,3 +83,30 @@ func TestABatchWhoseJobsStopStartingLeavesRoomToFillTheSlots(t *testing.T) {
 		require.LessOrEqual(t, s.sendAndSit(), int(s.room(request.Default))-64, priority)
 	}
 }
+
+// successor returns the next dispatcher, which has only the state and the records.
+func (s *script) successor() *script {
+	var slots []SlotChange
+	for id, used := range s.slots {
+		slots = append(slots, SlotChange{ID: id, Slot: &used.Slot})
+	}
+	next := &script{Admission: Resume(s.State, Settings{}, slots, nil, s.now), now: s.now, ids: s.ids}
+	next.SetFleet(s.fleet)
+	return next
+}
+
+func TestANewDispatcherKnowsWhichJobsAreStuck(t *testing.T) {
+	s := onSmallestPlan()
+	s.SetWaiting(line("image/stuck"), 100, "")
+	s.sendAndSit()
+	s = s.successor()
+	s.SetWaiting(line("image/well"), 1, "")
+	require.Len(t, s.release(), 1)
+}
+
+func TestANewDispatcherTakesNoJobThatHasEndedForAnotherApplications(t *testing.T) {
+	s := onSmallestPlan().successor()
+	counts := Counts{MaxRunning: 2, MaxQueued: 10, Running: 2, Queued: 2, Counted: true}
+	s.Apply(Event{Answer: &Answer{Call: Submit, SentAt: s.now.Add(-5 * time.Second), Counts: counts}}, s.now)
+	require.Zero(t, s.Plan.Others)
+}
