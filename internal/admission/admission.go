@@ -156,7 +156,7 @@ type Admission struct {
 	resumedAt time.Time
 	// load is the running slots that the held ones were expected to fill, at the last Release.
 	load float64
-	// highTakesMost means that high priority had most of those, or waited for writes.
+	// highTakesMost means that the other priorities had at most half of those, or that writes were short.
 	highTakesMost bool
 	highSentAt    time.Time
 	// wasted counts each caller's refused sends, less its accepted ones.

@@ -37,7 +37,7 @@ type asideLine struct {
 	// urgency is its Line's, and price the trusted one at the latest review. They spare a review of many lines the lookups.
 	urgency int
 	price   *int64
-	// stillSince is, behind an unpriced send, when a review first found that send still open.
+	// stillSince is, behind an unpriced send, when a review first found it waiting.
 	stillSince time.Time
 }
 

@@ -15,9 +15,6 @@ const (
 	// reviewGap is the least time between two reviews, and reviewSize bounds the batches of one.
 	reviewGap  = 200 * time.Millisecond
 	reviewSize = 500
-	// unpricedPatience is how long work may wait behind one job of unknown price before a person is told.
-	// It is below noPriceLife, after which the line leaves to ask for an estimate again.
-	unpricedPatience = 12 * time.Minute
 )
 
 type reviews struct {
@@ -89,7 +86,6 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 		by := func(level Level) int { return failures(x, level) - failures(y, level) }
 		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
 	}
-	turnIsFree := s.Unpriced <= 0
 	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {
 		switch price, _ := a.Prices.Of(line.Order, now); {
 		case price != nil:
@@ -98,9 +94,9 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 			a.aside.offered[line.Line] = s.Unpriced <= 0
 			s = s.with(nil)
 			a.bringBack(line)
-		case turnIsFree || line.stillSince.IsZero():
+		case line.stillSince.IsZero():
 			line.stillSince = now
-		case now.Sub(line.stillSince) > unpricedPatience:
+		case now.Sub(line.stillSince) > stallPatience:
 			a.noticeUnpricedWait(line, now)
 		}
 	}
@@ -109,8 +105,8 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 func (a *Admission) noticeUnpricedWait(line *asideLine, now time.Time) {
 	caller := Account{Caller: line.Line.Caller}
 	a.notice(Notice{
-		Summary: fmt.Sprintf("Sume has named no price for a job of %s in %s, so its requests that have no estimate wait, such as %q",
-			caller, unpricedPatience, line.ID),
+		Summary: fmt.Sprintf("request %q has no estimate, and has waited %s for jobs of %s whose price Sume has not named",
+			line.ID, stallPatience, caller),
 		Cause: Cause{
 			Code: "price_unknown",
 			Remedy: "Under a cap, a caller has one job of unknown price at a time. Find it with `sumeqctl list --state submitted`, " +

@@ -177,3 +177,16 @@ func TestNoSlotIsKeptForUrgentJobsThatFail(t *testing.T) {
 	s.Apply(Event{Verdict: &Verdict{ID: "job0", Failure: &Cause{Code: "job_failed"}}}, s.now)
 	require.Zero(t, s.slotsForHigh(s.now))
 }
+
+func TestHighPriorityStarvesTheOthersEvenWhileSumeRefusesIt(t *testing.T) {
+	s, high := newScript(), line("image/m")
+	high.Priority = request.High
+	s.SetWaiting(line("image/m"), 1, "")
+	for range 12 {
+		s.countSend(high, s.now)
+		s.answer(high, 1, &Refusal{Effect: retrypolicy.Full, Until: s.now.Add(30 * time.Second)})
+		require.Empty(t, s.Release(s.now))
+		s.wait(30 * time.Second)
+	}
+	require.Equal(t, []string{"starved"}, s.codes())
+}

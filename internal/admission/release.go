@@ -53,7 +53,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 		a.Writes.Spend(now)
 	}
 	a.load, a.Target = u.load, a.target(u)
-	a.highTakesMost = u.share[priorityOf(request.High)] > u.load/2 || a.Bottleneck == FewWrites
+	a.highTakesMost = u.share[priorityOf(request.High)] >= u.load/2 || a.Bottleneck == FewWrites
 	return grants
 }
 
