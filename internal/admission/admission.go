@@ -88,6 +88,7 @@ type State struct {
 	MovedAt      time.Time `json:"moved_at"`
 	StallAlerted bool      `json:"stall_alerted"`
 	// StarvedSince is when work below high priority was last sent, or last did not wait behind that.
+	// In a flood, each send moves it on by a minute at most.
 	StarvedSince time.Time `json:"starved_since"`
 
 	// AlertGaps is by code and caller.
@@ -157,8 +158,9 @@ type Admission struct {
 	// load is the running slots that the held ones were expected to fill, at the last Release.
 	load float64
 	// highTakesMost means that the other priorities had at most half of those, or that writes were short.
-	highTakesMost bool
-	highSentAt    time.Time
+	// highTakesNearlyAll means that they had at most a fifth.
+	highTakesMost, highTakesNearlyAll bool
+	highSentAt                        time.Time
 	// wasted counts each caller's refused sends, less its accepted ones.
 	wasted recents
 	// startedAt is when a job was last seen to start, by batch and by caller's model.

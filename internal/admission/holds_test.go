@@ -190,3 +190,19 @@ func TestHighPriorityStarvesTheOthersEvenWhileSumeRefusesIt(t *testing.T) {
 	}
 	require.Equal(t, []string{"starved"}, s.codes())
 }
+
+func TestARareSendBesideAFloodOfHighPriorityDoesNotHideIt(t *testing.T) {
+	s, high := newScript(), line("image/m")
+	high.Priority = request.High
+	s.SetWaiting(high, 100_000, "")
+	s.SetWaiting(line("image/m"), 100, "")
+	for minute := range 10 {
+		s.release()
+		s.countSend(high, s.now)
+		if minute%4 == 0 {
+			s.countSend(line("image/m"), s.now)
+		}
+		s.wait(time.Minute)
+	}
+	require.Equal(t, []string{"starved"}, s.codes())
+}

@@ -54,6 +54,7 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 	}
 	a.load, a.Target = u.load, a.target(u)
 	a.highTakesMost = u.share[priorityOf(request.High)] >= u.load/2 || a.Bottleneck == FewWrites
+	a.highTakesNearlyAll = u.share[priorityOf(request.High)] > 0.8*u.load
 	return grants
 }
 
@@ -200,9 +201,12 @@ func (a *Admission) countSend(l Line, now time.Time) {
 	if _, known := a.Senders[l.Caller]; known || len(a.Senders) < maxSenders {
 		a.Senders[l.Caller]++
 	}
-	if l.Priority == request.High {
+	switch {
+	case l.Priority == request.High:
 		a.highSentAt = now
-	} else {
+	case a.highTakesNearlyAll && now.Sub(a.StarvedSince) > time.Minute: // a rare send that slips through ends no starving
+		a.StarvedSince = a.StarvedSince.Add(time.Minute)
+	default:
 		a.StarvedSince = now
 	}
 	a.countTrial(l, now)
