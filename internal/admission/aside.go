@@ -34,7 +34,7 @@ type asideLine struct {
 	waiting  int
 	// turn orders the lines by when they were set aside.
 	turn int64
-	// urgency is its Line's, and price the trusted one at the latest review. They spare a review of many lines the lookups.
+	// urgency is its Line's, and price the trusted one at the latest review. Keeping them makes a review quicker.
 	urgency int
 	price   *int64
 	// stillSince is, behind an unpriced send, when a review first found it waiting.
@@ -127,7 +127,8 @@ const maxPassed = 100
 
 // stepsAside reports whether a line's first request must move to the line of dear ones, so that cheaper ones can pass.
 func (a *Admission) stepsAside(l Line, s Standing, price *int64, othersWait bool) bool {
-	return !l.Dear && (s.neverAffords(price) || (othersWait && s.leavesTooLittle(price) && a.aside.passed[l] < maxPassed))
+	inTheWay := othersWait && s.leavesTooLittle(price) && a.aside.passed[l] < maxPassed
+	return !l.Dear && (s.neverAffords(price) || inTheWay)
 }
 
 // SetWaiting says how many requests stand in a line, and gives the id of the first.

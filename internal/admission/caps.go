@@ -80,10 +80,9 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	if len(lines) == 0 {
 		return
 	}
-	// A send or a job that fails teaches no price, so its line would want every turn. Work that has been failing goes last.
-	failures := func(l *asideLine, level Level) int { return a.evidence.failures(l.Line.Scope(level), Outage, Rejected) }
+	// A send or a job that fails teaches no price, so its line would want every turn. Such work goes last.
 	byHealth := func(x, y *asideLine) int {
-		by := func(level Level) int { return failures(x, level) - failures(y, level) }
+		by := func(level Level) int { return a.setbacks(x.Line, level) - a.setbacks(y.Line, level) }
 		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
 	}
 	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {
@@ -102,15 +101,21 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	}
 }
 
+// setbacks counts the latest sends and jobs that have failed in the line's scope of that level.
+func (a *Admission) setbacks(l Line, level Level) int {
+	return a.evidence.failures(l.Scope(level), Outage, Rejected)
+}
+
 func (a *Admission) noticeUnpricedWait(line *asideLine, now time.Time) {
 	caller := Account{Caller: line.Line.Caller}
 	a.notice(Notice{
-		Summary: fmt.Sprintf("request %q has no estimate, and has waited %s for jobs of %s whose price Sume has not named",
+		Summary: fmt.Sprintf("request %q has no estimate, and has waited %s for jobs of %s that have no price yet",
 			line.ID, stallPatience, caller),
 		Cause: Cause{
 			Code: "price_unknown",
-			Remedy: "Under a cap, a caller has one job of unknown price at a time. Find it with `sumeqctl list --state submitted`, " +
-				"and cancel it or run `sumeqctl unfollow ID`. A job that has completed waits for its bill for a day at most.",
+			Remedy: "Under a cap, a caller has one job of unknown price at a time. " +
+				"Find it with `sumeqctl list --state submitted`, and cancel it or run `sumeqctl unfollow ID`. " +
+				"A job that has completed waits for its bill for a day at most.",
 		},
 		Ongoing: true, About: caller.Caller,
 	}, now)

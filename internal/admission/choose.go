@@ -159,8 +159,7 @@ func (p *purse) obstacleTo(o Order) obstacle {
 // mustBeOffered keeps a failing line from taking the unpriced turn the moment that it is free, before a review has
 // seen who else waits for it.
 func (p *purse) mustBeOffered(l Line) bool {
-	failures := func(level Level) int { return p.evidence.failures(l.Scope(level), Outage, Rejected) }
-	return !p.aside.offered[l] && failures(OneModel)+failures(OneBatch) > 0
+	return !p.aside.offered[l] && p.setbacks(l, OneModel)+p.setbacks(l, OneBatch) > 0
 }
 
 // obstacleTo returns the account whose pause or cap keeps an order from being sent at a price, or the zero obstacle.

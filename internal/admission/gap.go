@@ -48,8 +48,8 @@ type Gap struct {
 	SearchAt time.Time `json:"search_at,omitzero"`
 	// WholeList means that Redis knows no job, so the jobs before From are lost too.
 	WholeList bool `json:"whole_list,omitzero"`
-	// Emptied says how Redis is known to have lost everything, until a person has been told. That waits for the search,
-	// which shows what the lost jobs cost.
+	// Emptied says how Redis is known to have lost everything, until a person has been told.
+	// That waits for the search, which shows what the lost jobs cost.
 	Emptied string `json:"emptied,omitzero"`
 	// OldBackup means that a person is needed even if no job is lost, since cancels leave no trace at Sume.
 	OldBackup bool `json:"old_backup,omitzero"`

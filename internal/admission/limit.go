@@ -29,9 +29,11 @@ var periods = map[Period]struct {
 	// setting is the fleet's cap, and flag a caller's.
 	setting, flag string
 }{
-	PerDay:   {time.DateOnly, "daily ", " a day", "at midnight UTC", "SUMEQ_MAX_USD_PER_DAY", "--usd-per-day"},
-	PerMonth: {"2006-01", "monthly ", " a month", "when the UTC month ends", "SUMEQ_MAX_USD_PER_MONTH", "--usd-per-month"},
-	ForLife:  {},
+	PerDay: {time.DateOnly, "daily ", " a day", "at midnight UTC", "SUMEQ_MAX_USD_PER_DAY", "--usd-per-day"},
+	PerMonth: {
+		"2006-01", "monthly ", " a month", "when the UTC month ends", "SUMEQ_MAX_USD_PER_MONTH", "--usd-per-month",
+	},
+	ForLife: {},
 }
 
 // Periods lists the periods that the account's caps can have.
@@ -66,7 +68,7 @@ func (l Limit) String() string {
 	return fmt.Sprintf("the cap of %s%s for %s", usd.Format(l.Cents), periods[l.Period].per, l.Account)
 }
 
-// toCaller names the cap to a caller whose work waits at it. The amount of one that callers share is none of its business.
+// toCaller names the cap to a caller whose work waits at it. It leaves out the amount of one that callers share.
 func (l Limit) toCaller() string {
 	if l.Account.Caller == "" {
 		return fmt.Sprintf("the %scap for %s", periods[l.Period].adjective, l.Account)

@@ -121,7 +121,8 @@ func (a *Admission) noticeStarving(now time.Time) {
 		a.StarvedSince = now
 	} else if a.highSentAt.Sub(a.StarvedSince) > stallPatience {
 		a.notice(Notice{
-			Summary: fmt.Sprintf("requests of high priority have taken nearly every turn for %s, so the others wait", stallPatience),
+			Summary: fmt.Sprintf("requests of high priority have taken nearly every turn for %s, so the others wait",
+				stallPatience),
 			Cause: Cause{
 				Code:   "starved",
 				Remedy: "`sumeqctl status` shows the backlogs. Pause the work that is not urgent, or lower its caller's --max-priority.",

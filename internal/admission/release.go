@@ -45,7 +45,8 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 			break
 		}
 		incident := a.incidentCovering(Outage, line.Line)
-		failing := incident != nil || a.evidence.failing(line.Line) || a.isHeld(line.Line, true) || a.isHeld(line.Line, false)
+		isTrial := a.isHeld(line.Line, true) || a.isHeld(line.Line, false)
+		failing := incident != nil || isTrial || a.evidence.failing(line.Line)
 		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: failing})
 		a.addUsage(u, lineCount{line: line.Line, all: 1, unstarted: 1})
 		u.sending++
@@ -204,7 +205,7 @@ func (a *Admission) countSend(l Line, now time.Time) {
 	switch {
 	case l.Priority == request.High:
 		a.highSentAt = now
-	case a.highTakesNearlyAll && now.Sub(a.StarvedSince) > time.Minute: // a rare send that slips through ends no starving
+	case a.highTakesNearlyAll && now.Sub(a.StarvedSince) > time.Minute: // a rare send ends no starving
 		a.StarvedSince = a.StarvedSince.Add(time.Minute)
 	default:
 		a.StarvedSince = now

@@ -15,7 +15,7 @@ type Line struct {
 	Batch    string           `json:"batch,omitzero"`
 	Kind     string           `json:"kind"`
 	Model    string           `json:"model"`
-	// Dear sets apart the requests that cannot fit unless a cap is raised, so that cheaper ones do not wait behind them.
+	// Dear sets apart the requests that cannot fit unless a cap is raised, so that cheaper ones can pass.
 	Dear bool `json:"dear,omitzero"`
 }
 

@@ -77,7 +77,8 @@ func (a *Admission) changeSlot(c SlotChange, now time.Time) {
 		return
 	}
 	seenByAnswer := a.Plan.SittingSeenAt.Sub(slot.Since) >= time.Second
-	seenByPolls := !a.Plan.FreeSince.IsZero() && slot.QueuedAt.Sub(when.Later(slot.Since, a.Plan.FreeSince)) >= sitPatience
+	freeSince := a.Plan.FreeSince
+	seenByPolls := !freeSince.IsZero() && slot.QueuedAt.Sub(when.Later(slot.Since, freeSince)) >= sitPatience
 	slot.sitting = slot.sitting || seenByAnswer || seenByPolls
 }
 

@@ -199,9 +199,11 @@ func TestDeletingAnUnfollowedRequestRefundsNothing(t *testing.T) {
 }
 
 func TestAJobThatALookupFindsIsReservedAtItsListedPrice(t *testing.T) {
-	for _, apply := range []func(*Request, Lookup){(*Request).LookedUp, func(r *Request, l Lookup) { r.LookedUpWhileIdle(l) }} {
+	whileIdle := func(r *Request, l Lookup) { r.LookedUpWhileIdle(l) }
+	unclear := sumeclient.Reply{Status: 500, Refusal: &sumeclient.Refusal{Status: 500, Code: "internal_error"}}
+	for _, apply := range []func(*Request, Lookup){(*Request).LookedUp, whileIdle} {
 		s := newStory()
-		s.send(new(int64(4)), sumeclient.Reply{Status: 500, Refusal: &sumeclient.Refusal{Status: 500, Code: "internal_error"}})
+		s.send(new(int64(4)), unclear)
 		s.write(func() { apply(&s.Request, Lookup{Began: s.ListTrustedAt(), Job: accepted(20).Job}) })
 		require.EqualValues(t, 20, s.reserved)
 	}

@@ -74,7 +74,9 @@ func (p *progress) look() (over bool) {
 	p.stillSince = still
 	switch {
 	case open == nil:
-		lookupDue := slices.ContainsFunc(p.data.doubts, func(id string) bool { return p.data.records[id].State == request.Archived })
+		lookupDue := slices.ContainsFunc(p.data.doubts, func(id string) bool {
+			return p.data.records[id].State == request.Archived
+		})
 		p.atRest = p.elapsed > p.story.Calm && p.admission.Gap == admission.Gap{} && !lookupDue
 		return p.atRest || p.elapsed > p.deadline
 	case p.elapsed > p.deadline+longestJob || (p.elapsed > p.deadline && !p.story.isBroken(open.input) && p.story.Broken == nil):
@@ -115,7 +117,9 @@ func (p *progress) capped(r *record) bool {
 			if l.Period == admission.ForLife && !r.WaitingLine().Dear {
 				most -= s.Charged[l.Period] // that money never comes back
 			}
-			inTheWay := func(other *record) bool { return tooDear(other) && p.story.price(other.input, 0).usual <= most }
+			inTheWay := func(other *record) bool {
+				return tooDear(other) && p.story.price(other.input, 0).usual <= most
+			}
 			if tooDear(r) || slices.ContainsFunc(p.data.lines[r.WaitingLine()], inTheWay) {
 				return true
 			}
@@ -148,7 +152,7 @@ func (p *progress) checkReason(r *record) {
 	}
 }
 
-// tellsOfOthers reports whether a reason names another caller, or the amount of a cap that is not the request's caller's own.
+// tellsOfOthers reports whether a reason names another caller, or the amount of a cap that callers share.
 func (p *progress) tellsOfOthers(reason string, r *record) bool {
 	names := func(caller string) bool {
 		return strings.Contains(reason, `caller "`+caller+`"`) || strings.Contains(reason, " by "+caller+" ")
@@ -207,7 +211,8 @@ func (p *progress) checkAlerts() {
 	p.alertsSeen = len(p.alerts)
 }
 
-// followsARunningJob reports whether the fleet can know that a job runs well. It does not look at one that a person has unfollowed.
+// followsARunningJob reports whether the fleet can know that a job runs well.
+// It does not look at one that a person has unfollowed.
 func (p *progress) followsARunningJob() bool {
 	return slices.ContainsFunc(p.sume.jobs, func(j *job) bool {
 		r := p.data.records[j.ID]
