@@ -25,7 +25,7 @@ func TestTheSeedsCatchABrokenRule(t *testing.T) {
 		{"sends wait for a price to be confirmed", "admission/confirm.go", "return 1 + int(", "return 1000 + int(", CapPassed},
 		{"a request that can never fit steps aside", "admission/limit.go", "return price != nil && l.Cents > 0 &&", "return false &&", Stuck},
 		{"a hold stays with its caller", "admission/evidence.go", "scope, needed := l.Scope(level), row", "scope, needed := l.Scope(level).ofAnyCaller(), row", Delayed},
-		{"an empty Redis adopts its jobs", "admission/gap.go", "WholeList: s.Unused,", "", BooksDiffer},
+		{"an empty Redis adopts its jobs", "admission/gap.go", "WholeList: s.Unused", "", BooksDiffer},
 		{"an old backup waits for a person", "admission/gap.go", "(g.OldBackup || s.May", "(s.May", CanceledAndPaid},
 		{"a lost replacement waits for a person", "admission/gap.go", "|| s.MayBeReplaced ||", "||", PaidTwice},
 	} {
