@@ -1,5 +1,5 @@
-// Package sumeq enqueues Sume jobs and reads their results. It talks only to
-// Redis, so it works while no worker is up; the workers hold the API key.
+// Package sumeq enqueues Sume jobs and reads their results. [Dial] calls a worker with a token. [Open] talks to
+// Redis itself, with an operator's rights, and works while no worker is up. The workers hold Sume's API key.
 //
 // One request ID is charged for at most one job, so after any error, enqueue
 // the same request again under the same ID. An ID gets another job only if you
@@ -11,19 +11,48 @@ package sumeq
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/base/redisconn"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/ops/remote"
 	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // A Client is safe for concurrent use. Make one, and keep it.
 type Client struct {
-	store *store.Store
-	owned *redis.Client
+	door ops.Door
+	// perCall is the most requests in one call of the door.
+	perCall int
+	close   func() error
+}
+
+// A DialOption changes what [Dial] does.
+type DialOption func(*dialOptions)
+
+type dialOptions struct{ allowHTTP bool }
+
+// AllowHTTP lets the token travel in the clear to a host other than loopback, as on a private network.
+func AllowHTTP() DialOption { return func(o *dialOptions) { o.allowHTTP = true } }
+
+// Dial returns a client that calls the workers at a URL, with a token's rights. It connects on first use.
+//
+// It repeats a call that is safe to repeat while the workers are away or busy, after the wait that they ask for:
+// for 10 s until one has answered, and for a minute after that. Then the error wraps [ErrUnavailable].
+// It follows no redirect, so the token reaches no other host. A wrong token or a missing right gives [ErrDenied].
+func Dial(url, token string, options ...DialOption) (*Client, error) {
+	var o dialOptions
+	for _, option := range options {
+		option(&o)
+	}
+	door, err := remote.New(remote.Config{URL: url, Token: token, URLName: "url", TokenName: "token", AllowHTTP: o.allowHTTP})
+	if err != nil {
+		return nil, fmt.Errorf("sumeq: %w", err)
+	}
+	return &Client{door, ops.MaxBulk, func() error { door.Close(); return nil }}, nil
 }
 
 // Open returns a client for a Redis URL, in any form that REDIS_URL takes. It connects on first use.
@@ -33,23 +62,19 @@ func Open(redisURL string) (*Client, error) {
 		return nil, fmt.Errorf("sumeq: Redis URL: %w", err)
 	}
 	c := New(rdb)
-	c.owned = rdb
+	closeService := c.close
+	c.close = func() error { return errors.Join(closeService(), rdb.Close()) }
 	return c, nil
 }
 
 // New returns a client that uses your own Redis client, and leaves it open at Close.
 func New(rdb redis.UniversalClient) *Client {
-	return &Client{store: store.New(rdb, validate.Rules{})}
+	service := ops.New(rdb, validate.Rules{})
+	return &Client{service.As(ops.Direct()), ops.MaxRows, func() error { service.Close(); return nil }}
 }
 
 // Close releases the client's connections.
-func (c *Client) Close() error {
-	c.store.Close()
-	if c.owned != nil {
-		return c.owned.Close()
-	}
-	return nil
-}
+func (c *Client) Close() error { return c.close() }
 
 // Enqueue stores a request and returns its record. If the same ID, kind and input
 // were enqueued before, it returns that record as it now stands. IDs that differ
@@ -59,15 +84,18 @@ func (c *Client) Close() error {
 // The error is an [*InvalidError], or wraps [ErrConflict] or [ErrUnavailable].
 // Extra kinds and callback origins are accepted once a worker that has them has started.
 func (c *Client) Enqueue(ctx context.Context, r Request) (Record, error) {
-	o := c.store.Enqueue(ctx, r)[0]
-	return o.Record, o.Err
+	if err := validate.CheckSendable(r); err != nil {
+		return Record{}, err
+	}
+	stored, err := ops.Enqueue.Call(ctx, c.door, ops.NewRequest{Body: r})
+	return stored.Record, err
 }
 
 // EnqueueMany stores any number of requests in few round trips, and returns one
 // outcome for each, in order. A bad request does not stop the others. The error is
 // nil when all were stored, and otherwise wraps that of the first that was not.
 func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]Outcome, error) {
-	outcomes := c.store.Enqueue(ctx, requests...)
+	outcomes := ops.EnqueueAll(ctx, c.door, requests, c.perCall)
 	for i, o := range outcomes {
 		if o.Err != nil {
 			return outcomes, fmt.Errorf("requests[%d]: %w", i, o.Err)
@@ -78,51 +106,48 @@ func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]Outcome
 
 // Get returns a request's record, or an error that wraps [ErrNotFound].
 func (c *Client) Get(ctx context.Context, id string) (Record, error) {
-	return recordOf(c.store.Get(ctx, id))
+	return ops.Get.Call(ctx, c.door, ops.GetInput{ByID: ops.ByID{ID: id}})
 }
 
 // Wait returns the record as soon as the request has ended or is archived; look at
 // its State. If ctx ends first, Wait returns the record as last seen, with ctx's
-// error. It outlasts a restart of Redis, but gives up if its first read fails for
-// 10 s. All of a client's waiters share one Redis connection.
+// error. It outlasts a restart of Redis or a worker, but gives up if its first read
+// fails for 10 s. All of a client's waiters share one Redis connection, or a few to a worker.
 func (c *Client) Wait(ctx context.Context, id string) (Record, error) {
-	return recordOf(c.store.Wait(ctx, id))
+	return c.door.Wait(ctx, id)
 }
 
 // Cancel asks for a request to stop. One that was never sent is [Canceled] at once,
 // at no cost. For any other a worker asks Sume, so Wait for the outcome: a job
 // that has started runs on and is charged, and its record says [CancelTooLate].
 func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
-	return recordOf(c.store.Cancel(ctx, id))
+	return ops.Cancel.Call(ctx, c.door, ops.ByID{ID: id})
 }
 
 // List returns a page of the requests that match a filter, oldest first. Go on until NextCursor is empty.
 func (c *Client) List(ctx context.Context, f Filter, p Paging) (RequestPage, error) {
-	return c.store.Requests(ctx, f, p)
+	page, err := ops.List.Call(ctx, c.door, ops.ListInput{Filter: f, Paging: p})
+	return RequestPage{Requests: page.Requests, NextCursor: ops.Cursor(page.NextCursor)}, err
 }
 
 // Input returns a request's input as it was, or will be, sent. One of over 64 KiB is freed once
 // the request is completed, canceled or expired, and the error then wraps [ErrNotFound].
 func (c *Client) Input(ctx context.Context, id string) (json.RawMessage, error) {
-	return c.store.InputAs(ctx, "", id)
+	input, err := ops.Input.Call(ctx, c.door, ops.ByID{ID: id})
+	return json.RawMessage(input), err
 }
 
 // Replace gives a request that has bought nothing another Input, and lets it wait again if it had
 // ended. Its other fields change where r sets them, but its Caller and Batch stay. If the
 // request has a job, or may have one, nothing changes and the error wraps [ErrState].
 func (c *Client) Replace(ctx context.Context, r Request) (Record, error) {
-	o := c.store.Replace(ctx, "", r)[0]
-	return o.Record, o.Err
+	if err := validate.CheckSendable(r); err != nil {
+		return Record{}, err
+	}
+	return ops.Replace.Call(ctx, c.door, ops.ReplaceInput{ByID: ops.ByID{ID: r.ID}, Body: ops.Replacement(r)})
 }
 
 // Redrive gives an archived, failed or canceled request fresh tries. The last two buy a new job.
 func (c *Client) Redrive(ctx context.Context, id string) (Record, error) {
-	return recordOf(c.store.Redrive(ctx, id))
-}
-
-func recordOf(e *store.Entry, err error) (Record, error) {
-	if e == nil {
-		return Record{}, err
-	}
-	return e.Record, err
+	return ops.Redrive.Call(ctx, c.door, ops.ByID{ID: id})
 }

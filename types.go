@@ -80,8 +80,9 @@ const (
 const (
 	BatchPaused      = request.BatchPaused
 	BatchCapped      = request.BatchCapped
+	BatchHeld        = request.BatchHeld
 	BatchRunning     = request.BatchRunning
-	BatchNeedsPerson = request.BatchNeedsPerson // Sume refuses all of it; or nothing runs, and some requests stopped
+	BatchNeedsPerson = request.BatchNeedsPerson // only a person can lift its hold; or nothing runs, and some requests stopped
 	BatchDone        = request.BatchDone
 )
 
@@ -98,5 +99,6 @@ var (
 	ErrConflict    = request.ErrConflict    // the ID has another kind or input
 	ErrState       = request.ErrState       // not possible in the request's present state
 	ErrNotFound    = request.ErrNotFound    // unknown, or expired
-	ErrUnavailable = request.ErrUnavailable // Redis is away or nearly full; repeat the call
+	ErrDenied      = request.ErrDenied      // the token is unknown, or lacks the right
+	ErrUnavailable = request.ErrUnavailable // Redis or the worker is away, or Redis is nearly full; repeat the call
 )

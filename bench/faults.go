@@ -10,6 +10,8 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/testing/rig"
@@ -68,14 +70,14 @@ func leaderKills(n int) []string {
 	w := newWorld(sumetest.Config{JobTime: 3 * time.Second}, 0)
 	defer w.close()
 	sumeqFleet(n).start(ctx, w, 0)(samples("low-", 5000, sumeq.Low)...)
-	records := store.New(w.redis.Client, validate.Rules{})
+	records := ops.New(w.redis.Client, validate.Rules{})
 	var gaps []time.Duration
 	for run := range 5 {
 		time.Sleep(3*time.Second + time.Duration(run)*130*time.Millisecond)
-		leader, err := records.Leader(ctx)
+		leader, err := records.Fleet.Leader(ctx)
 		check(err)
-		beats := must(records.Overview(ctx)).Heartbeats
-		pid := beats[slices.IndexFunc(beats, func(h store.Heartbeat) bool { return h.Name == leader.Name })].PID
+		beats := must(records.Fleet.Overview(ctx)).Heartbeats
+		pid := beats[slices.IndexFunc(beats, func(h fleet.Heartbeat) bool { return h.Name == leader.Name })].PID
 		w.workers[slices.IndexFunc(w.workers, func(p *rig.Worker) bool { return p.Cmd.Process.Pid == pid })].Kill()
 		last, longest := time.Now(), time.Duration(0)
 		w.startSumeq(1)
@@ -115,13 +117,13 @@ func behindBacklog() {
 	}
 	row("100,000 requests expire at once", "sumeq ×1", "others in their line wait at most "+wait(longest))
 
-	inspector, records := asynq.NewInspectorFromRedisClient(w.redis.Client), store.New(w.redis.Client, validate.Rules{})
+	inspector, records := asynq.NewInspectorFromRedisClient(w.redis.Client), ops.New(w.redis.Client, validate.Rules{})
 	check(inspector.PauseQueue(queue.Submit(sumeq.Low)))
 	must(w.client.EnqueueMany(ctx, append(samples("more-", n, sumeq.Low), sample("polled", sumeq.High))))
 	var e *store.Entry
 	rig.Until(time.Minute, func() bool {
-		e = must(records.Load(ctx, "polled"))
-		state, _ := records.Tasks.State(e.TaskQueue, e.TaskID)
+		e = must(records.Store.Load(ctx, "polled"))
+		state, _ := records.Store.Tasks.State(e.TaskQueue, e.TaskID)
 		return e.JobID != "" && state == queue.Scheduled && inspector.DeleteTask(e.TaskQueue, e.TaskID) == nil
 	})
 	late := must(w.client.Wait(ctx, "polled")).EndedAt.Sub(e.NotBefore)

@@ -10,6 +10,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/sumeclient"
@@ -114,13 +115,13 @@ func timeInterfaces(n int) (timings []timing) {
 
 // fill stores the ended half through the store, as a worker would have left it.
 func fill(w *world, n int) {
-	records := store.New(w.redis.Client, validate.Rules{})
+	records := ops.New(w.redis.Client, validate.Rules{})
 	for page := range slices.Chunk(samples("old-", n/2, sumeq.Low), 500) {
 		var ids []string
 		for _, o := range must(w.client.EnqueueMany(ctx, page)) {
 			ids = append(ids, o.Record.ID)
 		}
-		for _, r := range records.UpdateMany(ctx, ids, func(e *store.Entry) error {
+		for _, r := range records.Store.UpdateMany(ctx, ids, func(e *store.Entry) error {
 			e.Accept("job_" + e.IdempotencyKey)
 			result := &sumeclient.Result{Artifacts: []request.Artifact{{Type: "image", URL: "https://media.sume.example/" + e.JobID + "/image.png"}}}
 			bill := &sumeclient.Usage{Final: true, CapturedCents: sumeclient.Number{Value: 4, OK: true}}

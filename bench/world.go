@@ -16,6 +16,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/testing/rig"
@@ -78,7 +79,7 @@ func (w *world) sumeqctl(args ...string) string {
 func (w *world) sends() int { return len(w.sume.Calls(sumetest.Submit)) }
 
 func (w *world) counts() store.Counts {
-	return must(store.New(w.redis.Client, validate.Rules{}).Counts(ctx))
+	return must(ops.New(w.redis.Client, validate.Rules{}).Store.Counts(ctx))
 }
 
 // queueInfo is empty for a queue that does not exist yet.

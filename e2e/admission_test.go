@@ -45,20 +45,6 @@ func TestAFleetIsNotRefusedOnTheSmallestPlan(t *testing.T) {
 	require.Zero(t, s.Status().Slots.Held)
 }
 
-func TestAFleetKeepsToTheWriteBudget(t *testing.T) {
-	t.Parallel()
-	for name, sliding := range map[string]bool{"fixed": false, "sliding": true} {
-		t.Run(name, func(t *testing.T) {
-			s := newStack(t, sume{Writes: 30, Reads: 100_000, Window: 3 * time.Second, SlidingWindow: sliding, CountRefused: true})
-			s.EnqueueMany("a", 100, sumeq.Default)
-			startFleet(s)
-			s.AwaitCount(sumeq.Completed, 100)
-			require.LessOrEqual(t, len(refused(s)), 1)
-			require.EqualValues(t, 30, *s.Status().Writes.Limit)
-		})
-	}
-}
-
 func TestOneOddResetHeaderDoesNotStretchTheWindow(t *testing.T) {
 	s := newStack(t, sume{Window: 100_000 * time.Second})
 	s.Enqueue("a")

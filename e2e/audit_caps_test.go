@@ -15,7 +15,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
-	"github.com/sumeq/sumeq/internal/ops/spend"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -121,14 +121,14 @@ func (c *chaos) checkBooks(f findings) {
 			accounts[a] += job.ChargedCents
 		}
 	}
-	report, err := spend.Sum(c.T.Context(), c.Store, spend.Query{By: []string{"caller", "batch"}})
+	report, err := ops.Spend.Call(c.T.Context(), c.Door, ops.SpendInput{By: []string{"caller", "batch"}})
 	require.NoError(c.T, err)
 	f.unless(len(report.Groups) == len(want) && report.NotFinal == 0, "books differ", "%+v", report)
 	for _, g := range report.Groups {
 		f.unless(g.USDCents == want[g.Name], "books differ", "%+v, and the ledger has %d", g, want[g.Name])
 	}
 	for account, ledger := range accounts {
-		states, err := c.Store.Accounts(c.T.Context(), account)
+		states, err := c.Ledger.Accounts(c.T.Context(), account)
 		require.NoError(c.T, err)
 		got, period := states[0], admission.ForLife
 		if account.Daily() {

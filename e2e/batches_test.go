@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/request"
@@ -259,10 +258,10 @@ func TestAResumedBatchIsAtOnceShownAsRunning(t *testing.T) {
 	s, ctx := newStack(t, sume{}), t.Context()
 	enqueueSheet(s, "prompt\ncat\n", "--batch", "b").OK(t)
 	for _, step := range []struct {
-		change func(context.Context, admission.Account) error
+		change func(context.Context, string) error
 		want   request.BatchState
-	}{{s.Store.Pause, request.BatchPaused}, {s.Store.Resume, request.BatchRunning}} {
-		require.NoError(t, step.change(ctx, admission.Account{Batch: "b"}))
+	}{{s.Client.PauseBatch, request.BatchPaused}, {s.Client.ResumeBatch, request.BatchRunning}} {
+		require.NoError(t, step.change(ctx, "b"))
 		b, err := s.Client.Batch(ctx, "b")
 		require.NoError(t, err)
 		require.Equal(t, step.want, b.State)

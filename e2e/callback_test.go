@@ -15,7 +15,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/ops/status"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
@@ -198,8 +198,9 @@ func TestACallbackThatIsStoppedInTheDashboardCanBeResent(t *testing.T) {
 func TestACallbacksLastResultIsTriedAgainUntilItIsStored(t *testing.T) {
 	away := redis.NewClient(&redis.Options{})
 	require.NoError(t, away.Close())
-	counters, _ := metrics.New(status.Reader{})
-	callbacks := notify.Callbacks{Store: store.New(away, validate.Rules{}), Metrics: counters}
+	service := ops.New(away, validate.Rules{})
+	counters, _ := metrics.New(service.Status)
+	callbacks := notify.Callbacks{Store: service.Store, Fleet: service.Fleet, Metrics: counters}
 	err := callbacks.Handle(t.Context(), t.Context(), []byte(`{"id":"a","url":"https://not-allowed.example"}`), 0)
 	require.ErrorAs(t, err, new(queue.Again))
 }

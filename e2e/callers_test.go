@@ -62,8 +62,8 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"POST /v1/batches/{name}/resume", "", "401 401 401 401 404 403 200 200 200"},
 		{"POST /v1/batches/{name}/cancel", "", "401 401 401 401 404 403 200 200 200"},
 		{"POST /v1/batches/{name}/redrive", "", "401 401 401 401 404 403 200 200 200"},
-		{"POST /v1/callers/{name}/pause", "", "401 401 401 401 401 401 401 401 204"},
-		{"POST /v1/callers/{name}/resume", "", "401 401 401 401 401 401 401 401 204"},
+		{"POST /v1/callers/{name}/pause", "", "401 401 401 401 403 403 403 403 204"},
+		{"POST /v1/callers/{name}/resume", "", "401 401 401 401 403 403 403 403 204"},
 		{"GET /v1/batches/{name}", "", "401 401 401 401 404 200 200 200 200"},
 		{"PUT /v1/batches/{name}/cap", `{"usd_cents":null}`, "401 401 401 401 200 403 200 200 200"},
 		{"GET /v1/status", "", "401 401 401 401 403 200 403 200 200"},
@@ -176,12 +176,12 @@ func TestACallersHighestPriorityBindsEveryWayIn(t *testing.T) {
 	token := addCaller(s, "bulk", "--max-priority", "low")
 	s.Start(withBothTokens)
 	const reason = `default is above low, the highest that the caller "bulk" may use`
-	require.Contains(t, as(s, token, "POST", "/v1/requests", requestJSON("a", "")).Body, `"field":"priority"`)
+	require.Contains(t, as(s, token, "POST", "/v1/requests", requestJSON("a", `,"priority":"default"`)).Body, `"field":"priority"`)
 	request := testkit.Request("a")
-	request.Caller = "bulk"
+	request.Caller, request.Priority = "bulk", sumeq.Default
 	_, err := s.Client.Enqueue(t.Context(), request)
 	require.ErrorContains(t, err, reason)
-	require.Contains(t, s.RunWith("model,prompt,caller\nm,p,bulk\n", nil, "enqueue", "--kind", "image", "--file", "-").Err, "row 2, column priority: "+reason)
+	require.Contains(t, s.RunWith("model,prompt,caller,priority\nm,p,bulk,default\n", nil, "enqueue", "--kind", "image", "--file", "-").Err, "row 2, column priority: "+reason)
 	require.Empty(t, listed(s))
 	require.Equal(t, 201, as(s, token, "POST", "/v1/requests", requestJSON("a", `,"priority":"low"`)).Status)
 }

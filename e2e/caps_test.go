@@ -48,7 +48,7 @@ func enqueueN(s *testkit.Stack, prefix string, n int, changes ...func(*sumeq.Req
 func awaitCap(s *testkit.Stack, a admission.Account) {
 	s.T.Helper()
 	s.Until("a cap holds "+a.String(), func() bool {
-		standings, err := s.Store.Standings(s.T.Context(), a)
+		standings, err := s.Ledger.Standings(s.T.Context(), a)
 		return err == nil && standings[a].Reserved+standings[a].Unpriced == 0 && holdsCap(s.Status(), a)
 	})
 }

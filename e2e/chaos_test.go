@@ -20,6 +20,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/rig"
@@ -82,7 +83,7 @@ func newChaos(t *testing.T, program string) *chaos {
 			return plan
 		},
 	}, "--appendfsync", "always")
-	s.Store.Haste = 0
+	s.DB.Haste = 0
 	sick := new(atomic.Bool)
 	s.Sume.Script(func(c sumetest.Call) *fault {
 		if sick.Load() && strings.Contains(c.Body, `"model":"frail"`) {
@@ -245,10 +246,10 @@ func (c *chaos) harm(name string) {
 // leader returns the index of the worker that is the dispatcher, or -1 if none becomes it.
 func (c *chaos) leader() (i int) {
 	rig.Until(10*time.Second, func() bool {
-		leader, _ := c.Store.Leader(c.T.Context())
-		fleet, _ := c.Store.Overview(c.T.Context())
+		leader, _ := c.Fleet.Leader(c.T.Context())
+		overview, _ := c.Fleet.Overview(c.T.Context())
 		i = slices.IndexFunc(c.workers[:], func(w *rig.Worker) bool {
-			return slices.ContainsFunc(fleet.Heartbeats, func(h store.Heartbeat) bool { return h.Name == leader.Name && h.PID == w.Cmd.Process.Pid })
+			return slices.ContainsFunc(overview.Heartbeats, func(h fleet.Heartbeat) bool { return h.Name == leader.Name && h.PID == w.Cmd.Process.Pid })
 		})
 		return i >= 0
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/request"
 )
@@ -21,8 +22,8 @@ func awaitNoKeysOf(s *testkit.Stack, batch string) {
 
 func TestAnExpiredBatchLeavesNothingUnlessItHasACap(t *testing.T) {
 	s, ctx := newStack(t, sume{}), t.Context()
-	require.NoError(t, s.Store.CapBatch(ctx, "whole", "", new(int64(8))))
-	require.NoError(t, s.Store.CapBatch(ctx, "part", "a", new(int64(4))))
+	setCap(s, "whole", "", new(int64(8)))
+	setCap(s, "part", "a", new(int64(4)))
 	for _, batch := range []string{"free", "whole", "part"} {
 		s.Enqueue(batch+"-a", inBatch(batch), byCaller("a"))
 		s.Enqueue(batch+"-b", inBatch(batch), byCaller("b"))
@@ -38,13 +39,13 @@ func TestAnExpiredBatchLeavesNothingUnlessItHasACap(t *testing.T) {
 	for batch, caller := range map[string]string{"whole": "", "part": "a"} {
 		s.Enqueue(batch+"-again", inBatch(batch), byCaller("a"))
 		awaitWaiting(s, batch+"-again", "cap:")
-		b, err := s.Store.Batch(ctx, batch, caller)
+		b, err := ops.GetBatch.Call(ctx, s.Door, ops.Part{Name: batch, Caller: caller})
 		require.NoError(t, err)
 		require.Equal(t, request.Cap{USDCents: b.SpendUSDCents, UsedUSDCents: b.SpendUSDCents}, *b.Cap)
 
 		s.Cancel(batch + "-again")
 		require.NoError(t, s.Store.Forget(ctx, time.Now().Add(forever), time.Now().Add(forever)))
-		require.NoError(t, s.Store.CapBatch(ctx, batch, caller, nil))
+		setCap(s, batch, caller, nil)
 	}
 	awaitNoKeysOf(s, "whole")
 	awaitNoKeysOf(s, "part")
@@ -58,8 +59,13 @@ func TestTheLeftoversOfBatchesInOlderDataAreClearedUp(t *testing.T) {
 	require.NoError(t, s.Redis.HSet(ctx, "sumeq:account:\tcapped", "cap", 4).Err())
 	s.Start()
 	awaitNoKeysOf(s, "free")
-	b, err := s.Store.Batch(ctx, "capped", "")
+	b, err := ops.GetBatch.Call(ctx, s.Door, ops.Part{Name: "capped", Caller: ""})
 	require.NoError(t, err)
 	require.EqualValues(t, 4, b.SpendUSDCents)
 	require.Equal(t, request.Cap{USDCents: 4, UsedUSDCents: 4}, *b.Cap)
+}
+
+func setCap(s *testkit.Stack, batch, caller string, cents *int64) {
+	s.T.Helper()
+	testkit.Do(s, ops.CapBatch, ops.CapInput{Part: ops.Part{Name: batch, Caller: caller}, Body: ops.Amount{USDCents: cents}})
 }

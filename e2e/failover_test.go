@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -54,7 +54,7 @@ func TestSentinelFailover(t *testing.T) {
 	s.Spawn("REDIS_URL=redis://" + addr + "?master_name=main")
 	s.AwaitSends(20)
 	s.Server.Kill()
-	s.Store = store.New(replica.Client, validate.Rules{})
+	s.Service = ops.New(replica.Client, validate.Rules{})
 	s.AwaitCount(sumeq.Completed, 100)
 	s.RequireCharges(100)
 	require.Equal(t, 201, s.HTTP("POST", "/v1/requests", body("after")).Status)
@@ -126,7 +126,7 @@ func TestANewClientDistrustsAPrimaryThatHasJustLostItsReplica(t *testing.T) {
 	testkit.Program(t, "enqueue") // build it now, since the distrust does not last
 	replica := startReplica(s)
 	s.Until("the replica is noted", func() bool {
-		return s.Store.Prove(t.Context()) == nil && len(s.Redis.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1
+		return s.DB.Prove(t.Context()) == nil && len(s.Redis.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1
 	})
 	require.NoError(t, replica.Client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
 	s.Until("the primary is alone", func() bool {

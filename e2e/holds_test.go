@@ -236,7 +236,7 @@ func TestAnAlertCodePagesOnceForABacklog(t *testing.T) {
 	awaitHolds(s, 1)
 	require.Contains(t, pager.await(s, 1)[0].body, "provider_not_configured")
 	s.Until("the outage's own alert would have been due", func() bool {
-		fleet, err := s.Store.Overview(t.Context())
+		fleet, err := s.Fleet.Overview(t.Context())
 		return err == nil && len(fleet.State.Incidents) == 1 && fleet.State.Incidents[0].AlertAt.IsZero()
 	})
 	pager.flush(s)

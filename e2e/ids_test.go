@@ -12,6 +12,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
+	"github.com/sumeq/sumeq/internal/worker/notify"
 )
 
 // lookAlikes are ways to write one id.
@@ -72,7 +73,7 @@ func TestRecordsStoredWithoutFoldingAreIndexedAndKeepTheirExactIDs(t *testing.T)
 	}
 	storeInFormat1(s, earlier...)
 	storeInFormat1(s, requestWithID(twins[0]), requestWithID(twins[1]))
-	done, err := s.Store.Migrate(ctx, time.Now().Add(testkit.Patience))
+	done, err := s.Migration.Run(ctx, notify.Alerts{}, time.Now().Add(testkit.Patience))
 	require.NoError(t, err)
 	require.True(t, done)
 

@@ -278,7 +278,7 @@ func TestAWaitingRecordSaysWhy(t *testing.T) {
 	s.Sume.Inject(sumetest.Submit, fault{Status: 503, Code: "overloaded", RetryAfter: "500"})
 	resume := startPaused(s)
 	awaitWaiting(s, "a", "paused:")
-	require.Contains(t, s.HTTP("GET", "/v1/requests/a", "").Body, `"waiting":"paused:`)
+	s.Until("the worker says so too", func() bool { return strings.Contains(s.HTTP("GET", "/v1/requests/a", "").Body, `"waiting":"paused:`) })
 	resume()
 	awaitWaiting(s, "a", "sume_wait:")
 	require.Contains(t, s.Run("sumeqctl", "get", "a").OK(t), "sume_wait:")

@@ -193,3 +193,17 @@ func TestAReceiptTakesUnder100BytesAndStaysFor400Days(t *testing.T) {
 		})
 	}
 }
+
+// This test runs alone. In its short window, a send that a busy machine delays by 30 ms can be refused.
+func TestAFleetKeepsToTheWriteBudget(t *testing.T) {
+	for name, sliding := range map[string]bool{"fixed": false, "sliding": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t, sume{Writes: 30, Reads: 100_000, Window: 3 * time.Second, SlidingWindow: sliding, CountRefused: true})
+			s.EnqueueMany("a", 100, sumeq.Default)
+			startFleet(s)
+			s.AwaitCount(sumeq.Completed, 100)
+			require.LessOrEqual(t, len(refused(s)), 1)
+			require.EqualValues(t, 30, *s.Status().Writes.Limit)
+		})
+	}
+}

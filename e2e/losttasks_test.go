@@ -13,6 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
@@ -24,7 +25,7 @@ func TestAKilledWorkersCopyIsTakenOver(t *testing.T) {
 	s, dir := newRealStack(t, sume{}), t.TempDir()
 	s.Sume.Inject(sumetest.Download, fault{Delay: forever})
 	s.Start() // the dispatcher, which copies nothing
-	s.Until("it leads", func() bool { l, _ := s.Store.Leader(t.Context()); return l.HasSaved })
+	s.Until("it leads", func() bool { l, _ := s.Fleet.Leader(t.Context()); return l.HasSaved })
 	s.Enqueue("a")
 	s.AwaitThat("a", "billed", func(e *store.Entry) bool { return e.CostUSDCents != nil })
 	doomed := s.Spawn("SUMEQ_SAVE_URL=file://" + dir)
@@ -65,7 +66,7 @@ func storeOnTwoPrimaries(s *testkit.Stack, route func(aboutTask bool) *redis.Cli
 	require.NoError(s.T, err)
 	s.T.Cleanup(func() { _ = rdb.Close() })
 	rdb.AddHook(twoPrimaries{route})
-	return store.New(rdb, validate.Rules{})
+	return ops.New(rdb, validate.Rules{}).Store
 }
 
 // replicated is a stack whose Redis has a replica, and in which asynq's queue for requests is registered.
@@ -74,7 +75,7 @@ func replicated(t *testing.T) (s *testkit.Stack, old *redis.Client, replica *rig
 	s.Enqueue("later", farOff)
 	replica = startReplica(s)
 	s.Until("the replica knows that it is noted", func() bool {
-		return s.Store.Prove(t.Context()) == nil && len(replica.Client.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1
+		return s.DB.Prove(t.Context()) == nil && len(replica.Client.Keys(t.Context(), "sumeq:replicas:*").Val()) == 1
 	})
 	promote = func() { require.NoError(t, replica.Client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err()) }
 	return s, s.Redis, replica, promote
@@ -99,7 +100,7 @@ func TestATaskThatAFailoverLosesIsNotTakenForACancel(t *testing.T) {
 				}
 				return replica.Client
 			})
-			require.NoError(t, producer.Enqueue(t.Context(), testkit.Request("a"))[0].Err)
+			require.NoError(t, producer.Enqueue(t.Context(), validate.Rules{}, []sumeq.Request{testkit.Request("a")}, nil)[0].Err)
 			producer.Close()
 
 			s.UseRedis(replica.URL)

@@ -21,6 +21,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/rig"
@@ -153,7 +154,7 @@ func awaitWaiting(s *testkit.Stack, id, reason string) {
 func awaitFirstSearch(s *testkit.Stack) {
 	s.T.Helper()
 	s.Until("Sume's list has been searched", func() bool {
-		fleet, err := s.Store.Overview(s.T.Context())
+		fleet, err := s.Fleet.Overview(s.T.Context())
 		return err == nil && !fleet.State.SavedAt.IsZero() && fleet.State.Gap == admission.Gap{}
 	})
 }
@@ -164,8 +165,8 @@ func pastFirstSearch(s *testkit.Stack) {
 	stop := s.Start()
 	awaitFirstSearch(s)
 	s.Until("the last save is clearly later than Redis's start", func() bool { // which Redis gives in whole seconds
-		fleet, err := s.Store.Overview(s.T.Context())
-		started, startErr := s.Store.RedisSince(s.T.Context())
+		fleet, err := s.Fleet.Overview(s.T.Context())
+		started, startErr := s.DB.RedisSince(s.T.Context())
 		return err == nil && startErr == nil && fleet.State.SavedAt.Sub(started) > time.Second
 	})
 	stop()
@@ -178,7 +179,7 @@ func (r *receiver) flush(s *testkit.Stack) {
 	s.T.Helper()
 	before := r.markers.Load()
 	notice := admission.Notice{Cause: admission.Cause{Code: fmt.Sprint(markerCode, before)}}
-	require.NoError(s.T, s.Store.Report(s.T.Context(), store.Report{Event: admission.Event{Notice: &notice}}))
+	require.NoError(s.T, s.Fleet.Report(s.T.Context(), fleet.Report{Event: admission.Event{Notice: &notice}}))
 	s.Until("the marker arrives", func() bool { return r.markers.Load() > before })
 }
 

@@ -10,7 +10,9 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
+	"github.com/sumeq/sumeq/request"
 )
 
 var partOfA = admission.Account{Caller: "a", Batch: "spring"}
@@ -30,20 +32,20 @@ func enqueueSpring(s *testkit.Stack, prefix, rowsCaller string, args ...string) 
 
 func requireCaps(s *testkit.Stack, batch string, want ...string) {
 	s.T.Helper()
-	limits, err := s.Store.BatchCaps(s.T.Context(), batch)
-	require.NoError(s.T, err)
+	b := testkit.Do(s, ops.CapBatch, ops.CapInput{Part: ops.Part{Name: batch}, DryRun: true})
+	limits := slices.DeleteFunc(b.Caps, func(l request.Limit) bool { return l.Batch == "" })
 	var got []string
 	for _, l := range limits {
-		got = append(got, fmt.Sprintf("%s/%d/team=%t", l.Account.Caller, l.Cents, l.ByTeam))
+		got = append(got, fmt.Sprintf("%s/%d/team=%t", l.Caller, l.USDCents, l.Owner == "team"))
 	}
 	require.Equal(s.T, want, got)
 }
 
-func changeAs(s *testkit.Stack, token, method, path, body string) sumeq.Batch {
+func changeAs(s *testkit.Stack, token, method, path, body string) ops.ChangedBatch {
 	s.T.Helper()
 	reply := as(s, token, method, "/v1/batches/"+path, body)
 	require.Equal(s.T, 200, reply.Status, reply.Body)
-	return testkit.Decode[sumeq.Batch](s.T, reply.Body)
+	return testkit.Decode[ops.ChangedBatch](s.T, reply.Body)
 }
 
 func TestRepeatingAnEnqueueRaisesNoCapAndSaysWhatWould(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
@@ -79,7 +79,7 @@ func TestOneCallersSlowCallbacksDelayNoOthersToTheSameReceiver(t *testing.T) {
 	_, err := s.Client.EnqueueMany(t.Context(), requests)
 	require.NoError(t, err)
 	began := time.Now()
-	require.NoError(t, s.Store.CancelBatch(t.Context(), "many", "a"))
+	testkit.Do(s, ops.CancelBatch, ops.Part{Name: "many", Caller: "a"})
 	s.Until("a's first ones are under way", func() bool { return len(hook.deliveries()) >= 32 })
 
 	s.Enqueue("b", byCaller("b"), callbackTo(hook.URL+"/quick"))
@@ -97,7 +97,7 @@ func TestCallbacksThatWaitedForTheirTurnAreAllDelivered(t *testing.T) {
 	s.Start(allow(hook.URL))
 	awaitPublishedOrigins(s)
 	enqueueN(s, "a", 600, inBatch("many"), callbackTo(hook.URL), farOff)
-	require.NoError(t, s.Store.ChangeAll(t.Context(), store.Filter{Batch: "many"}, store.Canceling.Apply, &store.Tally{}))
+	require.NoError(t, s.Client.CancelBatch(t.Context(), "many"))
 	s.Until("some are given back", func() bool { return queueInfo(s, queue.Callback(hook.URL)).Retry > 0 })
 	close(release)
 	s.Until("none waits", func() bool { return s.Status().Callbacks.Waiting == 0 })

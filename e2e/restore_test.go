@@ -52,7 +52,7 @@ func silence(s *testkit.Stack) { ageState(s, 2*time.Minute) }
 
 // ageState moves the dispatcher's last save back in time.
 func ageState(s *testkit.Stack, by time.Duration) {
-	fleet, err := s.Store.Overview(s.T.Context())
+	fleet, err := s.Fleet.Overview(s.T.Context())
 	require.NoError(s.T, err)
 	state := s.Redis.HGet(s.T.Context(), "sumeq:dispatcher", "state").Val()
 	stamp := func(t time.Time) string { return `"saved_at":"` + t.Format(time.RFC3339Nano) }

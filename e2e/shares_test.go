@@ -10,6 +10,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
@@ -24,7 +25,7 @@ type neighbours struct {
 func newNeighbours(t *testing.T) neighbours {
 	s := newRealStack(t, sume{})
 	n := neighbours{s, addCaller(s, "a"), addCaller(s, "b"), newReceiver(t, nil)}
-	require.NoError(t, s.Store.Pause(t.Context(), admission.Account{Caller: "a"}))
+	require.NoError(t, s.Client.PauseCaller(t.Context(), "a"))
 	s.Start(withBothTokens, func(c *config.Worker) { c.AlertURL = n.pager.URL })
 	s.Enqueue("first", byCaller("b")) // so that the worker's scripts and connections are in Redis's memory
 	s.Await("first", sumeq.Completed)
@@ -33,9 +34,9 @@ func newNeighbours(t *testing.T) neighbours {
 
 // leaveRoom sets maxmemory so that about this many bytes are free for new requests.
 func (n neighbours) leaveRoom(bytes float64) {
-	used, _, err := n.Store.Memory(n.T.Context())
+	used, _, err := n.Ledger.Memory(n.T.Context())
 	require.NoError(n.T, err)
-	limit := int((used + bytes) / store.MemoryShare)
+	limit := int((used + bytes) / ledger.MemoryShare)
 	require.NoError(n.T, n.Redis.ConfigSet(n.T.Context(), "maxmemory", fmt.Sprint(limit)).Err())
 }
 
@@ -96,7 +97,7 @@ func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
 			// Without a token the refusal is the same, and it is only for that caller's requests.
 			large := testkit.Decode[sumeq.Request](t, largeJSON("large", 500_000))
 			large.Caller = "a"
-			outcomes := n.Store.Enqueue(t.Context(), large, testkit.Request("small"))
+			outcomes, _ := n.Client.EnqueueMany(t.Context(), []sumeq.Request{large, testkit.Request("small")})
 			require.ErrorIs(t, outcomes[0].Err, sumeq.ErrUnavailable)
 			require.NoError(t, outcomes[1].Err)
 			exit := n.RunWith(largeJSON("large", 500_000), nil, "enqueue", "--caller", "a", "--file", "-")
@@ -150,8 +151,8 @@ func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
 	s := newStack(t, sume{})
 	first := addCaller(s, "a", "--usd-per-day", "100")
 	// during makes a change, and runs a command between its read and its write.
-	during := func(change func(*store.Caller), command ...string) (out string) {
-		require.NoError(t, s.Store.UpdateCaller(t.Context(), "a", func(c *store.Caller, _ store.CallerState) error {
+	during := func(change func(*ledger.Caller), command ...string) (out string) {
+		require.NoError(t, s.Ledger.UpdateCaller(t.Context(), ledger.Actor{}, "a", func(c *ledger.Caller, _ ledger.CallerState) error {
 			if out == "" {
 				out = s.Run("sumeqctl", append([]string{"caller"}, command...)...).OK(t)
 			}
@@ -163,14 +164,14 @@ func TestChangesToACallerAtOneTimeAreAllKept(t *testing.T) {
 	requireCap := func(cents int) {
 		require.Contains(t, s.Run("sumeqctl", "caller", "list", "--json").OK(t), fmt.Sprintf(`"cap_usd_cents":%d}`, cents))
 	}
-	rotate := func(c *store.Caller) { c.AddToken(store.NewToken(), s.Store.Now(), forever) }
+	rotate := func(c *ledger.Caller) { c.AddToken(ledger.NewToken(), s.Store.Now(), forever) }
 	during(rotate, "set", "a", "--usd-per-day", "1")
 	requireCap(100)
 
-	last := during(func(c *store.Caller) { c.Caps[admission.PerDay] = new(int64(50)) }, "rotate", "a", "--overlap", "0")
+	last := during(func(c *ledger.Caller) { c.Caps[admission.PerDay] = new(int64(50)) }, "rotate", "a", "--overlap", "0")
 	requireCap(50)
-	_, err := s.Store.CallerOf(t.Context(), first)
+	_, err := s.Ledger.CallerOf(t.Context(), first)
 	require.ErrorIs(t, err, sumeq.ErrNotFound)
-	_, err = s.Store.CallerOf(t.Context(), last)
+	_, err = s.Ledger.CallerOf(t.Context(), last)
 	require.NoError(t, err)
 }

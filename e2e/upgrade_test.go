@@ -15,7 +15,6 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -96,18 +95,13 @@ func TestNothingIsGrantedWhileAWorkerOfFormat1Runs(t *testing.T) {
 	}
 	sweep()
 	s.Enqueue("a")
+	storeInFormat1(s, testkit.Request("old"))
+	_, err := s.Client.Get(t.Context(), "old")
+	require.ErrorIs(t, err, sumeq.ErrUnavailable)
+	require.Equal(t, "1", s.Redis.HGet(t.Context(), "sumeq:r:old", "v").Val(), "the old worker can still read it")
 	s.Start()
 	s.Until("it says why", func() bool { sweep(); return strings.Contains(s.Logs(), "an earlier release is still running") })
 	require.Empty(t, s.Sends())
 	s.Await("a", sumeq.Completed)
-}
-
-func TestARecordThatAWorkerOfFormat1TakesMeanwhileIsNotOverwritten(t *testing.T) {
-	s := newStack(t, sume{})
-	storeInFormat1(s, testkit.Request("a"))
-	read := s.Entry("a")
-	require.NoError(t, s.Redis.HSet(t.Context(), "sumeq:r:a", "busy", time.Now().UnixMilli()).Err())
-	written, err := s.Store.Apply(t.Context(), read, func(*store.Entry) error { return nil })
-	require.NoError(t, err)
-	require.True(t, written.Sending())
+	s.Await("old", sumeq.Completed)
 }

@@ -77,7 +77,7 @@ func TestPollsAreRareWhileWebhooksArriveAndFollowTheHintWhenTheyStop(t *testing.
 	}})
 	s.Start(withWebhooks)
 	s.Enqueue("first")
-	s.Until("webhooks are relied on", func() bool { return s.Store.WebhooksArrive(t.Context()) })
+	s.Until("webhooks are relied on", func() bool { return s.Fleet.WebhooksArrive(t.Context()) })
 	s.Enqueue("long")
 	s.Enqueue("medium")
 	require.LessOrEqual(t, readsOf(s, s.Await("medium", sumeq.Completed).JobID), 6, "the hint alone would take 32")

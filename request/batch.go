@@ -15,10 +15,26 @@ type Batch struct {
 	SpendNotes []string `json:"spend_notes"`
 	// Cap is the one that has the least money left, or nil when the batch has none.
 	Cap *Cap `json:"cap"`
-	// Stays is only in the HTTP answer to a new cap or a resume. It names the other caps or pauses, which still bind.
-	Stays []string `json:"stays,omitempty"`
-	// ETASeconds assumes the batch's pace so far. It is nil until a job has ended, and while the batch is paused or capped.
+	// Caps lists every cap that binds its requests, as far as the reader may see them. A list of batches leaves it out.
+	Caps []Limit `json:"caps,omitempty"`
+	// Waiting says what stops some or all of its requests, as a Record's does. It is empty while nothing does.
+	Waiting string `json:"waiting,omitzero"`
+	// ETASeconds assumes that it keeps the slots that it has now. It is nil until a job has ended, and while
+	// none of its jobs runs or something stops its requests.
 	ETASeconds *int64 `json:"eta_seconds"`
+}
+
+// A Limit is one cap, and what is left of it.
+type Limit struct {
+	// Caller and Batch say whose work it covers. With neither, it is the fleet's.
+	Caller string `json:"caller,omitzero"`
+	Batch  string `json:"batch,omitzero"`
+	// Period is "day" or "month", in UTC, or "life".
+	Period string `json:"period" enum:"day,month,life"`
+	// Owner is "operator", or "team" if the caller has set it and so may change it.
+	Owner string `json:"owner" enum:"operator,team"`
+	Cap
+	LeftUSDCents int64 `json:"left_usd_cents"`
 }
 
 // A Cap is a limit on spending, and how much of it is used.
@@ -33,16 +49,17 @@ type BatchState string
 
 // The states of a batch. It is in the first that fits.
 const (
-	BatchPaused      BatchState = "paused"       // nothing is sent until a resume
-	BatchCapped      BatchState = "capped"       // requests wait at the batch's own cap
-	BatchRunning     BatchState = "running"      // requests wait, or their jobs run
-	BatchNeedsPerson BatchState = "needs_person" // Sume refuses all of it; or nothing runs, and NeedPerson is not 0
+	BatchPaused      BatchState = "paused"       // it is paused, or some requests wait under a caller's or a queue's pause
+	BatchCapped      BatchState = "capped"       // requests wait at a cap: its own, a caller's or the fleet's
+	BatchNeedsPerson BatchState = "needs_person" // only a person can lift its hold; or nothing runs, and NeedPerson is not 0
+	BatchHeld        BatchState = "held"         // requests wait under a hold, until its fault is over
+	BatchRunning     BatchState = "running"      // requests wait their turn, or their jobs run
 	BatchDone        BatchState = "done"
 )
 
 // BatchStates lists every BatchState.
 func BatchStates() []BatchState {
-	return []BatchState{BatchPaused, BatchCapped, BatchRunning, BatchNeedsPerson, BatchDone}
+	return []BatchState{BatchPaused, BatchCapped, BatchNeedsPerson, BatchHeld, BatchRunning, BatchDone}
 }
 
 // Open counts the requests that have not ended.

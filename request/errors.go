@@ -12,7 +12,9 @@ var (
 	ErrState = errors.New("not possible")
 	// ErrNotFound means that nothing has that name, or that it has expired.
 	ErrNotFound = errors.New("not found")
-	// ErrUnavailable means that Redis is away or nearly full, or that the caller has used its share of it.
+	// ErrDenied means that the token is unknown, or lacks the right. Nothing was changed.
+	ErrDenied = errors.New("not allowed")
+	// ErrUnavailable means that Redis or the worker is away, that Redis is nearly full, or that the caller has used its share.
 	// Repeat the same call later: that is always safe.
 	ErrUnavailable = errors.New("store unavailable")
 )

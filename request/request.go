@@ -16,7 +16,7 @@ type Request struct {
 	Kind string `json:"kind"`
 	// Input is Sume's own request body, a JSON object.
 	Input json.RawMessage `json:"input"`
-	// Priority is Default when empty.
+	// Priority is Default when empty, or Low for a caller that may use no other.
 	Priority Priority `json:"priority,omitempty"`
 	// Caller is the team or service that the work is booked to. It is DefaultCaller when
 	// empty. Callers share the slots evenly, and each may have a daily cap.

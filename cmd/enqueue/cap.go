@@ -11,7 +11,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/files/sheet"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -50,25 +50,25 @@ func (c *command) capBatch(ctx context.Context, file *sheet.File) error {
 		return nil
 	}
 	capped := c.capped(file)
-	if err := c.store.TightenCap(ctx, capped, *c.maxCents); err != nil {
-		return err
-	}
-	limits, err := c.store.CapsOver(ctx, capped)
-	for _, l := range limits {
-		if l.Cents < *c.maxCents {
-			fmt.Fprintln(c.std.Err, store.Stays(l), "--max-usd never raises a cap. This does:", raise(l, *c.maxCents))
+	b, err := ops.CapBatch.Call(ctx, c.door, ops.CapInput{
+		Part: ops.Part{Name: capped.Batch, Caller: capped.Caller}, OnlyLower: true, Body: ops.Amount{USDCents: c.maxCents},
+	})
+	for _, l := range b.Caps {
+		if l.Batch != "" && l.USDCents < *c.maxCents {
+			stays := ops.Stays(admission.Account{Caller: l.Caller, Batch: l.Batch}, l.Owner == "team", l.USDCents)
+			fmt.Fprintln(c.std.Err, stays, "--max-usd never raises a cap. This does:", raise(l, *c.maxCents))
 		}
 	}
 	return err
 }
 
 // raise is the command that gives a cap a new amount.
-func raise(l admission.Limit, cents int64) string {
-	command := "sumeqctl cap --batch " + shellWord(l.Account.Batch)
-	if l.Account.Caller != "" {
-		command += " --caller " + l.Account.Caller
+func raise(l request.Limit, cents int64) string {
+	command := "sumeqctl cap --batch " + shellWord(l.Batch)
+	if l.Caller != "" {
+		command += " --caller " + l.Caller
 	}
-	if l.ByTeam {
+	if l.Owner == "team" {
 		command += " --owner team"
 	}
 	return command + " " + strings.TrimPrefix(usd.Format(cents), "$")

@@ -25,9 +25,9 @@ func refused(err error) error {
 }
 
 func (c *command) enqueueFile(ctx context.Context, defaults request.Request) error {
-	rules, redisErr := c.store.Rules(ctx)
-	if redisErr != nil && !c.storesNothing() {
-		return redisErr
+	rules, away, err := c.rules(ctx)
+	if err != nil {
+		return err
 	}
 	file, err := c.readFile(ctx, sheet.Options{
 		Rules: rules, Defaults: defaults, Set: c.Set, Ignore: c.Ignore, Zone: c.zone, Name: c.File, List: c.List, Sheet: c.Sheet,
@@ -46,7 +46,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 		return refused(err)
 	}
 	if c.storesNothing() {
-		return c.preview(ctx, file, redisErr)
+		return c.preview(ctx, file, away)
 	}
 	return c.storeFile(ctx, file)
 }
@@ -82,7 +82,7 @@ func (c *command) limit(file *sheet.File) int {
 
 // plan works out what to do with each row, and says what a person should know of that.
 func (c *command) plan(ctx context.Context, file *sheet.File) (*plan.Plan, error) {
-	p, err := plan.Make(ctx, c.store, file, plan.Options{Limit: c.limit(file), Replace: c.Replace, Again: c.Again})
+	p, err := plan.Make(ctx, c.door, file, plan.Options{Limit: c.limit(file), Replace: c.Replace, Again: c.Again})
 	if err != nil {
 		return nil, err
 	}
@@ -117,16 +117,16 @@ func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 	return c.waitFor(ctx, p.IDs())
 }
 
-// preview prints the requests or their price and, if Redis answers, how many of them are new.
-func (c *command) preview(ctx context.Context, file *sheet.File, redisErr error) (err error) {
+// preview prints the requests or their price and, unless the fleet is away, how many of them are new.
+func (c *command) preview(ctx context.Context, file *sheet.File, away error) (err error) {
 	word := "dry run"
 	if c.Quote {
 		word = "quote"
 	}
 	rows := file.Rows[:c.limit(file)]
 	toBuy := rows
-	if redisErr != nil {
-		fmt.Fprintf(c.std.Err, "%s: %d valid; which are new is not known: %v\n", word, len(rows), redisErr)
+	if away != nil {
+		fmt.Fprintf(c.std.Err, "%s: %d valid; which are new is not known: %v\n", word, len(rows), away)
 	} else if p, planErr := c.plan(ctx, file); planErr == nil {
 		fmt.Fprintf(c.std.Err, "%s: %s\n", word, p.Summary())
 		toBuy = p.ToBuy()

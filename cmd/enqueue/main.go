@@ -17,7 +17,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -28,9 +28,9 @@ const description = `Enqueue one request from flags, or many from a file. Repeat
     enqueue --file spring.csv --kind image --batch spring --dry-run
     enqueue --file products.xlsx --kind image --model gpt-image-2 --set id={SKU} --set 'prompt=A photo of {Name}' --ignore '*' --quote
 
-With --file, the request flags fill what a row leaves empty.
+It calls the worker at SUMEQ_URL with SUMEQ_TOKEN, or else writes to REDIS_URL. With --file, the request flags fill what a row leaves empty.
 
-Exit codes: 0 done, 1 other error, 2 bad input, 3 Redis away or full, 5 --wait saw a request end other than completed, or with an error.`
+Exit codes: 0 done, 1 other error, 2 bad input or token, 3 worker or Redis away, 5 --wait saw a request end other than completed, or with an error.`
 
 type flags struct {
 	ID          string            `help:"Your name for the work. Without it one is made, and printed first." group:"Request" xor:"id"`
@@ -55,22 +55,24 @@ type flags struct {
 	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
 	Again    bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
 
-	Replace      bool   `help:"Give known requests their new input, if they have bought nothing."`
-	Quote        bool   `help:"Print Sume's price for what is new, and store nothing."`
-	MaxUSD       string `name:"max-usd" placeholder:"USD" help:"Cap what --batch, or its caller's part of it, may ever spend. It never raises a cap."`
-	DryRun       bool   `help:"Check and print the requests, and store nothing."`
-	Wait         bool   `help:"Wait until each request has ended, and print its record."`
-	config.Store `embed:""`
-	config.Sume  `embed:""`
-	Version      kong.VersionFlag `help:"Print the version."`
+	Replace       bool   `help:"Give known requests their new input, if they have bought nothing."`
+	Quote         bool   `help:"Print Sume's price for what is new, and store nothing."`
+	MaxUSD        string `name:"max-usd" placeholder:"USD" help:"Cap what --batch, or its caller's part of it, may ever spend. It never raises a cap."`
+	DryRun        bool   `help:"Check and print the requests, and store nothing."`
+	Wait          bool   `help:"Wait until each request has ended, and print its record."`
+	config.Access `embed:""`
+	config.Sume   `embed:""`
+	Version       kong.VersionFlag `help:"Print the version."`
 }
 
 // A command is one run of the program.
 type command struct {
 	flags
-	std   cli.IO
-	store *store.Store
-	zone  *time.Location
+	std  cli.IO
+	door ops.Door
+	// service is nil unless the door leads to Redis.
+	service *ops.Service
+	zone    *time.Location
 	// maxCents is --max-usd, or nil.
 	maxCents *int64
 	// lastExplained is the last reason for a wait that was printed.
@@ -90,17 +92,24 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	rdb, rules, err := c.Open()
-	if err != nil {
+	var closeAll func()
+	if c.door, c.service, closeAll, err = c.Door(); err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	defer rdb.Close()
-	c.store = store.New(rdb, rules)
-	defer c.store.Close()
+	defer closeAll()
 	if c.File != "" {
 		return c.enqueueFile(ctx, req)
 	}
 	return c.enqueueOne(ctx, req)
+}
+
+// rules reads what may be enqueued. A run that stores nothing can go on while the fleet is away, and away then says so.
+func (c *command) rules(ctx context.Context) (_ validate.Rules, away, err error) {
+	read, err := ops.Rules.Call(ctx, c.door, ops.Nothing{})
+	if errors.Is(err, request.ErrUnavailable) && c.storesNothing() && (c.service != nil || !c.Quote) {
+		return read.Rules, err, nil
+	}
+	return read.Rules, nil, err
 }
 
 // request builds the request, or a file's defaults, from the flags.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/testing/clitest"
 	"github.com/sumeq/sumeq/internal/testing/storetest"
 	"github.com/sumeq/sumeq/request"
@@ -72,7 +73,7 @@ func TestFlagsBecomeTheRequest(t *testing.T) {
 	e := s.Entry("a")
 	require.Equal(t, []string{"low", "shop", "b", "1,2", "08:00"},
 		[]string{string(e.Priority), e.Caller, e.Batch, e.Labels["sku"], e.RunAt.UTC().Format("15:04")})
-	input, err := s.Input(t.Context(), e)
+	input, err := s.Store.Input(t.Context(), e)
 	require.NoError(t, err)
 	require.JSONEq(t, `{"model":"m","prompt":"kite","seed":9007199254740993}`, string(input))
 	require.Contains(t, string(input), "9007199254740993", "a number is not rounded to a float")
@@ -104,7 +105,7 @@ func TestAKnownID(t *testing.T) {
 			s.Add("a", "b", c.state)
 			enqueue(t, "", c.args).Is(t, c.code)
 			require.Equal(t, c.wantPrompt, s.Entry("a").Prompt)
-			b, err := s.Batch(t.Context(), "b", "")
+			b, err := ops.GetBatch.Call(t.Context(), s.Door, ops.Part{Name: "b"})
 			require.NoError(t, err)
 			require.Nil(t, b.Cap)
 		})
@@ -118,7 +119,7 @@ func TestAFileIsStoredOnceOrNotAtAll(t *testing.T) {
 	const oneChanged = "id,prompt\nc,c\nb,other\n"
 	enqueue(t, oneChanged, file+"--batch b").Is(t, cli.ExitUsage, "1 conflicting", "nothing was enqueued")
 	require.ElementsMatch(t, []string{"a", "b"}, s.IDs(request.Queued))
-	b, err := s.Batch(t.Context(), "b", "")
+	b, err := ops.GetBatch.Call(t.Context(), s.Door, ops.Part{Name: "b"})
 	require.NoError(t, err)
 	require.EqualValues(t, 250, b.Cap.USDCents)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/files/sheet"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -18,16 +20,17 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 	} else if req.ID == "" {
 		req.ID = uuid.NewString()
 	}
-	rules, redisErr := c.store.Rules(ctx)
+	rules, away, err := c.rules(ctx)
+	if err != nil {
+		return err
+	}
 	checked, err := rules.Check(req)
 	switch {
-	case redisErr != nil && !c.storesNothing():
-		return redisErr
 	case err != nil:
 		return fmt.Errorf("%w (see enqueue --help)", err)
 	case c.storesNothing():
-		return c.preview(ctx, sheet.One(checked), redisErr)
-	case c.maxCents != nil: // a conflict must change nothing
+		return c.preview(ctx, sheet.One(checked), away)
+	case c.maxCents != nil || c.Replace: // a conflict must change nothing
 		if _, err := c.plan(ctx, sheet.One(checked)); err != nil {
 			return err
 		}
@@ -39,15 +42,16 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		// Before the write, so that a request whose acknowledgement is lost can still be found.
 		fmt.Fprintln(c.std.Out, req.ID)
 	}
-	o := c.store.Enqueue(ctx, req)[0]
-	if c.Replace && errors.Is(o.Err, request.ErrConflict) {
-		o = c.store.Replace(ctx, "", req)[0]
+	stored, err := ops.Enqueue.Call(ctx, c.door, ops.NewRequest{Body: req})
+	if c.Replace && errors.Is(err, request.ErrConflict) {
+		req.Caller = cmp.Or(checked.Caller, request.DefaultCaller) // no other caller's request is replaced unnamed
+		stored.Record, err = ops.Replace.Call(ctx, c.door, ops.ReplaceInput{ByID: ops.ByID{ID: req.ID}, Body: ops.Replacement(req)})
 	}
-	if o.Err != nil {
-		return o.Err
+	if err != nil {
+		return err
 	}
 	if c.Wait {
 		return c.waitFor(ctx, []string{req.ID})
 	}
-	return cli.PrintJSON(c.std.Out, o.Record)
+	return cli.PrintJSON(c.std.Out, stored.Record)
 }

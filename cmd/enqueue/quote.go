@@ -3,21 +3,24 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/files/sheet"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
 )
 
 const (
@@ -28,10 +31,9 @@ const (
 
 // A lot is the rows that cost the same, and so need one estimate.
 type lot struct {
-	model   string
-	rows    []*sheet.Row
-	cents   int64
-	refusal *sumeclient.Refusal
+	model string
+	rows  []*sheet.Row
+	ops.Price
 }
 
 func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
@@ -53,30 +55,33 @@ func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
 
 // quote prints what the rows would cost.
 func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row) error {
-	cfg := config.Worker{Replica: config.Replica{Sume: c.Sume, Secrets: config.SecretsFromEnv()}}
-	base, err := cfg.BaseURL()
-	key, keyErr := cfg.Key()
-	if hasKey := cfg.SumeAPIKey+cfg.SumeAPIKeyFile != ""; err != nil || (hasKey && keyErr != nil) {
-		return cli.WithCode(cli.ExitUsage, cmp.Or(err, keyErr))
+	mayReadBalance := true
+	if c.service != nil { // with no worker to ask Sume, this process does
+		cfg := config.Worker{Replica: config.Replica{Sume: c.Sume, Secrets: config.SecretsFromEnv()}}
+		base, err := cfg.BaseURL()
+		key, keyErr := cfg.Key()
+		if hasKey := cfg.SumeAPIKey+cfg.SumeAPIKeyFile != ""; err != nil || (hasKey && keyErr != nil) {
+			return cli.WithCode(cli.ExitUsage, cmp.Or(err, keyErr))
+		}
+		c.service.Sume, mayReadBalance = sumeclient.New(base, key), keyErr == nil
+		defer c.service.Sume.Close()
 	}
-	sume := sumeclient.New(base, key)
-	defer sume.Close()
 	lots, err := lotsOf(file, rows)
 	if err == nil {
-		err = c.estimate(ctx, sume, file, lots)
+		err = c.estimate(ctx, file, lots)
 	}
 	if err != nil {
 		return err
 	}
 	total := c.printQuote(lots)
-	if keyErr == nil {
-		c.printBalance(sume.Balance(ctx), total)
+	if mayReadBalance {
+		c.printBalance(ctx, total)
 	}
 	return c.printUnpriced(lots)
 }
 
-func (c *command) estimate(ctx context.Context, sume *sumeclient.Client, file *sheet.File, lots []*lot) error {
-	bar := c.std.Progress("asking Sume, which gives 120 prices a minute", len(lots))
+func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) error {
+	bar := c.std.Progress("asking Sume, which gives one or two prices a second", len(lots))
 	defer bar.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(estimatesAtOnce)
@@ -84,14 +89,10 @@ func (c *command) estimate(ctx context.Context, sume *sumeclient.Client, file *s
 		r, err := file.Request(l.rows[0])
 		group.Go(func() error {
 			defer bar.Add(1) //nolint:errcheck // it only draws
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return err
+			if err = cmp.Or(err, ctx.Err()); err == nil {
+				l.Price, err = ops.Estimate.Call(ctx, c.door, ops.EstimateInput{Body: jsontext.Value(r.Input)})
 			}
-			l.refusal = repeat.Call(ctx, func() (f *sumeclient.Refusal) { l.cents, f = sume.Estimate(ctx, r.Input); return f })
-			if f := l.refusal; f != nil && f.Code == sumeclient.CodeUnreachable {
-				return fmt.Errorf("cannot reach Sume for an estimate; check SUME_API_BASE_URL: %w", f)
-			}
-			return ctx.Err()
+			return err
 		})
 	}
 	return group.Wait()
@@ -100,9 +101,9 @@ func (c *command) estimate(ctx context.Context, sume *sumeclient.Client, file *s
 func (c *command) printQuote(lots []*lot) (totalCents int64) {
 	rows, cents, priced := map[string]int{}, map[string]int64{}, 0
 	for _, l := range lots {
-		if l.refusal == nil {
+		if l.USDCents != nil {
 			rows[l.model], priced = rows[l.model]+len(l.rows), priced+len(l.rows)
-			cents[l.model] += l.cents * int64(len(l.rows))
+			cents[l.model] += *l.USDCents * int64(len(l.rows))
 		}
 	}
 	t := tabwriter.NewWriter(c.std.Out, 0, 0, 2, ' ', 0)
@@ -117,14 +118,15 @@ func (c *command) printQuote(lots []*lot) (totalCents int64) {
 	return totalCents
 }
 
-func (c *command) printBalance(balance sumeclient.Number, totalCents int64) {
-	switch {
-	case !balance.OK:
+func (c *command) printBalance(ctx context.Context, totalCents int64) {
+	switch balance, err := ops.Balance.Call(ctx, c.door, ops.Nothing{}); {
+	case errors.Is(err, request.ErrDenied): // it is the whole company's
+	case balance.USD == nil:
 		fmt.Fprintln(c.std.Out, "The balance cannot be read with this key.")
-	case balance.Value < float64(totalCents)/100:
-		fmt.Fprintf(c.std.Out, "The balance of $%.2f does not cover this.\n", balance.Value)
+	case *balance.USD < float64(totalCents)/100:
+		fmt.Fprintf(c.std.Out, "The balance of $%.2f does not cover this.\n", *balance.USD)
 	default:
-		fmt.Fprintf(c.std.Out, "The balance is $%.2f.\n", balance.Value)
+		fmt.Fprintf(c.std.Out, "The balance is $%.2f.\n", *balance.USD)
 	}
 }
 
@@ -132,8 +134,8 @@ func (c *command) printBalance(balance sumeclient.Number, totalCents int64) {
 func (c *command) printUnpriced(lots []*lot) (err error) {
 	numbers, all := map[string][]int{}, 0
 	for _, l := range lots {
-		if f := l.refusal; f != nil {
-			reason := fmt.Sprintf("%s: %s: %s", l.model, f.Code, f.Message)
+		if l.USDCents == nil {
+			reason := l.model + ": " + l.Refusal
 			for _, row := range l.rows {
 				numbers[reason], all = append(numbers[reason], row.Number), all+1
 			}

@@ -7,85 +7,84 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
 const (
-	// costGrace is how long after a job's end its final cost is waited for.
-	costGrace = 5 * time.Second
 	// explainAfter is how long a request may take before the person is told why.
 	explainAfter = 5 * time.Second
+	// lookAhead is how many requests are read at once. Those that have ended meanwhile then need no wait of their own.
+	lookAhead = 200
 )
 
 // waitFor prints each request's record, in order, once it has ended.
 func (c *command) waitFor(ctx context.Context, ids []string) error {
-	if fleet, err := c.store.Overview(ctx); err == nil && len(fleet.Heartbeats) == 0 {
-		fmt.Fprintln(c.std.Err, "no worker is running yet; waiting for one")
+	if c.service != nil { // through a worker, there is one
+		if fleet, err := c.service.Fleet.Overview(ctx); err == nil && len(fleet.Heartbeats) == 0 {
+			fmt.Fprintln(c.std.Err, "no worker is running yet; waiting for one")
+		}
 	}
 	bar := c.std.Progress("waiting", len(ids))
 	defer bar.Close()
 	unfinished := 0
-	var last *store.Entry
-	for page := range slices.Chunk(ids, 500) {
-		for i, r := range c.store.LoadMany(ctx, page) {
-			e, err := r.Entry, r.Err
-			if err != nil || !isSettled(e) {
-				e, err = c.settled(ctx, page[i])
-			}
-			if receipt, expired := errors.AsType[store.Receipt](err); expired {
-				e, err = &store.Entry{}, nil
-				e.Record = receipt.Record(request.Record{ID: page[i]})
-			}
-			if err != nil {
-				return fmt.Errorf("stopped waiting, but the requests are stored and go on: %w", err)
-			}
-			if e.State != request.Completed || e.Error != nil { // a job can be charged and yet end oddly
-				unfinished, last = unfinished+1, e
+	var last ops.Found
+	for rest := ids; len(rest) > 0; {
+		settled, err := c.nextSettled(ctx, rest[:min(len(rest), lookAhead)])
+		if err != nil {
+			return fmt.Errorf("stopped waiting, but the requests are stored and go on: %w", err)
+		}
+		for _, f := range settled {
+			if f.Record.State != request.Completed || f.Record.Error != nil { // a job can be charged and yet end oddly
+				unfinished, last = unfinished+1, f
 			}
 			_ = bar.Clear()
-			if err := cli.PrintJSON(c.std.Out, e.Record); err != nil {
+			if err := cli.PrintJSON(c.std.Out, f.Record); err != nil {
 				return err
 			}
 			_ = bar.Add(1)
 		}
+		rest = rest[len(settled):]
 	}
-	if last == nil {
+	if unfinished == 0 {
 		return nil
 	}
-	return cli.WithCode(cli.ExitUnfinished, fmt.Errorf("%d of %d did not complete cleanly; %q is %s %s", unfinished, len(ids), last.ID, last.State, last.Problem()))
+	return cli.WithCode(cli.ExitUnfinished,
+		fmt.Errorf("%d of %d did not complete cleanly; %q is %s %s", unfinished, len(ids), last.Record.ID, last.Record.State, last.Trouble))
+}
+
+// nextSettled waits until the first of the requests has settled, and returns it with those after it that have too.
+func (c *command) nextSettled(ctx context.Context, ids []string) ([]ops.Found, error) {
+	for waited := false; ; waited = true {
+		page, err := ops.LookUp.Call(ctx, c.door, ops.LookUpInput{Body: ops.Selection{IDs: ids}})
+		n := slices.IndexFunc(append(page.Found, ops.Found{}), func(f ops.Found) bool { return !f.Settled })
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case errors.Is(err, request.ErrUnavailable): // the requests are stored, so the fleet's return is worth the wait
+			repeat.Sleep(ctx, time.Second)
+		case err != nil || n > 0:
+			return page.Found[:n], err
+		case page.Found[0].Record == nil:
+			return nil, page.Found[0].Error.Err()
+		case page.Found[0].Record.State.Ended(): // its cost or its copy is due
+			repeat.Sleep(ctx, 200*time.Millisecond)
+		default:
+			if waited {
+				c.explainWait(*page.Found[0].Record)
+			}
+			// What comes of it, the next look shows.
+			_, _ = ops.Await.Call(ctx, c.door, ops.AwaitInput{Patience: ops.Patience{Wait: explainAfter}, Body: ops.IDs{IDs: ids[:1]}})
+		}
+	}
 }
 
 // explainWait says why a request has not been sent, unless that has been said before.
-func (c *command) explainWait(e *store.Entry) {
-	if e != nil && e.Waiting != "" && e.Waiting != c.lastExplained {
-		c.lastExplained = e.Waiting
-		fmt.Fprintf(c.std.Err, "%q is waiting (%s)\n", e.ID, e.Waiting)
-	}
-}
-
-// isSettled reports whether a request has ended, and has had its time to get its final cost and its copy.
-func isSettled(e *store.Entry) bool {
-	costIsDue := e.Step == lifecycle.ReadBill && e.Now.Sub(e.EndedAt) <= costGrace
-	return e.State.Ended() && !costIsDue && !e.CopyIsDue()
-}
-
-// settled waits for that.
-func (c *command) settled(ctx context.Context, id string) (*store.Entry, error) {
-	for {
-		patience, stop := context.WithTimeout(ctx, explainAfter)
-		e, err := c.store.Wait(patience, id)
-		overdue := err != nil && patience.Err() != nil && ctx.Err() == nil
-		stop()
-		if overdue {
-			c.explainWait(e)
-			continue
-		}
-		if err != nil || isSettled(e) {
-			return e, err
-		}
-		time.Sleep(200 * time.Millisecond)
+func (c *command) explainWait(r request.Record) {
+	if r.Waiting != "" && r.Waiting != c.lastExplained {
+		c.lastExplained = r.Waiting
+		fmt.Fprintf(c.std.Err, "%q is waiting (%s)\n", r.ID, r.Waiting)
 	}
 }

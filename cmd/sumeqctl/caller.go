@@ -1,18 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/ops/status"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -30,72 +31,40 @@ type callerName struct {
 
 // callerFlags change only what they name.
 type callerFlags struct {
-	USDPerDay   string            `name:"usd-per-day" placeholder:"USD" help:"The most that it may spend in a UTC day, or none. 0 stops it."`
-	USDPerMonth string            `name:"usd-per-month" placeholder:"USD" help:"The same for a UTC calendar month. Both bind."`
-	MaxPriority *request.Priority `enum:"high,default,low" placeholder:"PRIORITY" help:"Refuse its requests above this: ${enum}."`
-	ReadOnly    *bool             `negatable:"" help:"Its token reads everything and changes nothing, as for Prometheus or finance."`
-	originFlag  `embed:""`
+	USDPerDay      string            `name:"usd-per-day" placeholder:"USD" help:"The most that it may spend in a UTC day, or none. 0 stops it."`
+	USDPerMonth    string            `name:"usd-per-month" placeholder:"USD" help:"The same for a UTC calendar month. Both bind."`
+	MaxPriority    *request.Priority `enum:"high,default,low" placeholder:"PRIORITY" help:"Refuse its requests above this: ${enum}."`
+	Role           *validate.Role    `enum:"team,operator,finance,metrics" placeholder:"ROLE" help:"What its token is for: ${enum}. A new caller is a team."`
+	ReadOnly       *bool             `negatable:"" help:"In place of a role: its token reads every team's requests, and changes nothing."`
+	CallbackOrigin []string          `placeholder:"ORIGIN" help:"Keep this origin of callbacks for it alone. none gives up all."`
 }
 
-func (f callerFlags) apply(c *store.Caller) (err error) {
-	if f.MaxPriority != nil {
-		c.MaxPriority = *f.MaxPriority
-	}
-	if f.ReadOnly != nil {
-		c.ReadOnly = *f.ReadOnly
-	}
-	if c.CallbackOrigins, err = f.keep(c.CallbackOrigins); err != nil {
-		return err
-	}
-	for _, flag := range f.capFlags() {
-		if flag.usd == "" {
-			continue
+func (f callerFlags) input(name string) (in ops.CallerInput, err error) {
+	amount := func(period, text string) *ops.Amount {
+		cents, parseErr := usd.ParseCap(text)
+		if text == "" {
+			return nil
+		} else if parseErr != nil {
+			err = cli.WithCode(cli.ExitUsage, fmt.Errorf("--usd-per-%s: %w", period, parseErr))
 		}
-		if c.Caps[flag.period], err = usd.ParseCap(flag.usd); err != nil {
-			return cli.WithCode(cli.ExitUsage, fmt.Errorf("--usd-per-%s: %w", flag.period, err))
-		}
+		return &ops.Amount{USDCents: cents}
 	}
-	return nil
+	in = ops.CallerInput{ByName: ops.ByName{Name: name}, Body: ops.CallerSettings{
+		PerDay: amount("day", f.USDPerDay), PerMonth: amount("month", f.USDPerMonth), MaxPriority: *cmp.Or(f.MaxPriority, new(request.Priority)),
+		Role: *cmp.Or(f.Role, new(validate.Role)), ReadOnly: f.ReadOnly, CallbackOrigins: f.CallbackOrigin,
+	}}
+	return in, err
 }
 
-// A capFlag is what was given for one period's cap.
-type capFlag struct {
-	period admission.Period
-	usd    string
-}
-
-func (f callerFlags) capFlags() []capFlag {
-	return []capFlag{{admission.PerDay, f.USDPerDay}, {admission.PerMonth, f.USDPerMonth}}
-}
-
-var errDefaultCaller = cli.WithCode(cli.ExitUsage, errors.New(
-	`"default" stands for requests that name no caller, so it takes only caps and a highest priority, with: sumeqctl caller set default`))
-
-func noSuchCaller(name string) error {
-	return fmt.Errorf("caller %q: %w; sumeqctl caller list shows them", name, request.ErrNotFound)
-}
-
-// issueToken gives a caller a new token, unless change refuses, and prints it. Only its hash is stored.
-func (s *session) issueToken(ctx context.Context, name string, overlap time.Duration, change func(*store.Caller, store.CallerState) error) error {
-	if name == request.DefaultCaller {
-		return errDefaultCaller
-	}
-	token, now := store.NewToken(), s.store.Now()
-	err := s.store.UpdateCaller(ctx, name, func(c *store.Caller, state store.CallerState) error {
-		defer c.AddToken(token, now, overlap)
-		return change(c, state)
-	})
+func (s *session) printToken(c ops.ChangedCaller, err error) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(s.Err, "This token is shown only now. Send it as Authorization: Bearer TOKEN.")
-	if s.json {
-		return cli.PrintJSON(s.Out, struct {
-			Name  string `json:"name"`
-			Token string `json:"token"`
-		}{name, token})
+	s.note(append(c.Notes, "This token is shown only now. Set it as SUMEQ_TOKEN, or send it as Authorization: Bearer TOKEN."))
+	if c.Notes = nil; s.json {
+		return cli.PrintJSON(s.Out, c)
 	}
-	_, err = fmt.Fprintln(s.Out, token)
+	_, err = fmt.Fprintln(s.Out, c.Token)
 	return err
 }
 
@@ -105,24 +74,11 @@ type callerAddCmd struct {
 }
 
 func (c *callerAddCmd) Run(ctx context.Context, s *session) error {
-	if err := c.checkAllowed(ctx, s); err != nil {
+	in, err := c.input(c.Name)
+	if err != nil {
 		return err
 	}
-	err := s.issueToken(ctx, c.Name, 0, func(caller *store.Caller, _ store.CallerState) error {
-		if len(caller.Tokens) > 0 {
-			return cli.WithCode(cli.ExitUsage, fmt.Errorf("caller %q exists already; change it with caller set, or get a new token with caller rotate", c.Name))
-		}
-		for _, flag := range c.capFlags() {
-			if cents := caller.Caps[flag.period]; cents != nil && flag.usd == "" {
-				fmt.Fprintf(s.Err, "%s keeps its earlier cap of %s a %s.\n", c.Name, usd.Format(*cents), flag.period)
-			}
-		}
-		return c.apply(caller)
-	})
-	if err == nil {
-		s.warnOfOpenOrigins(ctx)
-	}
-	return err
+	return s.printToken(ops.AddCaller.Call(ctx, s.door, in))
 }
 
 type callerSetCmd struct {
@@ -135,26 +91,19 @@ func (callerSetCmd) Help() string {
 }
 
 func (c *callerSetCmd) Run(ctx context.Context, s *session) error {
-	switch {
-	case c.USDPerDay == "" && c.USDPerMonth == "" &&
-		c.MaxPriority == nil && c.ReadOnly == nil && len(c.CallbackOrigin) == 0:
+	if reflect.ValueOf(c.callerFlags).IsZero() {
 		return cli.WithCode(cli.ExitUsage, errors.New(
-			"say what to set: --usd-per-day, --usd-per-month, --max-priority, --read-only or --callback-origin"))
-	case c.Name == request.DefaultCaller && c.ReadOnly != nil:
-		return errDefaultCaller
+			"say what to set: --usd-per-day, --usd-per-month, --max-priority, --role, --read-only or --callback-origin"))
 	}
-	if err := c.checkAllowed(ctx, s); err != nil {
-		return err
-	}
-	err := s.store.UpdateCaller(ctx, c.Name, func(caller *store.Caller, state store.CallerState) error {
-		if state == store.UnknownCaller {
-			return noSuchCaller(c.Name)
-		}
-		return c.apply(caller)
-	})
+	in, err := c.input(c.Name)
 	if err != nil {
 		return err
 	}
+	changed, err := ops.SetCaller.Call(ctx, s.door, in)
+	if err != nil {
+		return err
+	}
+	s.note(changed.Notes)
 	return s.showCallers(ctx, c.Name)
 }
 
@@ -164,15 +113,7 @@ type callerRotateCmd struct {
 }
 
 func (c *callerRotateCmd) Run(ctx context.Context, s *session) error {
-	if c.Overlap < 0 {
-		return cli.WithCode(cli.ExitUsage, errors.New("--overlap: must not be negative"))
-	}
-	return s.issueToken(ctx, c.Name, c.Overlap, func(_ *store.Caller, state store.CallerState) error {
-		if state != store.RegisteredCaller {
-			return noSuchCaller(c.Name)
-		}
-		return nil
-	})
+	return s.printToken(ops.RotateToken.Call(ctx, s.door, ops.RotateInput{ByName: ops.ByName{Name: c.Name}, Overlap: c.Overlap}))
 }
 
 type callerRemoveCmd struct {
@@ -184,7 +125,7 @@ func (callerRemoveCmd) Help() string {
 }
 
 func (c *callerRemoveCmd) Run(ctx context.Context, s *session) error {
-	if err := s.store.RemoveCaller(ctx, c.Name); err != nil {
+	if _, err := ops.RemoveCaller.Call(ctx, s.door, ops.ByName{Name: c.Name}); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.Err, "Removed %s. Its waiting requests go on, unless you run: sumeqctl cancel --caller %[1]s\n", c.Name)
@@ -197,7 +138,7 @@ func (callerListCmd) Run(ctx context.Context, s *session) error { return s.showC
 
 // showCallers prints one caller, or all for the empty name.
 func (s *session) showCallers(ctx context.Context, name string) error {
-	spending, err := status.ReadSpending(ctx, s.store, nil)
+	spending, err := ops.ListCallers.Call(ctx, s.door, ops.Nothing{})
 	if err != nil {
 		return err
 	}
@@ -209,6 +150,8 @@ func (s *session) showCallers(ctx context.Context, name string) error {
 		may := "enqueue up to " + string(c.MaxPriority)
 		if c.ReadOnly {
 			may = "only read"
+		} else if c.Role != validate.Team {
+			may = "act as " + string(c.Role)
 		}
 		if len(c.CallbackOrigins) > 0 {
 			may += "; keeps " + strings.Join(c.CallbackOrigins, ", ")

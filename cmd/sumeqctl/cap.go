@@ -1,22 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 type capCmd struct {
-	Batch  string `required:"" help:"The batch, which need not have a request yet."`
-	Caller string `help:"Cap only this caller's part of the batch."`
-	Owner  string `enum:"operator,team" default:"operator" help:"Whose cap: operator, or with --caller, team."`
-	USD    string `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
+	Batch  string  `required:"" help:"The batch, which need not have a request yet."`
+	Caller string  `help:"Cap only this caller's part of the batch."`
+	Owner  *string `enum:"operator,team" placeholder:"OWNER" help:"Whose cap: operator, or with --caller, team. Default: team for a team's token."`
+	USD    string  `arg:"" name:"usd" help:"Dollars, as 25 or 12.50, or none."`
 }
 
 func (capCmd) Help() string {
@@ -29,25 +28,15 @@ func (c *capCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	row := store.Row{Account: admission.Account{Caller: c.Caller, Batch: c.Batch}, ByTeam: c.Owner == "team"}
-	if err := s.store.CapAs(ctx, store.Actor{}, row, cents); err != nil {
-		return err
-	}
-	stay, err := s.store.CapsBeside(ctx, store.Actor{}, row)
+	in := ops.CapInput{Part: ops.Part{Name: c.Batch, Caller: c.Caller}, Owner: *cmp.Or(c.Owner, new("")), Body: ops.Amount{USDCents: cents}}
+	b, err := ops.CapBatch.Call(ctx, s.door, in)
 	if err != nil {
 		return err
 	}
-	s.note(stay)
-	if err = s.showBatch(ctx, c.Batch, c.Caller); errors.Is(err, request.ErrNotFound) {
-		fmt.Fprintf(s.Err, "%s has no request, and now no cap\n", row.Account)
+	s.note(b.Stays)
+	if b.Total == 0 && b.Cap == nil {
+		fmt.Fprintf(s.Err, "%s has no request, and now no cap\n", admission.Account{Caller: c.Caller, Batch: c.Batch})
 		return nil
 	}
-	return err
-}
-
-// note prints sentences beside a command's output.
-func (s *session) note(sentences []string) {
-	for _, sentence := range sentences {
-		fmt.Fprintln(s.Err, sentence)
-	}
+	return s.printBatch(b.Batch)
 }

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 // changeFlags are those of the commands that change requests.
@@ -20,114 +18,73 @@ type changeFlags struct {
 	Yes       bool `short:"y" help:"Do not ask."`
 }
 
-// An action is a change to many requests.
-type action struct {
-	store.Action
-	verb, note string
-	// takes, if it is set, says why a request is not for this action.
-	takes func(*store.Entry) error
-	// once refuses a request that has ended again since the preview.
-	once bool
-}
-
 // changeReport is the --json output of the commands that change requests.
 type changeReport struct {
-	Selected int `json:"selected"`
-	Changed  int `json:"changed"`
-	Refused  int `json:"refused"`
-
-	changedIDs []string
-	// problems holds the first few refusals, and the records that could not be read.
-	problems []error
+	Selected int64 `json:"selected"`
+	Changed  int64 `json:"changed"`
+	Refused  int64 `json:"refused"`
+	*ops.CancelCounts
 }
 
-// finish prints a change's outcome as JSON or as a line of text, and returns its problems.
-func finish[T any](s *session, report changeReport, asJSON T, asText string) error {
-	if s.json {
-		report.problems = append(report.problems, cli.PrintJSON(s.Out, asJSON))
-	} else {
-		fmt.Fprintf(s.Out, "%s, %d refused\n", asText, report.Refused)
+// change previews a change, asks, and then makes it to just the requests that it showed. note comes before the question.
+func (s *session) change(ctx context.Context, f changeFlags, c ops.Change, note string) error {
+	if c.Selection, c.All = f.get(), f.All; c.IsEmpty() && !f.All {
+		return cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", c.Action))
 	}
-	return cli.WithCode(cli.ExitFailed, errors.Join(report.problems...))
-}
-
-const previewRows = 10
-
-// change previews a selection, asks, and then changes just the requests that it showed.
-func (s *session) change(ctx context.Context, f changeFlags, a action) (report changeReport, err error) {
-	if f.empty() && !f.All {
-		return report, cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", a.verb))
+	question := ops.Question{Change: c, Look: ops.LookAtAll}
+	if f.Yes {
+		question.Look = ops.LookAtNone
 	}
-	sel, err := f.within(a.Usual, a.Allowed)
+	shown, err := ops.Preview.Call(ctx, s.door, ops.PreviewInput{Body: question})
+	if err == nil && shown.Count() > 0 {
+		err = s.ask(ctx, c, shown, note)
+	}
 	if err != nil {
-		return report, err
+		return err
 	}
-	filter := sel.filter()
-	unfit := func(e *store.Entry) error {
-		switch inState := slices.Contains(filter.States, e.State); {
-		case !inState && slices.Contains(a.Allowed, e.State) && len(f.State) == 0:
-			return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
-		case !inState:
-			return fmt.Errorf("it is %s", e.State)
-		case !filter.Match(e):
-			return errors.New("it does not match the filter")
-		case a.takes != nil:
-			return a.takes(e)
-		}
-		return nil
-	}
-	if len(sel.IDs) > 0 {
-		sel = selection{IDs: sel.IDs} // a request that was named is refused aloud, not passed over
-	}
-
-	var ids []string
-	var done store.Tally
-	endings := map[string]int{}
-	preview := newRequestTable(s.Err)
-	unread := s.each(ctx, sel, func(e *store.Entry) error {
-		_, twice := endings[e.ID]
-		reason := unfit(e)
-		if passedOver := len(sel.IDs) == 0 && reason != nil; twice || passedOver {
-			return nil
-		}
-		report.Selected, endings[e.ID] = report.Selected+1, e.Endings
-		if reason != nil {
-			done.Refuse(fmt.Errorf("request %q: %w", e.ID, reason))
-		} else if ids = append(ids, e.ID); len(ids) <= previewRows {
-			preview.add(e)
-		}
-		return nil
-	})
-	if errors.Is(unread, request.ErrUnavailable) || errors.Is(unread, request.ErrNotFound) {
-		return report, unread
-	}
-	if len(ids) > 0 && !f.Yes {
-		if err := preview.Flush(); err != nil {
-			return report, err
-		}
-		if len(ids) > previewRows {
-			fmt.Fprintf(s.Err, "and %d more\n", len(ids)-previewRows)
-		}
-		question := fmt.Sprintf("%s\n%s %d request(s)?", a.note, strings.ToUpper(a.verb[:1])+a.verb[1:], len(ids))
-		if err := s.confirm(ctx, question); err != nil {
-			return report, err
-		}
-	}
-
-	err = s.store.ChangeEach(ctx, ids, func(e *store.Entry) error {
-		if a.once && e.Endings != endings[e.ID] {
-			return errors.New("someone else has redriven it meanwhile")
-		} else if err := unfit(e); err != nil {
+	done := ops.Outcome{Left: shown.Left, Cancels: &ops.CancelCounts{}}
+	if f.Yes || shown.Count() > 0 {
+		answer := ops.Answer{Change: c, AskedAt: shown.AskedAt, CountCancels: c.Action == ops.Canceling}
+		if done, err = ops.Apply.Call(ctx, s.door, ops.ApplyInput{Body: answer}); err != nil {
 			return err
 		}
-		return a.Apply(e)
-	}, &done)
-	if err != nil {
-		return report, fmt.Errorf("stopped after %d; run the command again to finish: %w", len(done.Changed), err)
 	}
-	report.Changed, report.changedIDs = len(done.Changed), done.Changed
-	report.Refused, report.problems = done.Refused, slices.Concat(done.Reasons, []error{unread})
-	return report, nil
+	if gone := shown.Count() + shown.Refused - done.Changed - done.Refused; gone > 0 {
+		done.Refused += gone
+		done.Reasons = append(done.Reasons, fmt.Sprintf("%d request(s) have changed since the question, and were left", gone))
+	} else if done.SinceAsked > 0 {
+		fmt.Fprintf(s.Err, "%d more request(s) have come since the question, and were left\n", done.SinceAsked)
+	}
+	return s.printOutcome(c.Action, done)
+}
+
+func (s *session) ask(ctx context.Context, c ops.Change, shown ops.Stakes, note string) error {
+	t := newRequestTable(s.Err)
+	for _, r := range shown.First {
+		t.add(r)
+	}
+	if more := shown.Count() - int64(len(shown.First)); more > 0 {
+		t.row(fmt.Sprintf("and %d more", more))
+	}
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	verb := strings.ToUpper(string(c.Action[:1])) + string(c.Action[1:])
+	return s.confirm(ctx, fmt.Sprintf("%s\n%s %d request(s)?", note, verb, shown.Count()))
+}
+
+// printOutcome prints what a change came to, and returns what it left as an error.
+func (s *session) printOutcome(action ops.Action, done ops.Outcome) (err error) {
+	report, text := changeReport{done.Changed + done.Refused, done.Changed, done.Refused, nil}, fmt.Sprintf("%d done", done.Changed)
+	if n := done.Cancels; action == ops.Canceling {
+		report.CancelCounts, text = n, fmt.Sprintf("%d canceled, %d requested, %d too late", n.Canceled, n.Requested, n.TooLate)
+	}
+	if s.json {
+		err = cli.PrintJSON(s.Out, report)
+	} else {
+		fmt.Fprintf(s.Out, "%s: %s, %d refused\n", action, text, done.Refused)
+	}
+	return cli.WithCode(cli.ExitFailed, errors.Join(done.Reasons.Err(), err))
 }
 
 // confirm asks a question, and returns an error for any answer but yes.

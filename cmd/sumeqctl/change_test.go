@@ -64,7 +64,7 @@ func TestOnlyAYesConfirms(t *testing.T) {
 
 func TestTheQuestionSaysWhatIsBought(t *testing.T) {
 	s, _ := setUp(t, request.Failed)
-	for i := range previewRows + 2 {
+	for i := range 12 {
 		s.Add(fmt.Sprint("a", i), "b", request.Archived)
 	}
 	exit := ctl(t, "redrive --all").Is(t, cli.ExitFailed, "and 2 more", "None is paid twice", "Redrive 12 request(s)?")
@@ -100,6 +100,6 @@ func TestTwoPeopleWhoRedriveOneFailureBuyOneJob(t *testing.T) {
 		ctl(t, "redrive --state failed --yes").Is(t, 0)
 		s.Move("failed", request.Failed)
 	})
-	clitest.Run(t, answering(yes), "", "redrive --state failed").Is(t, cli.ExitFailed, "someone else has redriven it")
+	clitest.Run(t, answering(yes), "", "redrive --state failed").Is(t, cli.ExitFailed, "1 request(s) have changed since the question")
 	require.Empty(t, s.IDs(request.Queued))
 }

@@ -8,11 +8,13 @@ import (
 	"os"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/files/artifact"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/worker/binding"
 )
@@ -47,9 +49,9 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 		}
 	}
 	note("settings", "valid", errors.Join(cfg.Check(), errors.Join(config.Typos(os.Environ())...)))
-	note("redis", "durable", redisconn.CheckDurable(ctx, s.rdb, cfg.RedisAssurances()))
-	if used, limit, err := s.store.Memory(ctx); err == nil { // otherwise Redis is away, which is already noted
-		note("access", "a primary that allows every command that sumeq uses", s.store.Prove(ctx))
+	note("redis", "durable", redisconn.CheckDurable(ctx, s.service.DB.Redis.(*redis.Client), cfg.RedisAssurances()))
+	if used, limit, err := s.service.Ledger.Memory(ctx); err == nil { // otherwise Redis is away, which is already noted
+		note("access", "a primary that allows every command that sumeq uses", s.service.DB.Prove(ctx))
 		fine, err := checkMemory(used, limit)
 		note("memory", fine, err)
 	}
@@ -65,7 +67,7 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 		if err == nil {
 			fine, err := checkBalance(ctx, sume)
 			note("balance", fine, err)
-			note("workspace", "the one that this Redis belongs to", binding.New(s.rdb, s.store, base).Check(ctx, key()))
+			note("workspace", "the one that this Redis belongs to", binding.New(s.service.DB, s.service.Store, base).Check(ctx, key()))
 		}
 	}
 
@@ -89,7 +91,7 @@ func checkMemory(used, limit float64) (string, error) {
 	switch {
 	case limit == 0:
 		return "unlimited: Redis reports no maxmemory. Set one, so that sumeq can refuse new requests before Redis is full", nil
-	case used > limit*store.MemoryShare:
+	case used > limit*ledger.MemoryShare:
 		return "", errors.New("too full for new requests: raise maxmemory, or shorten SUMEQ_RETENTION")
 	default:
 		return "room for new requests", nil

@@ -16,8 +16,8 @@ import (
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -46,20 +46,23 @@ type downloadReport struct {
 }
 
 func (c *downloadCmd) Run(ctx context.Context, s *session) error {
-	base, err := config.Worker{Replica: config.Replica{Sume: c.Sume}}.BaseURL()
-	if err != nil || c.empty() {
-		return cli.WithCode(cli.ExitUsage, cmp.Or(err, errors.New("say what to download: ids, or a filter such as --batch")))
+	if c.get().IsEmpty() {
+		return cli.WithCode(cli.ExitUsage, errors.New("say what to download: ids, or a filter such as --batch"))
+	}
+	base, err := c.sumeURL(ctx, s)
+	if err != nil {
+		return err
 	}
 	var report downloadReport
 	completed := 0
-	if err := s.each(ctx, c.selection, func(e *store.Entry) error {
+	if err := s.each(ctx, c.selection, func(e request.Record) error {
 		if e.State == request.Completed {
 			completed++
 		} else {
 			report.NotCompleted++
 		}
 		return nil
-	}); errors.Is(err, request.ErrUnavailable) || errors.Is(err, request.ErrNotFound) {
+	}); ops.Failed(err) || errors.Is(err, request.ErrNotFound) {
 		return err
 	} else if completed+report.NotCompleted == 0 {
 		return fmt.Errorf("requests that match: %w", request.ErrNotFound)
@@ -79,16 +82,26 @@ func (c *downloadCmd) Run(ctx context.Context, s *session) error {
 	return errors.Join(err, errors.Join(report.problems...))
 }
 
+// sumeURL is Sume's address, whose host may serve artifacts. A worker tells its own.
+func (c *downloadCmd) sumeURL(ctx context.Context, s *session) (string, error) {
+	if s.service == nil {
+		rules, err := ops.Rules.Call(ctx, s.door, ops.Nothing{})
+		return rules.SumeURL, err
+	}
+	base, err := config.Worker{Replica: config.Replica{Sume: c.Sume}}.BaseURL()
+	return base, cli.WithCode(cli.ExitUsage, err)
+}
+
 func (c *downloadCmd) download(ctx context.Context, s *session, copier *artifact.Copier, total int, report *downloadReport) error {
 	bar := s.Progress("downloading", total)
 	defer bar.Close()
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(downloadsAtOnce)
-	err := s.each(running, c.selection, func(e *store.Entry) error {
+	err := s.each(running, c.selection, func(e request.Record) error {
 		if e.State == request.Completed {
 			group.Go(func() error {
 				defer bar.Add(1) //nolint:errcheck // it only draws
-				return c.downloadOne(running, copier, e.Record, report)
+				return c.downloadOne(running, copier, e, report)
 			})
 		}
 		return running.Err()
@@ -118,7 +131,7 @@ func (c *downloadCmd) downloadOne(ctx context.Context, copier *artifact.Copier, 
 		return errors.New(result.Error)
 	default:
 		report.Failed++
-		if report.Failed <= previewRows {
+		if report.Failed <= shownProblems {
 			report.problems = append(report.problems, fmt.Errorf("request %q: %s", r.ID, result.Error))
 		}
 	}

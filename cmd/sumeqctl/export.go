@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/sumeq/sumeq/internal/files/export"
-	"github.com/sumeq/sumeq/internal/store"
 )
 
 type exportCmd struct {
@@ -14,7 +13,7 @@ type exportCmd struct {
 }
 
 func (c *exportCmd) Run(ctx context.Context, s *session) error {
-	x := export.Export{Store: s.store, WithInput: c.Input, Each: func(visit func(*store.Entry) error) error { return s.each(ctx, c.selection, visit) }}
+	x := export.Export{Door: s.door, Selection: c.get(), WithInput: c.Input}
 	if s.json || c.Format == "jsonl" {
 		return x.JSONLines(ctx, s.Out)
 	}

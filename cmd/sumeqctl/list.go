@@ -10,7 +10,8 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/request"
 )
 
 type listCmd struct {
@@ -28,17 +29,22 @@ func (c *listCmd) Run(ctx context.Context, s *session) error {
 	out := bufio.NewWriter(s.Out)
 	t := newRequestTable(out)
 	more := false
-	err := s.each(ctx, c.selection, func(e *store.Entry) error {
+	err := s.each(ctx, c.selection, func(e request.Record) error {
 		if more = limit > 0 && shown == limit; more {
-			return store.ErrEnough
+			return errEnough
 		}
 		shown++
 		if s.json {
-			return cli.PrintJSON(out, e.Record)
+			return cli.PrintJSON(out, e)
 		}
 		t.add(e)
 		return nil
 	})
+	if ops.Failed(err) && shown == 0 && !more {
+		return err
+	} else if more {
+		err = nil
+	}
 	if !s.json {
 		err = errors.Join(err, t.Flush())
 	}
@@ -57,7 +63,7 @@ func newRequestTable(out io.Writer) requestTable {
 	return requestTable{t}
 }
 
-func (t requestTable) add(e *store.Entry) {
+func (t requestTable) add(e request.Record) {
 	code, requestID := "", ""
 	if e.Error != nil {
 		code, requestID = e.Error.Code, e.Error.RequestID

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 // pausable names what a pause covers. With both, it is one caller's part of the batch.
@@ -20,19 +19,14 @@ type pausable struct {
 // set pauses or resumes, and prints the outcome.
 func (p pausable) set(ctx context.Context, s *session, paused bool) error {
 	account := admission.Account{Caller: p.Caller, Batch: p.Batch}
-	change, word := s.store.Resume, "resumed"
-	if paused {
-		change, word = s.store.Pause, "paused; its paid jobs will finish"
-	}
-	if err := change(ctx, account); err != nil {
+	stays, err := ops.SetPause(ctx, s.door, account, paused)
+	if err != nil {
 		return err
 	}
-	if !paused {
-		stay, err := s.store.PausesOver(ctx, account)
-		if err != nil {
-			return err
-		}
-		s.note(stay)
+	s.note(stays)
+	word := "resumed"
+	if paused {
+		word = "paused; its paid jobs will finish"
 	}
 	if s.json {
 		return cli.PrintJSON(s.Out, struct {
@@ -40,7 +34,7 @@ func (p pausable) set(ctx context.Context, s *session, paused bool) error {
 			Paused bool `json:"paused"`
 		}{account, paused})
 	}
-	_, err := fmt.Fprintf(s.Out, "%s is %s\n", account, word)
+	_, err = fmt.Fprintf(s.Out, "%s is %s\n", account, word)
 	return err
 }
 
@@ -67,14 +61,11 @@ func (c *resumeCmd) Run(ctx context.Context, s *session) error {
 	if c.pausable != (pausable{}) {
 		return c.set(ctx, s, false)
 	}
-	f, err := s.fleet(ctx, config.Ceilings{})
+	done, err := ops.LiftHolds.Call(ctx, s.door, ops.LiftInput{})
 	if err != nil {
 		return err
 	}
-	if err := s.store.LiftHolds(ctx); err != nil {
-		return err
-	}
-	lifted := slices.DeleteFunc(f.Holds, func(h admission.HoldStatus) bool { return !h.Reason.WaitsForPerson() })
+	lifted := done.Lifted
 	if s.json {
 		return cli.PrintJSON(s.Out, struct {
 			Lifted []admission.HoldStatus `json:"lifted"`
@@ -83,13 +74,13 @@ func (c *resumeCmd) Run(ctx context.Context, s *session) error {
 	for _, h := range lifted {
 		fmt.Fprintf(s.Out, "lifted the hold on %s (%s)\n", h.Work(), h.Reason)
 	}
-	if len(f.Replicas) == 0 {
+	if done.Workers == 0 {
 		fmt.Fprintln(s.Out, "no worker is running; the next to start will resume")
 	} else if len(lifted) == 0 {
 		fmt.Fprintln(s.Out, "no hold waits for a person")
 	}
-	if len(f.Pauses) > 0 {
-		fmt.Fprintf(s.Out, "%d pause(s) stay; end each with --batch or --caller\n", len(f.Pauses))
+	if done.Pauses > 0 {
+		fmt.Fprintf(s.Out, "%d pause(s) stay; end each with --batch or --caller\n", done.Pauses)
 	}
 	return nil
 }

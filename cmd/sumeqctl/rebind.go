@@ -24,7 +24,7 @@ func (c *rebindCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	counts, err := s.store.Counts(ctx)
+	counts, err := s.service.Store.Counts(ctx)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (c *rebindCmd) Run(ctx context.Context, s *session) error {
 			return err
 		}
 	}
-	if err := binding.New(s.rdb, s.store, base).Rebind(ctx, key()); err != nil {
+	if err := binding.New(s.service.DB, s.service.Store, base).Rebind(ctx, key()); err != nil {
 		return err
 	}
 	if s.json {

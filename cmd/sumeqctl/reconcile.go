@@ -11,8 +11,10 @@ import (
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle/loss"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/worker/binding"
 	"github.com/sumeq/sumeq/internal/worker/reconcile"
@@ -63,14 +65,14 @@ func (c *reconcileCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	// Another workspace's list would make every record look wrong, and its jobs must never be adopted.
-	if err := binding.New(s.rdb, s.store, base).Check(ctx, key()); err != nil {
+	if err := binding.New(s.service.DB, s.service.Store, base).Check(ctx, key()); err != nil {
 		return err
 	}
 	sume := sumeclient.New(base, key)
 	defer sume.Close()
 	found, jobs, err := c.compare(ctx, s, sume)
 	if err == nil && c.Adopt {
-		err = adopt(ctx, s.store, found.Losses)
+		err = s.adopt(ctx, found.Losses)
 	}
 	if err != nil {
 		return err
@@ -79,7 +81,7 @@ func (c *reconcileCmd) Run(ctx context.Context, s *session) error {
 }
 
 func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient.Client) (_ reconcile.Report, jobs int, _ error) {
-	forgotten, err := s.store.ForgottenUntil(ctx)
+	forgotten, err := s.service.Store.ForgottenUntil(ctx)
 	if err != nil {
 		return reconcile.Report{}, 0, err
 	}
@@ -92,19 +94,29 @@ func (c *reconcileCmd) compare(ctx context.Context, s *session, sume *sumeclient
 	}
 	bar = s.Progress("comparing the records", -1)
 	defer bar.Finish() //nolint:errcheck // it only draws
-	report, err := reconcile.All(ctx, s.store, sume, list, since, func() { _ = bar.Add(1) })
+	report, err := reconcile.All(ctx, s.data(), sume, list, since, func() { _ = bar.Add(1) })
 	return report, len(list), err
+}
+
+func (s *session) data() reconcile.Data {
+	return reconcile.Data{Store: s.service.Store, Ledger: s.service.Ledger}
 }
 
 // adopt first tells the dispatcher what was found. One that has yet to search the
 // list would otherwise find nothing wrong, and send before a person has resumed.
-func adopt(ctx context.Context, records *store.Store, losses loss.Losses) error {
-	if search := losses.Search(admission.Gap{Stage: admission.LongGap}, records.Now()); search.Unsent+search.Unrecorded > 0 {
-		if err := records.Report(ctx, store.Report{Event: admission.Event{GapSearch: &search}}); err != nil {
-			return err
-		}
+func (s *session) adopt(ctx context.Context, losses loss.Losses) error {
+	var w db.Writes
+	if n := len(losses.Unbound) + len(losses.Orphans(s.service.DB.Now())); n > 0 {
+		entry := ledger.AuditEntry{What: "adopt jobs", Target: "the fleet", Before: fmt.Sprintf("%d lost", n), After: "adopted"}
+		w = s.service.Ledger.Note(ops.Direct().Actor(), entry).Writes()
 	}
-	return reconcile.Adopt(ctx, records, losses)
+	if search := losses.Search(admission.Gap{Stage: admission.LongGap}, s.service.DB.Now()); search.Unsent+search.Unrecorded > 0 {
+		w.Tell(admission.Event{GapSearch: &search})
+	}
+	if err := s.service.DB.Write(ctx, w); err != nil {
+		return err
+	}
+	return reconcile.Adopt(ctx, s.data(), losses)
 }
 
 func (c *reconcileCmd) differences(found reconcile.Report) (all []difference) {

@@ -2,10 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -19,13 +18,9 @@ func (redriveCmd) Help() string {
 }
 
 func (c *redriveCmd) Run(ctx context.Context, s *session) error {
-	a := action{Action: store.Redriving(len(c.IDs) > 0), verb: "redrive", once: true, note: "None is paid twice: a job that already exists is followed."}
+	note := "None is paid twice: a job that already exists is followed."
 	if slices.Contains(c.State, request.Failed) || slices.Contains(c.State, request.Canceled) {
-		a.note = "Each failed or canceled request buys a new job."
+		note = "Each failed or canceled request buys a new job."
 	}
-	report, err := s.change(ctx, c.changeFlags, a)
-	if err != nil {
-		return err
-	}
-	return finish(s, report, report, fmt.Sprintf("redrive: %d done", report.Changed))
+	return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Redriving}, note)
 }

@@ -2,9 +2,8 @@ package main
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 type resendCmd struct {
@@ -13,14 +12,8 @@ type resendCmd struct {
 }
 
 func (c *resendCmd) Run(ctx context.Context, s *session) error {
-	a := action{Action: store.Resending, verb: "resend", takes: (*store.Entry).CheckCallbackFailed, note: "Each callback keeps its webhook-id. Nothing is bought."}
 	if c.Dismiss {
-		a.verb, a.note = "dismiss", "Their callbacks stay undelivered."
-		a.Apply = func(e *store.Entry) error { e.CallbackDismissed = true; return nil }
+		return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Dismissing}, "Their callbacks stay undelivered.")
 	}
-	report, err := s.change(ctx, c.changeFlags, a)
-	if err != nil {
-		return err
-	}
-	return finish(s, report, report, fmt.Sprintf("%s: %d done", a.verb, report.Changed))
+	return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Resending}, "Each callback keeps its webhook-id. Nothing is bought.")
 }

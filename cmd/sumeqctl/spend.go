@@ -11,12 +11,14 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/spend"
 )
 
 type spendCmd struct {
 	selection `embed:""`
 	By        []string `default:"day" help:"day or month (UTC), caller, batch, model or label:NAME; or several, as caller,month."`
+	Format    string   `enum:"table,csv" default:"table" help:"table, or csv for a spreadsheet."`
 }
 
 func (spendCmd) Help() string {
@@ -24,7 +26,7 @@ func (spendCmd) Help() string {
 }
 
 func (c *spendCmd) Run(ctx context.Context, s *session) error {
-	report, err := spend.Sum(ctx, s.store, spend.Query{By: c.By, Filter: c.filter(), IDs: c.IDs})
+	report, err := ops.Spend.Call(ctx, s.door, ops.SpendInput{Selection: c.get(), By: c.By})
 	if err != nil {
 		return err
 	}
@@ -34,8 +36,12 @@ func (c *spendCmd) Run(ctx context.Context, s *session) error {
 			fmt.Fprintf(s.Err, "no request has the label %q\n", label)
 		}
 	}
-	if s.json {
-		return errors.Join(report.Unread, cli.PrintJSON(s.Out, report))
+	unread := ops.Reasons(report.Unread).Err()
+	if c.Format == "csv" {
+		s.note(report.Notes)
+		return errors.Join(unread, report.WriteCSV(s.Out))
+	} else if s.json {
+		return errors.Join(unread, cli.PrintJSON(s.Out, report))
 	}
 	t := newTable(s.Out)
 	t.row(strings.ToUpper(strings.Join(c.By, "\t")), "JOBS", "CENTS", "USD")
@@ -55,5 +61,5 @@ func (c *spendCmd) Run(ctx context.Context, s *session) error {
 	for _, note := range report.Notes {
 		t.row(note)
 	}
-	return errors.Join(report.Unread, t.Flush())
+	return errors.Join(unread, t.Flush())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/request"
 )
@@ -23,15 +24,18 @@ type statusCmd struct {
 	config.Ceilings `embed:""`
 }
 
-func (s *session) fleet(ctx context.Context, ceilings config.Ceilings) (status.Fleet, error) {
-	return status.Reader{Store: s.store, Settings: ceilings.Settings()}.Read(ctx)
-}
-
 func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	if c.Batch != "" {
-		return s.showBatch(ctx, c.Batch, "")
+		b, err := ops.GetBatch.Call(ctx, s.door, ops.Part{Name: c.Batch})
+		if err != nil {
+			return err
+		}
+		return s.printBatch(b)
 	}
-	f, err := s.fleet(ctx, c.Ceilings)
+	if s.service != nil {
+		s.service.Settings = c.Settings()
+	}
+	f, err := ops.Status.Call(ctx, s.door, ops.Nothing{})
 	if err != nil {
 		return err
 	}
@@ -79,7 +83,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	if f.WebhooksArrive {
 		t.row("", "Sume's webhooks arrive, so polls are rare")
 	}
-	t.row("requests", counts(f.States))
+	t.row("requests", ops.DescribeCounts(f.States))
 	for _, code := range slices.Sorted(maps.Keys(f.Archived)) {
 		t.row("archived", fmt.Sprintf("%d %s", f.Archived[code], code))
 	}
@@ -119,16 +123,6 @@ func under(capCents *int64) string {
 		return ""
 	}
 	return ", under a cap of " + usd.Format(*capCents)
-}
-
-func counts(byState map[request.State]int64) string {
-	var parts []string
-	for _, state := range request.States() {
-		if n := byState[state]; n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, state))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "none")
 }
 
 func budget(b admission.BudgetStatus) string {

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 type unfollowCmd struct {
@@ -17,13 +15,5 @@ func (unfollowCmd) Help() string {
 }
 
 func (c *unfollowCmd) Run(ctx context.Context, s *session) error {
-	states := []request.State{request.Submitted}
-	report, err := s.change(ctx, c.changeFlags, action{
-		Action: store.Action{Usual: states, Allowed: states, Apply: (*store.Entry).Unfollow}, verb: "unfollow",
-		note: "Sume is not told, so these jobs may still end and be charged.",
-	})
-	if err != nil {
-		return err
-	}
-	return finish(s, report, report, fmt.Sprintf("unfollow: %d done", report.Changed))
+	return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Unfollowing}, "Sume is not told, so these jobs may still end and be charged.")
 }

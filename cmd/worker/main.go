@@ -16,8 +16,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/worker"
 	"github.com/sumeq/sumeq/internal/worker/demo"
 )
@@ -70,7 +69,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if err := redisconn.CheckDurable(ctx, rdb, f.RedisAssurances()); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)
 	}
-	if err := store.New(rdb, validate.Rules{}).Prove(ctx); err != nil {
+	if err := db.New(rdb).Prove(ctx); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)
 	}
 	listener, err := net.Listen("tcp", f.Listen)

@@ -158,7 +158,7 @@ func (s *State) WhyWaiting(l Line, replicas []Replica, paused AccountSet, now ti
 	case s.Bottleneck == FewWrites:
 		return "turn: sends are being paced to Sume's rate limit"
 	}
-	return "turn: it is next in line, or about to be retried"
+	return "turn: it waits for its turn, or is about to be retried"
 }
 
 // Shown is the part of the state that tells people why work waits. It should be saved as soon as it changes.

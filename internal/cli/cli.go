@@ -29,8 +29,8 @@ import (
 // Exit codes.
 const (
 	ExitFailed      = 1 // any error not listed below
-	ExitUsage       = 2 // a bad flag, setting, request or file; nothing was changed
-	ExitUnavailable = 3 // Redis is away or full; repeating is safe
+	ExitUsage       = 2 // a bad flag, setting, token, request or file, or a missing right; nothing was changed
+	ExitUnavailable = 3 // Redis or the worker is away, or Redis is full; repeating is safe
 	ExitNotFound    = 4
 	ExitUnfinished  = 5 // --wait saw a request end other than completed
 )
@@ -75,7 +75,7 @@ func Code(err error) int {
 		return coded.code
 	case errors.Is(err, request.ErrUnavailable):
 		return ExitUnavailable
-	case errors.Is(err, request.ErrInvalid), errors.Is(err, request.ErrConflict):
+	case errors.Is(err, request.ErrInvalid), errors.Is(err, request.ErrConflict), errors.Is(err, request.ErrDenied):
 		return ExitUsage
 	case errors.Is(err, request.ErrNotFound):
 		return ExitNotFound

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+
+	"github.com/sumeq/sumeq/internal/base/loopback"
 )
 
 // BaseURL returns Sume's address without /v1.
@@ -25,7 +27,7 @@ func parseAddress(text string) (*url.URL, bool) {
 
 func (s Sume) sendsKeyInClear() bool {
 	u, ok := parseAddress(s.SumeAPIBaseURL)
-	return ok && u.Scheme == "http" && !IsLoopback(u.Host)
+	return ok && u.Scheme == "http" && !loopback.Is(u.Host)
 }
 
 // isSimulators reports whether a key is sumetest.DefaultKey, or a variant of it. Such a key is no secret.
@@ -35,7 +37,7 @@ func isSimulators(key string) bool { return strings.HasPrefix(key, "sume_live_si
 func (w Worker) Public() (string, error) {
 	u, ok := parseAddress(w.PublicURL)
 	sume, _ := parseAddress(w.SumeAPIBaseURL)
-	simulated := sume != nil && (sume.Scheme == "http" || IsLoopback(sume.Host))
+	simulated := sume != nil && (sume.Scheme == "http" || loopback.Is(sume.Host))
 	return strings.TrimRight(w.PublicURL, "/"), require(w.PublicURL == "" || (ok && (u.Scheme == "https" || simulated) && len(w.PublicURL) < 2000),
 		"SUMEQ_PUBLIC_URL", "must be a URL such as https://sumeq.example.com; plain http is only for a simulated Sume")
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -84,15 +82,6 @@ type Ceilings struct {
 // Settings returns the ceilings as admission takes them.
 func (c Ceilings) Settings() admission.Settings {
 	return admission.Settings{MaxWritesPerMinute: c.MaxWritesPerMinute, MaxJobs: c.MaxJobs}
-}
-
-// IsLoopback reports whether a host, with or without a port, is this machine.
-func IsLoopback(host string) bool {
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		host = name
-	}
-	addr, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback())
 }
 
 func items(list string) []string {

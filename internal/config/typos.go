@@ -14,8 +14,9 @@ const nearMiss = 3
 
 // names lists every setting's variable.
 func names() []string {
-	// The last two are read by Compose and by the tests.
-	all := strings.Fields("SUME_API_KEY SUME_WEBHOOK_SECRET SUMEQ_API_TOKEN SUMEQ_ADMIN_TOKEN SUMEQ_ALERT_URL SUMEQ_CALLBACK_SECRET SUMEQ_PORT SUMEQ_LIVE_KEY")
+	// The commands read the first three, and Compose and the tests the last two.
+	all := strings.Fields("SUMEQ_URL SUMEQ_TOKEN SUMEQ_ALLOW_HTTP " +
+		"SUME_API_KEY SUME_WEBHOOK_SECRET SUMEQ_API_TOKEN SUMEQ_ADMIN_TOKEN SUMEQ_ALERT_URL SUMEQ_CALLBACK_SECRET SUMEQ_PORT SUMEQ_LIVE_KEY")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Worker]()) {
 		if name := field.Tag.Get("env"); name != "" {
 			all = append(all, name)
@@ -40,7 +41,7 @@ func Typos(environ []string) (typos []error) {
 			return levenshtein.Distance(upper, setting, nil)
 		}
 		// Kubernetes sets SUMEQ_HOST and the like for a service of that name, and short names are all near each other.
-		if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= nearMiss && nearest != "SUMEQ_PORT" {
+		if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= nearMiss && !slices.Contains([]string{"SUMEQ_PORT", "SUMEQ_URL", "SUMEQ_TOKEN"}, nearest) {
 			typos = append(typos, fmt.Errorf("%s: is no setting; did you mean %s?", name, nearest))
 		}
 	}

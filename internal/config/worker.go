@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/loopback"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/base/usd"
@@ -94,7 +95,7 @@ func (w Worker) Check() error {
 	both := w.APIToken != "" && w.AdminToken != ""
 	return errors.Join(
 		rulesErr, baseErr, keyErr, publicErr, signerErr, limitsErr, bad("SUMEQ_SAVE_URL", checkSaveURL(w.SaveURL)), bad("SUMEQ_LISTEN", listenErr),
-		require(both || listenErr != nil || IsLoopback(w.Listen), "SUMEQ_LISTEN",
+		require(both || listenErr != nil || loopback.Is(w.Listen), "SUMEQ_LISTEN",
 			"an address other than loopback needs both SUMEQ_API_TOKEN and SUMEQ_ADMIN_TOKEN, since this API spends money"),
 		require(!both || w.APIToken != w.AdminToken, "SUMEQ_ADMIN_TOKEN", "must differ from SUMEQ_API_TOKEN"),
 		require(w.AlertURL == "" || (alertErr == nil && alert.Host != "" && (alert.Scheme == "http" || alert.Scheme == "https")),

@@ -56,7 +56,7 @@ func (r *Request) ListTrustedAt() time.Time {
 	if !r.InDoubt() {
 		return time.Time{}
 	}
-	// A record of format 1 has no SendEndsAt.
+	// An older record may have no SendEndsAt.
 	return cmp.Or(r.SendEndsAt, r.LastSentAt.Add(r.Haste.Of(slowestSubmit))).Add(r.Haste.Of(admission.ListLag))
 }
 

@@ -55,7 +55,7 @@ var remedies = map[string]string{
 	"job_not_found":                "Check that the key belongs to the job's workspace, then redrive to poll again.",
 	CodeParked:                     "Redrive it to send it, or cancel it.",
 	CodeUnfollowed:                 "Its job may still end and be charged. Redrive it to follow the job again.",
-	"unknown_kind":                 "Add the kind to SUMEQ_ROUTES on every worker, then redrive.", // records of format 1 can have it
+	"unknown_kind":                 "Add the kind to SUMEQ_ROUTES on every worker, then redrive.", // older records can have it
 	CodeBoughtBefore:               "Replace its input with that earlier one to get the job, or cancel it. Use a new id to buy the new input too.",
 	CodeNoInput:                    "Enqueue it again, then redrive.",
 	CodePanic:                      "Report the stack trace in the worker's log, then redrive.",

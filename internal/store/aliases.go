@@ -9,8 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -19,15 +18,12 @@ const aliasHashes = 8192
 
 // aliasPlace is where the id of the request with a job id, or with one of Sume's request_ids, is kept.
 func aliasPlace(alias string) (key, field string) {
-	sum := digest(alias)
+	sum := db.Digest(alias)
 	return fmt.Sprintf("sumeq:alias:%x", binary.BigEndian.Uint16(sum)%aliasHashes), base64.RawURLEncoding.EncodeToString(sum[2:8])
 }
 
-func (w *Writes) aliases(before, after *Entry) {
+func (w *recordWrites) aliases(before, after *Entry) {
 	was, is := before.Aliases(), after.Aliases()
-	if before.format1 {
-		was = nil
-	}
 	for _, alias := range was {
 		if !slices.Contains(is, alias) {
 			key, field := aliasPlace(alias)
@@ -44,7 +40,7 @@ func (w *Writes) aliases(before, after *Entry) {
 
 // ByAlias reads the request that has had a job with this id, or a failed call with this request_id.
 func (s *Store) ByAlias(ctx context.Context, alias string) (*Entry, error) {
-	ids, err := s.readSpread(ctx, []string{alias}, aliasPlace)
+	ids, err := s.db.ReadSpread(ctx, []string{alias}, aliasPlace)
 	if err != nil || ids[0] == "" {
 		return nil, cmp.Or(err, request.ErrNotFound)
 	}
@@ -62,25 +58,4 @@ func (s *Store) Find(ctx context.Context, text string) (*Entry, error) {
 		return s.ByAlias(ctx, text)
 	}
 	return e, err
-}
-
-// readSpread reads one field for each name, from hashes over which place spreads them. A missing one is empty.
-func (s *Store) readSpread(ctx context.Context, names []string, place func(string) (key, field string)) ([]string, error) {
-	fields, indexes := map[string][]string{}, map[string][]int{}
-	for i, name := range names {
-		key, field := place(name)
-		fields[key], indexes[key] = append(fields[key], field), append(indexes[key], i)
-	}
-	pipe, reads := s.rdb.Pipeline(), map[string]*redis.SliceCmd{}
-	for key := range fields {
-		reads[key] = pipe.HMGet(ctx, key, fields[key]...)
-	}
-	_, err := pipe.Exec(ctx)
-	values := make([]string, len(names))
-	for key, read := range reads {
-		for n, value := range texts(read.Val()) {
-			values[indexes[key][n]] = value
-		}
-	}
-	return values, Unavailable(err)
 }

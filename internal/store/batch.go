@@ -2,11 +2,14 @@ package store
 
 import (
 	"context"
-	"fmt"
+	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
@@ -17,8 +20,9 @@ const (
 	centsField     = "cents"
 	pendingField   = "pending"
 	flawedField    = "flawed"
-	startedField   = "started"
 	forgottenField = "forgotten"
+	// timedField counts the jobs that have ended, and millisField sums up their times at Sume.
+	timedField, millisField = "timed", "millis"
 )
 
 // batchesKey has a caller's batches, or all for the empty name, by the time of their first request.
@@ -32,7 +36,7 @@ func partPrefix(caller string) string {
 }
 
 // batch counts a change to one of a batch's requests.
-func (w *Writes) batch(l admission.Line, before, after *Entry, billed lifecycle.Booking) {
+func (w *recordWrites) batch(l admission.Line, before, after *Entry, billed lifecycle.Booking) {
 	key := batchKey(l.Batch)
 	for _, account := range l.Accounts() {
 		if account.Daily() {
@@ -45,66 +49,97 @@ func (w *Writes) batch(l admission.Line, before, after *Entry, billed lifecycle.
 			}
 			return prefix + string(e.State)
 		}
-		w.recount(key, state(before), state(after))
-		w.increase(key, prefix+flawedField, after.flawed()-before.flawed())
-		w.increase(key, prefix+centsField, billed.Cents)
-		w.increase(key, prefix+pendingField, billed.Pending)
-		if before.JobID == "" && after.JobID != "" {
-			w.Add("HSETNX", key, prefix+startedField, millis(after.SubmittedAt))
+		w.Recount(key, state(before), state(after))
+		w.Increase(key, prefix+flawedField, after.flawed()-before.flawed())
+		w.Increase(key, prefix+centsField, billed.Cents)
+		w.Increase(key, prefix+pendingField, billed.Pending)
+		if before.State == request.Submitted && (after.State == request.Completed || after.State == request.Failed) {
+			w.Increase(key, prefix+timedField, 1)
+			w.Increase(key, prefix+millisField, max(0, after.EndedAt.Sub(after.SubmittedAt).Milliseconds()))
 		}
 		if after.ID == "" {
-			w.increase(key, prefix+forgottenField, 1)
+			w.Increase(key, prefix+forgottenField, 1)
 			w.Add("UNLESS", batchIndex(l.Batch), "ZREM", batchesKey(account.Caller), l.Batch)
-		} else if before.ID == "" || before.format1 {
-			w.Add("ZADD", batchesKey(account.Caller), "NX", millis(after.CreatedAt), l.Batch)
+		} else if before.ID == "" {
+			w.Add("ZADD", batchesKey(account.Caller), "NX", db.Millis(after.CreatedAt), l.Batch)
 		}
 	}
 	if after.ID == "" {
-		w.noteIfEmpty(admission.Account{Batch: l.Batch})
+		NoteIfEmpty(&w.Writes, admission.Account{Batch: l.Batch})
 	}
 }
 
-// flawed is what the request adds to its batch's count of that name, which format 1 did not keep.
+// flawed is what the request adds to its batch's count of that name.
 func (e *Entry) flawed() int64 {
-	if e.State == request.Completed && !e.format1 && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
+	if e.State == request.Completed && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
 		return 1
 	}
 	return 0
 }
 
-// Batch reads a batch's progress. With a caller it reads only that caller's part.
-// A batch exists while it has a record or a cap.
-func (s *Store) Batch(ctx context.Context, name, caller string) (request.Batch, error) {
-	batches, err := s.batches(ctx, caller, name)
-	if err != nil {
-		return request.Batch{}, err
-	}
-	if b := batches[0]; name != "" && (b.Total > 0 || b.Cap != nil) {
-		return b, nil
-	}
-	return request.Batch{}, fmt.Errorf("batch %q: %w", name, request.ErrNotFound)
+// BatchCounts is what has been counted of a batch, or of one caller's part of it.
+type BatchCounts struct {
+	States map[request.State]int64
+	// Total counts the records, Flawed the completed ones that ended oddly, and Forgotten those that have expired.
+	Total, Flawed, Forgotten int64
+	Billed                   lifecycle.Booking
+	// JobTime is the mean time of its jobs at Sume, or 0 until one has ended.
+	JobTime time.Duration
 }
 
-// batches reads batches as a caller sees them, or whole for the empty name.
-func (s *Store) batches(ctx context.Context, caller string, names ...string) ([]request.Batch, error) {
+// BatchParts has the counts of each caller's part of a batch, and under the empty name those of the whole.
+// The default caller has no part of its own.
+type BatchParts map[string]BatchCounts
+
+// CountBatches reads the counts of batches. One that does not exist has none.
+func (s *Store) CountBatches(ctx context.Context, names ...string) ([]BatchParts, error) {
 	pipe, reads := s.rdb.Pipeline(), make([]*redis.MapStringStringCmd, len(names))
 	for i, name := range names {
 		reads[i] = pipe.HGetAll(ctx, batchKey(name))
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, Unavailable(err)
-	}
-	fleet, views := s.recentOverview(ctx), make([]batchView, len(names))
-	accounts := []admission.Account{{Caller: caller}}
+	_, err := pipe.Exec(ctx)
+	batches := make([]BatchParts, len(names))
 	for i, name := range names {
-		views[i] = batchView{part: admission.Account{Caller: caller, Batch: name}, fields: reads[i].Val(), fleet: &fleet}
-		accounts = append(accounts, admission.Account{Batch: name}, views[i].shownPart())
+		batches[i] = BatchParts{}
+		for _, part := range accountsOfBatch(admission.Account{Batch: name}, reads[i].Val()) {
+			batches[i][part.Caller] = decodeCounts(reads[i].Val(), partPrefix(part.Caller))
+		}
 	}
-	standings, err := s.Standings(ctx, accounts...)
-	batches := make([]request.Batch, len(names))
-	for i, view := range views {
-		view.standings = standings
-		batches[i] = view.describe()
+	return batches, db.Unavailable(err)
+}
+
+func decodeCounts(fields map[string]string, prefix string) BatchCounts {
+	field := func(name string) int64 { return db.Integer(fields[prefix+name]) }
+	c := BatchCounts{
+		States: map[request.State]int64{}, Flawed: field(flawedField), Forgotten: field(forgottenField),
+		Billed: lifecycle.Booking{Cents: field(centsField), Pending: field(pendingField)},
 	}
-	return batches, err
+	for _, state := range request.States() {
+		c.States[state] = field(string(state))
+		c.Total += c.States[state]
+	}
+	if timed := field(timedField); timed > 0 {
+		c.JobTime = time.Duration(max(1, field(millisField)/timed)) * time.Millisecond
+	}
+	return c
+}
+
+// AnyWaits reports whether one of the accounts has a queued request.
+func (s *Store) AnyWaits(ctx context.Context, accounts []admission.Account) (bool, error) {
+	pipe := s.rdb.Pipeline()
+	var callers []admission.Account
+	var counts []*redis.SliceCmd
+	for _, a := range accounts {
+		if a.Batch == "" {
+			callers = append(callers, a)
+		} else {
+			counts = append(counts, pipe.HMGet(ctx, batchKey(a.Batch), partPrefix(a.Caller)+string(request.Queued)))
+		}
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return false, db.Unavailable(err)
+	}
+	states, err := s.ledger.Accounts(ctx, callers...)
+	return slices.ContainsFunc(states, func(a ledger.AccountState) bool { return a.Queued > 0 }) ||
+		slices.ContainsFunc(counts, func(n *redis.SliceCmd) bool { return db.Integer(db.Texts(n.Val())[0]) > 0 }), err
 }

@@ -8,8 +8,8 @@
 -- ARGV[2…] none to read; else the expected rev ('' for no record), the new rev,
 --          the dispatcher's term that must be running ('' for any), and then the commands
 -- Returns  {} after a change, {receipt} for an expired record,
---          else {v, doc, rev, busy, the body's size, the body if it is small}
-local SMALL_INPUT, PACKED = 2048, 1 -- as in encoding.go
+--          else {its key, v, doc, rev, the body's size}
+local PACKED = 1 -- as in encoding.go
 
 -- The key of a record whose id looks the same, if there is one.
 local function lookAlike()
@@ -21,16 +21,15 @@ local function lookAlike()
 end
 
 local key = KEYS[1]
-local rev, busy = unpack(redis.call('HMGET', key, 'rev', 'busy'))
+local rev = redis.call('HGET', key, 'rev')
 local other = not rev and KEYS[2] and lookAlike()
 if other then
   key = other
-  rev, busy = unpack(redis.call('HMGET', key, 'rev', 'busy'))
+  rev = redis.call('HGET', key, 'rev')
 end
 local receipt = not rev and KEYS[4] and redis.call('HGET', KEYS[4], ARGV[1])
 if receipt then return {receipt} end
--- A worker of format 1 takes a record by setting busy, and leaves rev as it is.
-rev = (rev or '') .. (busy or '')
+rev = rev or ''
 -- The client sends a script again when its reply is lost.
 if rev == ARGV[3] then return {} end
 
@@ -41,9 +40,7 @@ if rev ~= ARGV[2] then
     if not piece then break end
     doc = doc .. piece
   end
-  local size = redis.call('HSTRLEN', key, 'body')
-  local body = size > 0 and size <= SMALL_INPUT and redis.call('HGET', key, 'body')
-  return {v or '', doc or '', rev, busy or '', tostring(size), body or ''}
+  return {key, v or '', doc or '', rev, tostring(redis.call('HSTRLEN', key, 'body'))}
 end
 
 if ARGV[4] ~= '' and redis.call('HGET', 'sumeq:dispatcher', 'term') ~= ARGV[4] then

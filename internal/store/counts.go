@@ -3,10 +3,10 @@ package store
 import (
 	"context"
 	"errors"
-	"strconv"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -40,7 +40,7 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 	}
 	archived, failed, spent := pipe.HGetAll(ctx, archivedKey), pipe.HGetAll(ctx, failedKey), pipe.Get(ctx, spentKey)
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-		return Counts{}, Unavailable(err)
+		return Counts{}, db.Unavailable(err)
 	}
 
 	c := Counts{States: map[request.State]int64{}, Archived: countsByCode(archived.Val()), Failed: countsByCode(failed.Val())}
@@ -49,7 +49,7 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 			c.States[state] += sizes[index].Val()
 		}
 	}
-	c.SpendUSDCents = integer(spent.Val())
+	c.SpendUSDCents = db.Integer(spent.Val())
 	var err error
 	c.Backlog, err = s.Backlogs(ctx)
 	return c, err
@@ -59,7 +59,7 @@ func countsByCode(stored map[string]string) map[string]int64 {
 	counts := map[string]int64{}
 	for code, n := range stored {
 		if n != "0" {
-			counts[code] = integer(n)
+			counts[code] = db.Integer(n)
 		}
 	}
 	return counts
@@ -73,13 +73,13 @@ func (s *Store) Backlogs(ctx context.Context) (map[request.Priority]Backlog, err
 		sizes[p], oldest[p] = pipe.ZCard(ctx, queuedIndex(p)), pipe.ZRange(ctx, queuedIndex(p), 0, 0)
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, Unavailable(err)
+		return nil, db.Unavailable(err)
 	}
 	backlogs := map[request.Priority]Backlog{}
 	for p, first := range oldest {
 		b := Backlog{Count: sizes[p].Val()}
 		for _, member := range first.Val() {
-			since, _ := splitMember(member)
+			since, _ := db.SplitMember(member)
 			b.OldestSeconds = max(0, s.Now().Sub(since).Seconds())
 		}
 		backlogs[p] = b
@@ -87,14 +87,8 @@ func (s *Store) Backlogs(ctx context.Context) (map[request.Priority]Backlog, err
 	return backlogs, nil
 }
 
-// integer reads a counter of Redis's. One that was never written is 0.
-func integer(s string) int64 {
-	n, _ := strconv.ParseInt(s, 10, 64)
-	return n
-}
-
 // FailedCallbacks counts the requests whose callback was given up and not dismissed.
 func (s *Store) FailedCallbacks(ctx context.Context) (int64, error) {
 	n, err := s.rdb.ZCard(ctx, failedCallbackIndex).Result()
-	return n, Unavailable(err)
+	return n, db.Unavailable(err)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 )
 
 // When a batch's last record has expired, its sums are deleted, and its name starts afresh. But a cap covers a batch's
@@ -18,8 +20,9 @@ import (
 // emptyBatchesKey lists accounts of batches that have no record, until ForgetBatches has seen to them.
 const emptyBatchesKey = "sumeq:empty-batches"
 
-func (w *Writes) noteIfEmpty(a admission.Account) {
-	w.Add("UNLESS", batchIndex(a.Batch), "SADD", emptyBatchesKey, accountName(a))
+// NoteIfEmpty adds the write that lists a batch's account if the batch has no record, as when its cap is removed.
+func NoteIfEmpty(w *db.Writes, a admission.Account) {
+	w.Add("UNLESS", batchIndex(a.Batch), "SADD", emptyBatchesKey, db.AccountName(a))
 }
 
 // A BatchWalk is a place in one walk over all keys.
@@ -33,17 +36,15 @@ func (s *Store) FindEmptyBatches(ctx context.Context, walk *BatchWalk) error {
 	if walk.done {
 		return nil
 	}
-	keys, next, err := s.rdb.Scan(ctx, walk.cursor, accountPrefix+"*", 4*pageSize).Result()
+	accounts, next, err := s.ledger.BatchAccounts(ctx, walk.cursor)
 	if err != nil {
-		return Unavailable(err)
+		return err
 	}
-	var w Writes
-	for _, key := range keys {
-		if a := parseAccount(strings.TrimPrefix(key, accountPrefix)); a.Batch != "" {
-			w.noteIfEmpty(a)
-		}
+	var w db.Writes
+	for _, a := range accounts {
+		NoteIfEmpty(&w, a)
 	}
-	if err = s.Write(ctx, w); err == nil {
+	if err = s.db.Write(ctx, w); err == nil {
 		walk.cursor, walk.done = next, next == 0
 	}
 	return err
@@ -52,9 +53,9 @@ func (s *Store) FindEmptyBatches(ctx context.Context, walk *BatchWalk) error {
 // ForgetBatches sees to the listed empty batches, until none is left or the deadline comes.
 func (s *Store) ForgetBatches(ctx context.Context, deadline time.Time) error {
 	for time.Now().Before(deadline) {
-		names, err := s.rdb.SRandMemberN(ctx, emptyBatchesKey, pageSize).Result()
+		names, err := s.rdb.SRandMemberN(ctx, emptyBatchesKey, db.PageSize).Result()
 		if len(names) == 0 {
-			return Unavailable(err)
+			return db.Unavailable(err)
 		}
 		if err := s.forgetBatches(ctx, names); err != nil {
 			return err
@@ -66,25 +67,25 @@ func (s *Store) ForgetBatches(ctx context.Context, deadline time.Time) error {
 func (s *Store) forgetBatches(ctx context.Context, names []string) error {
 	pipe, reads := s.rdb.Pipeline(), make([]*redis.MapStringStringCmd, len(names))
 	for i, name := range names {
-		reads[i] = pipe.HGetAll(ctx, batchKey(parseAccount(name).Batch))
+		reads[i] = pipe.HGetAll(ctx, batchKey(db.ParseAccount(name).Batch))
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return Unavailable(err)
+		return db.Unavailable(err)
 	}
 	accounts := make([][]admission.Account, len(names))
 	for i, name := range names {
-		accounts[i] = accountsOfBatch(parseAccount(name), reads[i].Val())
+		accounts[i] = accountsOfBatch(db.ParseAccount(name), reads[i].Val())
 	}
-	standings, err := s.Standings(ctx, slices.Concat(accounts...)...)
+	standings, err := s.ledger.Standings(ctx, slices.Concat(accounts...)...)
 	if err != nil {
 		return err
 	}
-	var w Writes
+	var w db.Writes
 	for i, name := range names {
-		w.forgetBatch(accounts[i], standings)
+		forgetBatch(&w, accounts[i], standings)
 		w.Add("SREM", emptyBatchesKey, name)
 	}
-	return s.Write(ctx, w)
+	return s.db.Write(ctx, w)
 }
 
 // accountsOfBatch lists the whole batch's account, then the known one, and those of the parts that its hash counts.
@@ -100,21 +101,13 @@ func accountsOfBatch(known admission.Account, fields map[string]string) []admiss
 }
 
 // forgetBatch adds the writes for a batch with these accounts. Each checks that no record or cap has come meanwhile.
-func (w *Writes) forgetBatch(accounts []admission.Account, standings admission.Standings) {
-	whole := accounts[0]
-	key, ifEmpty := batchKey(whole.Batch), []string{"UNLESS", batchIndex(whole.Batch)}
-	add := func(condition []string, command ...string) { w.Add(slices.Concat(condition, command)...) }
-	keys := []string{key}
+func forgetBatch(w *db.Writes, accounts []admission.Account, standings admission.Standings) {
+	key, ifEmpty := batchKey(accounts[0].Batch), []string{"UNLESS", batchIndex(accounts[0].Batch)}
 	for _, a := range accounts {
-		keys = append(keys, accountKey(a))
-		add(ifEmpty, "HDEL", key, partPrefix(a.Caller)+startedField)
 		if charged := standings[a].Charged[admission.ForLife]; charged > 0 {
 			// Older data has lost the spend, and kept the cap's use.
-			add(ifEmpty, "HSETNX", key, partPrefix(a.Caller)+centsField, strconv.FormatInt(charged, 10))
-		}
-		if a != whole { // it may also list a part whose cap was removed
-			add(ifUncapped(a), "SREM", cappedPartsKey(a.Batch), a.Caller)
+			w.Add(slices.Concat(ifEmpty, []string{"HSETNX", key, partPrefix(a.Caller) + centsField, strconv.FormatInt(charged, 10)})...)
 		}
 	}
-	add(slices.Concat(ifEmpty, ifUncapped(whole), []string{"UNLESS", cappedPartsKey(whole.Batch), "DEL"}), keys...)
+	ledger.ForgetBatch(w, accounts, ifEmpty, key)
 }

@@ -9,11 +9,13 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
@@ -33,9 +35,10 @@ var (
 )
 
 const (
-	// These two are also in commit.lua.
-	smallInputBytes = 2048
-	packedMark      = 1
+	// SmallInputBytes is the largest input that is stored in the doc.
+	SmallInputBytes = 2048
+	// packedMark is also in commit.lua.
+	packedMark = 1
 	// Redis stores a hash whose values have at most pieceBytes as one block, which saves a seventh of an ended request's memory.
 	pieceBytes, maxPieces = 64, 16
 )
@@ -75,13 +78,13 @@ func (e *Entry) docFields() []string {
 }
 
 // hasBody reports whether the input is stored apart from the doc.
-func (e *Entry) hasBody() bool { return e.inputBytes > smallInputBytes }
+func (e *Entry) hasBody() bool { return e.inputBytes > SmallInputBytes }
 
 func (e *Entry) encode() []byte {
 	stored := *e
 	stored.Waiting = "" // it is worked out at each read
 	stored.Caller = e.NamedCaller()
-	doc := mustJSON(&stored, json.OmitZeroStructFields(true))
+	doc := db.JSON(&stored, json.OmitZeroStructFields(true))
 	if e.input != nil {
 		doc = append(append(doc, '\n'), e.input...)
 	}
@@ -111,29 +114,25 @@ func unpack(doc []byte) ([]byte, error) {
 
 // stored is a record as commit.lua returns it.
 type stored struct {
-	version, doc, rev string
-	// busy belongs to format 1.
-	busy string
-	// body is empty unless it is small.
-	bodyBytes int
-	body      string
+	key, version, doc, rev string
+	bodyBytes              int
 }
+
+// An olderError names a record that must be converted before it can be opened.
+type olderError struct{ id string }
+
+func (olderError) Error() string { return "it is stored in an earlier format" }
 
 func (s stored) open() (*Entry, error) {
 	if s.doc == "" {
 		return nil, request.ErrNotFound
 	}
 	e := &Entry{snapshot: snapshot{rev: s.rev, inputBytes: s.bodyBytes}}
-	var err error
-	switch s.version {
-	case strconv.Itoa(Format):
-		err = e.decode([]byte(s.doc))
-	case "1":
-		err = e.decodeFormat1(s)
-	default:
+	if version := db.Integer(s.version); 0 < version && version < Format {
+		return nil, olderError{strings.TrimPrefix(s.key, RecordKey(""))}
+	} else if version != Format {
 		return nil, ErrNewer
-	}
-	if err != nil {
+	} else if err := e.decode([]byte(s.doc)); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	e.Caller = cmp.Or(e.Caller, request.DefaultCaller)
@@ -150,13 +149,4 @@ func (e *Entry) decode(doc []byte) error {
 		e.input, e.inputBytes = input, len(input)
 	}
 	return json.Unmarshal(doc, e, jsontext.AllowDuplicateNames(true))
-}
-
-// mustJSON encodes our own types, whose text is valid UTF-8 or is made so here. The result has no newline.
-func mustJSON[T any](v T, opts ...json.Options) []byte {
-	data, err := json.Marshal(v, append(opts, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))...)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }

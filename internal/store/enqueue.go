@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -18,37 +18,17 @@ const (
 	chunkBytes    = 4 << 20
 )
 
-// Enqueue checks and stores requests. Each is stored whole or not at all, and a repeat is harmless.
-func (s *Store) Enqueue(ctx context.Context, requests ...request.Request) []request.Outcome {
-	return s.EnqueueAs(ctx, "", requests...)
-}
-
-// EnqueueAs is Enqueue for one caller, who may name no other and is shown nothing of another's requests. An empty name may do both.
-func (s *Store) EnqueueAs(ctx context.Context, caller string, requests ...request.Request) []request.Outcome {
-	return s.enqueue(ctx, caller, requests, nil)
-}
-
-// EnqueueRows is Enqueue for a file's rows. Each has a likeness by which it can be found again, or the empty string.
-func (s *Store) EnqueueRows(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
-	return s.enqueue(ctx, "", requests, likenesses)
-}
-
-func (s *Store) enqueue(ctx context.Context, caller string, requests []request.Request, likenesses []string) []request.Outcome {
-	rules, rulesErr := s.Rules(ctx)
-	if rulesErr == nil {
-		s.recentOverview(ctx) // for the number of lines
-	}
+// Enqueue checks requests against rules and stores them. Each is stored whole or not at all, and a repeat is harmless.
+// The rows of a file each have a likeness by which they can be found again, or the empty string; others have none.
+func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []request.Request, likenesses []string) []request.Outcome {
+	s.groups.count(s.fleet.Recent(ctx))
 	outcomes := make([]request.Outcome, len(requests))
-	w := &chunkWriter{Store: s, caller: caller, outcomes: outcomes, err: rulesErr, overShare: map[string]error{}}
+	w := &chunkWriter{Store: s, outcomes: outcomes, overShare: map[string]error{}}
 	var next chunk
 	for i, r := range requests {
-		if r.Caller = cmp.Or(r.Caller, caller); caller != "" && r.Caller != caller {
-			outcomes[i].Err = &request.InvalidError{Field: "caller", Reason: fmt.Sprintf("must be left out, or be the token's own: %q", caller)}
-			continue
-		}
 		c, err := rules.Check(r)
 		if err != nil {
-			outcomes[i].Err = cmp.Or(rulesErr, err) // rules that could not be read must not call it invalid
+			outcomes[i].Err = err
 			continue
 		}
 		if likenesses != nil {
@@ -77,7 +57,6 @@ type chunk struct {
 // A chunkWriter stores chunks in order. While one is stored, the next is prepared, and the tasks of the one before are added.
 type chunkWriter struct {
 	*Store
-	caller          string
 	outcomes        []request.Outcome
 	storing, adding sync.WaitGroup
 	// err is Redis's first failure. The chunks after it are not tried.
@@ -115,7 +94,7 @@ func (w *chunkWriter) admit(ctx context.Context, c chunk, calls []call) (admitte
 		if w.err != nil || w.overShare[caller] != nil {
 			continue
 		}
-		if err := w.reserve(ctx, caller, size); errors.Is(err, ErrOverShare) {
+		if err := w.ledger.Reserve(ctx, caller, size); errors.Is(err, ledger.ErrOverShare) {
 			w.overShare[caller] = err
 		} else {
 			w.err = err
@@ -133,7 +112,6 @@ func (w *chunkWriter) admit(ctx context.Context, c chunk, calls []call) (admitte
 // store creates the records that do not exist yet, and compares the others with their requests.
 // It returns what is left to do to asynq's tasks.
 func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores []chore) {
-	w.skipMigrationIfEmpty(ctx)
 	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
 	for i, r := range w.runConfirmed(ctx, calls) {
 		outcome := &w.outcomes[c.indexes[i]]
@@ -142,7 +120,7 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 			*outcome, chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
 			continue
 		}
-		*outcome = w.repeat(ctx, w.caller, r, c.requests[i])
+		*outcome = w.repeat(ctx, r, c.requests[i])
 		if errors.Is(outcome.Err, request.ErrUnavailable) {
 			w.err = outcome.Err
 		}
@@ -151,15 +129,15 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 }
 
 // repeat is the outcome for a request that was not stored, given what Redis has under its id.
-func (s *Store) repeat(ctx context.Context, caller string, r Result, c validate.Checked) request.Outcome {
+func (s *Store) repeat(ctx context.Context, r Result, c validate.Checked) request.Outcome {
 	conflict := request.Outcome{Err: named(c.ID, request.ErrConflict)}
 	if receipt, expired := errors.AsType[Receipt](r.Err); expired {
-		if !receipt.SameWork(c) || (caller != "" && !receipt.BelongsTo(caller)) {
+		if !receipt.SameWork(c) || (c.Caller != "" && !receipt.BelongsTo(c.Caller)) {
 			return conflict
 		}
 		return request.Outcome{Record: receipt.Record(s.newEntry(c).Record)}
 	}
-	if r.Err == nil && (!r.Entry.SameWork(c) || (caller != "" && r.Entry.Caller != caller)) {
+	if r.Err == nil && (!r.Entry.SameWork(c) || r.Entry.Caller != cmp.Or(c.Caller, r.Entry.Caller)) {
 		return conflict
 	}
 	if r = s.restoreInput(ctx, r, c); r.Err != nil {
@@ -198,5 +176,5 @@ func (s *Store) newEntry(c validate.Checked) *Entry {
 	return &Entry{Likeness: c.Likeness, Request: lifecycle.New(request.Record{
 		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: cmp.Or(c.Caller, request.DefaultCaller), Batch: c.Batch, Labels: c.Labels,
 		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
-	}, c.Prompt, c.CallbackURL, s.Moment())}
+	}, c.Prompt, c.CallbackURL, s.db.Moment())}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
@@ -23,7 +24,7 @@ type Entry struct {
 	LargePriceKey string `json:"price_key"`
 	// Likeness is set for a file's row; see likeness.go.
 	Likeness string `json:"likeness"`
-	// Size is what the record counts against its caller's share of Redis; see share.go.
+	// Size is what the record counts against its caller's share of Redis; see size.go.
 	Size int64 `json:"size"`
 	// Unknown keeps the fields that a later release has added.
 	Unknown jsontext.Value `json:",embed"`
@@ -34,15 +35,18 @@ type Entry struct {
 // snapshot is what was read beside the entry, and what the writer means to do with its task.
 type snapshot struct {
 	rev string
-	// format1 means that the record is still stored in the first format.
-	format1 bool
 	// input is set when it is small enough to be stored with the record. inputBytes is 0 once the input is freed.
 	input      []byte
 	inputBytes int
 	// newBody is a large input that the next write must store.
 	newBody []byte
 	fate    taskFate
+	// also is what the next write must do first, in the same step.
+	also db.Writes
 }
+
+// Also has the next write of the entry make other writes in the same step.
+func (e *Entry) Also(w db.Writes) { e.also = append(e.also, w...) }
 
 // Rev changes with every write.
 func (e *Entry) Rev() string { return e.rev }
@@ -67,3 +71,6 @@ func (e *Entry) Summary() string {
 	}
 	return redact.Text(strings.Join(parts, " "), 1000)
 }
+
+// SmallInput is the input, if that is small enough to be read with the record.
+func (e *Entry) SmallInput() []byte { return e.input }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -34,25 +35,15 @@ func (f Filter) Match(e *Entry) bool {
 		}
 	}
 	return f.Covers(e.Line()) && (len(f.States) == 0 || slices.Contains(f.States, e.State)) &&
-		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) &&
+		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) && (!f.CallbackFailed || (e.CallbackFailed() && !e.CallbackDismissed)) &&
 		!e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
-}
-
-// Only limits a change to the requests that the filter selects, and refuses the others.
-func (f Filter) Only(change Change) Change {
-	return func(e *Entry) error {
-		if !f.Match(e) {
-			return fmt.Errorf("it is %s", e.State)
-		}
-		return change(e)
-	}
 }
 
 func (f Filter) hasCallerIndex() bool { return f.Caller != "" && f.Caller != request.DefaultCaller }
 
 // byState reports whether the filter is best served by the states' indexes, which are in order of UpdatedAt.
 func (f Filter) byState() bool {
-	return f.Batch == "" && !f.hasCallerIndex() && (len(f.States) > 0 || !f.Since.IsZero() || f.Code != "")
+	return f.Batch == "" && !f.hasCallerIndex() && !f.CallbackFailed && (len(f.States) > 0 || !f.Since.IsZero() || f.Code != "")
 }
 
 // indexes lists the indexes that together hold all that the filter selects.
@@ -62,6 +53,8 @@ func (f Filter) indexes() (indexes []string) {
 		return []string{batchIndex(f.Batch)}
 	case f.hasCallerIndex():
 		return []string{callerIndex(f.Caller)}
+	case f.CallbackFailed:
+		return []string{failedCallbackIndex}
 	case !f.byState():
 		return []string{allIndex}
 	}
@@ -83,4 +76,14 @@ func (f Filter) from() time.Time {
 		return f.Since
 	}
 	return time.Time{}
+}
+
+// Check refuses a state or a priority that does not exist.
+func (f Filter) Check() error {
+	for _, state := range f.States {
+		if !slices.Contains(request.States(), state) {
+			return &request.InvalidError{Field: "state", Reason: fmt.Sprintf("%.40q is not one of %v", state, request.States())}
+		}
+	}
+	return validate.CheckPriority("priority", cmp.Or(f.Priority, request.Default))
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
@@ -16,16 +17,20 @@ type groupLimit struct {
 	sync.Mutex
 	// stored is Redis's last count of the lines, and sinceCount has those that this process has admitted since.
 	stored     int
+	countedAt  time.Time
 	sinceCount map[admission.Line]bool
 	// burst has the lines admitted since burstFrom. It covers those that Redis had not yet got when it counted.
 	burst     map[admission.Line]bool
 	burstFrom time.Time
 }
 
-func (g *groupLimit) counted(lines int) {
+// count takes in the number of lines in a reading of the fleet, unless it has already.
+func (g *groupLimit) count(o fleet.Overview) {
 	g.Lock()
 	defer g.Unlock()
-	g.stored, g.sinceCount = lines, nil
+	if o.ReadAt.After(g.countedAt) {
+		g.stored, g.countedAt, g.sinceCount = int(o.Lines), o.ReadAt, nil
+	}
 }
 
 // admit reports whether a line's next task may go to the line's own group.

@@ -2,37 +2,22 @@ package store
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
-// Redis keys and channels.
+// Redis keys.
 const (
-	archivedKey  = "sumeq:archived" // error code -> archived requests
-	failedKey    = "sumeq:failed"   // error code -> failed requests
-	spentKey     = "sumeq:spent"    // cents ever captured
-	rulesKey     = "sumeq:rules"
-	endedChannel = "sumeq:ended"
-	// wakeChannel is also in run.lua.
-	wakeChannel = "sumeq:wake-dispatcher"
-
-	slotsKey  = "sumeq:held"   // request id -> its slot
-	eventsKey = "sumeq:events" // what the dispatcher has yet to take in
+	archivedKey = "sumeq:archived" // error code -> archived requests
+	failedKey   = "sumeq:failed"   // error code -> failed requests
+	spentKey    = "sumeq:spent"    // cents ever captured
 	// checksKey has the requests in progress that stand in no line, by when the dispatcher should look at them.
 	checksKey = "sumeq:checks"
-	// cancelsKey has the requests whose cancel needs a write, by when it may be sent.
-	cancelsKey = "sumeq:cancels"
-	// linesKey names the lines that have a request, and changedLinesKey those whose size the dispatcher must read again.
-	linesKey        = "sumeq:lines"
-	changedLinesKey = "sumeq:lines-changed"
-	linePrefix      = "sumeq:line:"
 
 	allIndex      = "sumeq:index:all"
 	expiringIndex = "sumeq:index:expiring"
@@ -43,7 +28,9 @@ const (
 	failedCallbackIndex = "sumeq:index:callback-failed"
 )
 
-func recordKey(id string) string    { return "sumeq:r:" + id }
+// RecordKey is the hash of a record.
+func RecordKey(id string) string { return "sumeq:r:" + id }
+
 func batchKey(name string) string   { return "sumeq:batch:" + name }
 func batchIndex(name string) string { return "sumeq:index:batch:" + name }
 
@@ -68,37 +55,11 @@ func stateIndexes(s request.State) []string {
 	}
 }
 
-// dearMark follows the priority in the name of a line of requests that are dearer than a cap.
-const dearMark = "-dear"
-
-// lineName joins a line's parts with tabs. Only the model could hold one, so it comes last.
-func lineName(l admission.Line) string {
-	if l.Dear {
-		l.Priority += dearMark
-	}
-	return string(l.Priority) + "\t" + l.Caller + "\t" + l.Batch + "\t" + l.Kind + "\t" + l.Model
-}
-
-func parseLine(name string) admission.Line {
-	parts := append(strings.SplitN(name, "\t", 5), "", "", "", "")
-	priority, dear := strings.CutSuffix(parts[0], dearMark)
-	return admission.Line{Priority: request.Priority(priority), Dear: dear, Caller: parts[1], Batch: parts[2], Kind: parts[3], Model: parts[4]}
-}
-
 // A position is a record's place in a sorted set. In an index all scores are 0 and a
 // member is a time and an id, so that it can be paged by name while it changes.
 type position struct {
 	key, member string
 	score       int64
-}
-
-const stampLen = 13
-
-func stamp(t time.Time) string { return fmt.Sprintf("%0*d", stampLen, max(0, t.UnixMilli())) }
-
-func splitMember(member string) (time.Time, string) {
-	ms, _ := strconv.ParseInt(member[:stampLen], 10, 64)
-	return time.UnixMilli(ms).UTC(), member[stampLen:]
 }
 
 // The sets in which a record can have a position.
@@ -119,7 +80,7 @@ func (e *Entry) positions() (p [positionCount]position) {
 	if e.ID == "" {
 		return p
 	}
-	at := func(key string, t time.Time) position { return position{key: key, member: stamp(t) + e.ID} }
+	at := func(key string, t time.Time) position { return position{key: key, member: db.Stamp(t) + e.ID} }
 	switch {
 	case e.State == request.Queued && e.RunAt.After(e.UpdatedAt):
 		p[statePosition] = at(queuedIndex(e.Priority), e.RunAt)
@@ -140,9 +101,6 @@ func (e *Entry) positions() (p [positionCount]position) {
 	if e.State == request.Queued && e.Step != lifecycle.LookUp && !e.ExpiresAt.IsZero() {
 		p[expiryPosition] = at(expiringIndex, e.ExpiresAt)
 	}
-	if e.format1 { // that format has none of the rest
-		return p
-	}
 	if e.IdleInDoubt() {
 		p[doubtPosition] = at(doubtIndex, e.ListTrustedAt())
 	}
@@ -150,11 +108,11 @@ func (e *Entry) positions() (p [positionCount]position) {
 		p[callbackPosition] = at(failedCallbackIndex, e.CreatedAt)
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
-		p[linePosition] = at(linePrefix+lineName(e.WaitingLine()), e.ExpiresAt)
+		p[linePosition] = at(fleet.LineKey(e.WaitingLine()), e.ExpiresAt)
 		p[linePosition].score = e.Place(e.Arrival)
 	}
 	if e.WantsCancel() {
-		p[cancelPosition] = position{cancelsKey, e.ID, max(0, e.CancelAt.UnixMilli())}
+		p[cancelPosition] = position{fleet.CancelsKey, e.ID, max(0, e.CancelAt.UnixMilli())}
 	}
 	return p
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -43,7 +44,7 @@ func (e *Entry) setInput(input []byte) {
 // freeInput drops a large input as the request comes to an end that needs none.
 func (e *Entry) freeInput(before *Entry) {
 	needed := !e.State.Ended() || e.NeedsPerson()
-	if !needed && e.inputBytes > keptInputBytes && (e.State != before.State || before.format1) {
+	if !needed && e.inputBytes > keptInputBytes && e.State != before.State {
 		e.inputBytes = 0
 	}
 }
@@ -53,30 +54,30 @@ func (s *Store) Input(ctx context.Context, e *Entry) ([]byte, error) {
 	if e.input != nil {
 		return e.input, nil
 	}
-	input, err := s.rdb.HGet(ctx, recordKey(e.ID), "body").Bytes()
+	input, err := s.rdb.HGet(ctx, RecordKey(e.ID), "body").Bytes()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
 	}
-	return input, Unavailable(err)
+	return input, db.Unavailable(err)
 }
 
-// InputAs reads a request's input for one caller, as GetAs reads its record.
-func (s *Store) InputAs(ctx context.Context, caller, id string) ([]byte, error) {
-	e, err := s.GetAs(ctx, caller, id)
-	if err != nil {
-		return nil, err
-	}
-	input, err := s.Input(ctx, e)
-	if err == nil && len(input) == 0 {
-		err = fmt.Errorf("the input of request %q: %w; it is no longer stored, as happens to one of over 64 KiB", id, request.ErrNotFound)
-	}
-	return input, err
-}
-
-// PriceKey is the same for requests that cost the same. A large input of format 1 counts as like no other.
+// PriceKey is the same for requests that cost the same. A large input whose key was never stored counts as like no other.
 func (e *Entry) PriceKey() string {
 	if e.input != nil {
 		return validate.PriceKey(e.Kind, e.input)
 	}
 	return cmp.Or(e.LargePriceKey, e.IdempotencyKey)
+}
+
+// PricesOf returns what each request is expected to cost, or nil where that is not known.
+func (s *Store) PricesOf(ctx context.Context, entries []*Entry) ([]*int64, error) {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = e.CallersPriceKey(e.PriceKey())
+	}
+	prices, err := s.ledger.PricesOf(ctx, keys)
+	for i, known := range prices {
+		prices[i] = cmp.Or(known, entries[i].PriceCents)
+	}
+	return prices, err
 }

@@ -1,20 +1,24 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sumeq/sumeq/internal/db"
 )
 
 // A file that is run again may have other ids for the same work, as after a spreadsheet has rewritten them.
 // So each likeness has a sorted set of its rows. A member is a mark for the row's batch, and then its id.
-func likenessKey(likeness string) string { return "sumeq:alike:" + likeness[:16] }
+func likenessKey(likeness string) string { return "sumeq:alike:" + likeness[:min(len(likeness), 16)] }
 
 const batchMarkBytes = 4
 
 func batchMark(batch string) string {
-	return base64.RawURLEncoding.EncodeToString(digest(batch))[:batchMarkBytes]
+	return base64.RawURLEncoding.EncodeToString(db.Digest(batch))[:batchMarkBytes]
 }
 
 func (e *Entry) likenessPosition() position {
@@ -25,11 +29,15 @@ func (e *Entry) likenessPosition() position {
 }
 
 // A Likeness selects the stored rows that look alike, in one batch or, for the empty name, in any.
-type Likeness struct{ Likeness, Batch string }
+type Likeness struct {
+	Likeness string `json:"likeness"`
+	Batch    string `json:"batch,omitzero"`
+}
 
 // Alike returns the ids of the rows that have each likeness.
 func (s *Store) Alike(ctx context.Context, wanted []Likeness) (map[Likeness][]string, error) {
 	const most = 100_000
+	wanted = slices.Compact(slices.SortedFunc(slices.Values(wanted), Likeness.compare))
 	keys := make([]string, len(wanted))
 	for i, l := range wanted {
 		keys[i] = likenessKey(l.Likeness)
@@ -52,5 +60,9 @@ func (s *Store) Alike(ctx context.Context, wanted []Likeness) (map[Likeness][]st
 			ids[wanted[i]] = append(ids[wanted[i]], member[batchMarkBytes:])
 		}
 	}
-	return ids, Unavailable(err)
+	return ids, db.Unavailable(err)
+}
+
+func (l Likeness) compare(other Likeness) int {
+	return cmp.Or(cmp.Compare(l.Likeness, other.Likeness), cmp.Compare(l.Batch, other.Batch))
 }

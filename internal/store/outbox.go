@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
@@ -50,13 +51,13 @@ func (c chore) field() string {
 	return addField(c.ID)
 }
 
-func (w *Writes) addChores(chores []chore, now time.Time) {
+func addChores(w *db.Writes, chores []chore, now time.Time) {
 	for _, c := range chores {
 		c.WrittenAt = now.UnixMilli()
 		if c.Drop {
 			w.Add("HDEL", outboxKey, addField(c.ID))
 		}
-		w.Add("HSET", outboxKey, c.field(), string(mustJSON(c)))
+		w.Add("HSET", outboxKey, c.field(), string(db.JSON(c)))
 	}
 }
 
@@ -69,12 +70,12 @@ func (s *Store) doChores(ctx context.Context, chores []chore) error {
 	if len(chores) == 0 {
 		return nil
 	}
-	proved, unproved := s.recentProof(ctx)
+	primary, sure := s.db.Primary(ctx)
 	errs := queue.Each(len(chores), func(i int) error { return s.doChore(ctx, chores[i]) })
 	var done []chore
 	for i, c := range chores {
-		if errs[i] == nil && unproved == nil && !proved.replication.justPromoted {
-			c.primary = proved.replication.id
+		if errs[i] == nil && sure {
+			c.primary = primary
 			done = append(done, c)
 		}
 	}
@@ -172,13 +173,13 @@ func (s *Store) removeOnPrimary(ctx context.Context, done []chore) (removed int6
 		pipe := conn.Pipeline()
 		info := pipe.Info(ctx, "replication")
 		if slices.ContainsFunc(done, func(c chore) bool { return c.Group != "" }) {
-			pipe.Publish(ctx, wakeChannel, "")
+			pipe.Publish(ctx, db.WakeChannel, "")
 		}
 		_, _ = pipe.Exec(ctx) // INFO has its own error, and a wake may be lost
-		server, err := readReplication(info)
+		server, err := db.PrimaryOf(info)
 		var fields []string
 		for _, c := range done {
-			if c.primary == server.id {
+			if c.primary == server {
 				fields = append(fields, c.field())
 			}
 		}
@@ -192,7 +193,7 @@ func (s *Store) removeOnPrimary(ctx context.Context, done []chore) (removed int6
 
 // FlushOutbox does a page of the chores that their writers have left, and returns the cursor of the next.
 func (s *Store) FlushOutbox(ctx context.Context, cursor uint64) (next uint64, err error) {
-	pairs, next, err := s.rdb.HScan(ctx, outboxKey, cursor, "", pageSize).Result()
+	pairs, next, err := s.rdb.HScan(ctx, outboxKey, cursor, "", db.PageSize).Result()
 	var left []chore
 	for pair := range slices.Chunk(pairs, 2) {
 		if c, ok := decodeChore(pair[1]); ok && s.Now().Sub(time.UnixMilli(c.WrittenAt)).Abs() > writersTime {
@@ -200,13 +201,13 @@ func (s *Store) FlushOutbox(ctx context.Context, cursor uint64) (next uint64, er
 		}
 	}
 	_ = s.doChores(ctx, left) // a running task cannot be dropped yet, and a full Redis takes none
-	return next, Unavailable(err)
+	return next, db.Unavailable(err)
 }
 
 // OutboxSize counts the chores that are not done yet.
 func (s *Store) OutboxSize(ctx context.Context) (int64, error) {
 	n, err := s.rdb.HLen(ctx, outboxKey).Result()
-	return n, Unavailable(err)
+	return n, db.Unavailable(err)
 }
 
 func decodeChore(text string) (c chore, ok bool) {
@@ -221,26 +222,26 @@ func (s *Store) TaskState(ctx context.Context, e *Entry) (queue.State, error) {
 	}
 	state, err := s.Tasks.State(e.TaskQueue, e.TaskID)
 	if err != nil || (state != queue.Missing && state != queue.Unreadable) {
-		return state, Unavailable(err)
+		return state, db.Unavailable(err)
 	}
 	pipe := s.rdb.Pipeline()
 	listed, info := pipe.HMGet(ctx, outboxKey, addField(e.TaskID)), pipe.Info(ctx, "replication")
-	if _, err := pipe.Exec(ctx); listed.Err() != nil || (err != nil && !isReply(err)) {
-		return "", Unavailable(err)
+	if _, err := pipe.Exec(ctx); listed.Err() != nil || (err != nil && !db.IsReply(err)) {
+		return "", db.Unavailable(err)
 	}
-	c, unadded := decodeChore(texts(listed.Val())[0])
+	c, unadded := decodeChore(db.Texts(listed.Val())[0])
 	if unadded {
 		err = s.doChores(ctx, []chore{c})
 	} else if e.State == request.Queued { // it would be canceled
-		err = s.checkNotReplaced(ctx, info)
+		err = s.db.CheckNotReplaced(ctx, info)
 	}
 	if err != nil && strings.Contains(err.Error(), "OOM") { // asynq keeps only the text of Redis's error
 		return queue.Unadded, nil
 	} else if err != nil {
-		return "", Unavailable(err)
+		return "", db.Unavailable(err)
 	}
 	if state, err = s.Tasks.State(e.TaskQueue, e.TaskID); unadded && state == queue.Missing {
 		return queue.Unadded, nil // it may have gone to another primary
 	}
-	return state, Unavailable(err)
+	return state, db.Unavailable(err)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -32,14 +33,17 @@ func (c cursor) String() string {
 	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", c.n, c.member))
 }
 
-// readPaging checks what a client asks for.
-func readPaging(p request.Paging) (limit int, c cursor, err error) {
+// PageLimit checks how many items a client asks for, and returns that or the default.
+func PageLimit(p request.Paging) (int, error) {
 	if p.Limit < 0 || p.Limit > MaxLimit {
-		return 0, c, &request.InvalidError{Field: "limit", Reason: fmt.Sprintf("must be from 1 to %d", MaxLimit)}
+		return 0, &request.InvalidError{Field: "limit", Reason: fmt.Sprintf("must be from 1 to %d", MaxLimit)}
 	}
-	limit = cmp.Or(p.Limit, defaultLimit)
-	if p.Cursor == "" {
-		return limit, c, nil
+	return cmp.Or(p.Limit, defaultLimit), nil
+}
+
+func readPaging(p request.Paging) (limit int, c cursor, err error) {
+	if limit, err = PageLimit(p); err != nil || p.Cursor == "" {
+		return limit, c, err
 	}
 	text, decodeErr := base64.RawURLEncoding.DecodeString(p.Cursor)
 	n, member, found := strings.Cut(string(text), " ")
@@ -50,26 +54,26 @@ func readPaging(p request.Paging) (limit int, c cursor, err error) {
 	return limit, c, nil
 }
 
-// Requests returns a page of the records that match, oldest first.
-func (s *Store) Requests(ctx context.Context, f request.Filter, p request.Paging) (page request.Page, err error) {
-	entries, next, err := s.Page(ctx, Filter(f), p, false)
-	for _, e := range entries {
-		page.Requests = append(page.Requests, e.Record)
-	}
-	page.NextCursor = next
-	return page, err
+// A Page is a part of a list.
+type Page struct {
+	Entries []*Entry
+	// Unread names the records on it that cannot be opened, and so may or may not match.
+	Unread []error
+	// Next is the cursor of the next page. It is empty on the last.
+	Next string
 }
 
-// Page returns a page of the entries that match, and the cursor of the next page. It passes over those that cannot be opened.
-func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirst bool) (entries []*Entry, next string, err error) {
+// Page returns a page of the entries that match.
+func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirst bool) (page Page, err error) {
 	limit, at, err := readPaging(p)
+	err = cmp.Or(err, f.Check())
 	indexes := f.indexes()
 	for looked := 0; err == nil && at.n < len(indexes); {
-		if len(entries) == limit || looked >= MaxLimit {
-			next = at.String()
+		if len(page.Entries) == limit || looked >= MaxLimit {
+			page.Next = at.String()
 			break
 		}
-		n := min(max(limit-len(entries), looked), MaxLimit-looked)
+		n := min(max(limit-len(page.Entries), looked), MaxLimit-looked)
 		var members []string
 		var results []Result
 		if members, results, err = s.readOn(ctx, indexes[at.n], f, at.member, n, newestFirst); err != nil {
@@ -81,10 +85,12 @@ func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirs
 			continue
 		}
 		taken := 0
-		for ; taken < len(members) && len(entries) < limit; taken++ {
+		for ; taken < len(members) && len(page.Entries) < limit; taken++ {
 			at.member = members[taken]
-			if results[taken].Err == nil && f.Match(results[taken].Entry) {
-				entries = append(entries, results[taken].Entry)
+			if r := results[taken]; r.Err == nil && f.Match(r.Entry) {
+				page.Entries = append(page.Entries, r.Entry)
+			} else if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
+				page.Unread = append(page.Unread, r.Err)
 			}
 		}
 		looked += taken
@@ -92,61 +98,37 @@ func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirs
 			at = cursor{n: at.n + 1}
 		}
 	}
-	s.Explain(ctx, entries...)
-	return entries, next, err
+	s.Explain(ctx, page.Entries...)
+	return page, err
 }
 
 // readOn reads up to n members of an index after one, and their records.
 func (s *Store) readOn(ctx context.Context, index string, f Filter, after string, n int, backwards bool) ([]string, []Result, error) {
-	span := redis.ZRangeBy{Min: "(" + max(after, stamp(f.from())), Max: "+", Count: int64(n)}
+	span := redis.ZRangeBy{Min: "(" + max(after, db.Stamp(f.from())), Max: "+", Count: int64(n)}
 	read := s.rdb.ZRangeByLex
 	if backwards {
-		read, span.Min = s.rdb.ZRevRangeByLex, "("+stamp(f.from())
+		read, span.Min = s.rdb.ZRevRangeByLex, "("+db.Stamp(f.from())
 		if after != "" {
 			span.Max = "(" + after
 		}
 	}
 	members, err := read(ctx, index, &span).Result()
 	if err != nil {
-		return nil, nil, Unavailable(err)
+		return nil, nil, db.Unavailable(err)
 	}
 	results := s.LoadMany(ctx, memberIDs(members))
-	return members, results, firstUnavailable(results)
+	return members, results, FirstUnavailable(results)
 }
 
-// Batches returns a page of the batches that match, newest first.
-func (s *Store) Batches(ctx context.Context, f request.BatchFilter, p request.Paging) (page request.BatchPage, err error) {
-	limit, at, err := readPaging(p)
-	if err == nil && f.State != "" && !slices.Contains(request.BatchStates(), f.State) {
-		err = &request.InvalidError{Field: "state", Reason: fmt.Sprintf("must be one of %v", request.BatchStates())}
-	}
+// A ListedBatch is a batch's name, and the cursor of the batches after it.
+type ListedBatch struct{ Name, Cursor string }
+
+// Batches lists up to p.Limit of a caller's batches, or of all for the empty name, newest first.
+func (s *Store) Batches(ctx context.Context, caller string, p request.Paging) (batches []ListedBatch, err error) {
+	n, at, err := readPaging(p) // its number is the time of the batch's first request
 	if err != nil {
-		return page, err
+		return nil, err
 	}
-	n := limit
-	if f.State != "" {
-		n = MaxLimit
-	}
-	places, err := s.batchesAfter(ctx, f.Caller, at, n)
-	names := make([]string, len(places))
-	for i, place := range places {
-		names[i] = place.member
-	}
-	batches, readErr := s.batches(ctx, f.Caller, names...)
-	for i, b := range batches {
-		if b.Total > 0 && b.State == cmp.Or(f.State, b.State) {
-			page.Batches = append(page.Batches, b)
-		}
-		if len(page.Batches) == limit || i == n-1 {
-			page.NextCursor = places[i].String()
-			break
-		}
-	}
-	return page, errors.Join(err, readErr)
-}
-
-// batchesAfter lists up to n batches, each as the time of its first request and its name.
-func (s *Store) batchesAfter(ctx context.Context, caller string, at cursor, n int) (places []cursor, err error) {
 	key, score := batchesKey(caller), strconv.Itoa(at.n)
 	pipe := s.rdb.Pipeline()
 	asOld := pipe.ZRevRangeByScoreWithScores(ctx, key, &redis.ZRangeBy{Min: score, Max: score})
@@ -158,9 +140,9 @@ func (s *Store) batchesAfter(ctx context.Context, caller string, at cursor, n in
 	_, err = pipe.Exec(ctx)
 	for _, z := range slices.Concat(asOld.Val(), rest.Val()) {
 		name, _ := z.Member.(string)
-		if place := (cursor{int(z.Score), name}); len(places) < n && (place.n != at.n || name < at.member) {
-			places = append(places, place)
+		if place := (cursor{int(z.Score), name}); len(batches) < n && (place.n != at.n || name < at.member) {
+			batches = append(batches, ListedBatch{name, place.String()})
 		}
 	}
-	return places, Unavailable(err)
+	return batches, db.Unavailable(err)
 }

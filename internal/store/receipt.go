@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -49,15 +50,10 @@ func receiptPlace(id string) (key, field string) {
 
 func receiptsKey(n byte) string { return fmt.Sprintf("sumeq:receipts:%02x", n) }
 
-func digest(text string) []byte {
-	sum := sha256.Sum256([]byte(text))
-	return sum[:]
-}
-
-func (w *Writes) receipt(e *Entry) {
+func (w *recordWrites) receipt(e *Entry) {
 	r := Receipt{
 		State: uint8(slices.Index(receiptStates, e.State)), Ended: uint32(e.EndedAt.Unix()), Issued: uint32(e.Now.Unix()), Cents: -1,
-		Caller: [4]byte(digest(e.Caller)), Work: [6]byte(digest(e.NthKey(0))),
+		Caller: [4]byte(db.Digest(e.Caller)), Work: WorkOf(e.NthKey(0)),
 	}
 	if e.CostUSDCents != nil {
 		r.Cents = int32(*e.CostUSDCents)
@@ -65,7 +61,7 @@ func (w *Writes) receipt(e *Entry) {
 	value, _ := binary.Append(nil, binary.BigEndian, r) // its size is fixed
 	key, field := receiptPlace(e.ID)
 	w.Add("HSET", key, field, string(value))
-	w.Add("ZADD", forgottenKey, "GT", millis(e.EndedAt), "ended")
+	w.Add("ZADD", forgottenKey, "GT", db.Millis(e.EndedAt), "ended")
 }
 
 // decodeReceipt returns a Receipt, or ErrCorrupt.
@@ -86,11 +82,14 @@ func (r Receipt) Error() string {
 // Unwrap returns request.ErrNotFound.
 func (Receipt) Unwrap() error { return request.ErrNotFound }
 
+// WorkOf stands for an id, a kind and an input, given their first idempotency key.
+func WorkOf(firstKey string) [6]byte { return [6]byte(db.Digest(firstKey)) }
+
 // SameWork reports whether the request had c's id, kind and input.
-func (r Receipt) SameWork(c validate.Checked) bool { return r.Work == [6]byte(digest(c.Key)) }
+func (r Receipt) SameWork(c validate.Checked) bool { return r.Work == WorkOf(c.Key) }
 
 // BelongsTo reports whether the request was this caller's.
-func (r Receipt) BelongsTo(caller string) bool { return r.Caller == [4]byte(digest(caller)) }
+func (r Receipt) BelongsTo(caller string) bool { return r.Caller == [4]byte(db.Digest(caller)) }
 
 // Record fills in, on the record of a repeat, how the request ended.
 func (r Receipt) Record(repeat request.Record) request.Record {
@@ -110,7 +109,7 @@ func (s *Store) mayHaveReceipt(ctx context.Context, ids []string) bool {
 	if until, err := s.ForgottenUntil(ctx); err == nil && until.IsZero() {
 		return false
 	}
-	receipts, err := s.readSpread(ctx, ids, receiptPlace)
+	receipts, err := s.db.ReadSpread(ctx, ids, receiptPlace)
 	return err != nil || cmp.Or(receipts...) != ""
 }
 
@@ -120,7 +119,7 @@ func (s *Store) ForgottenUntil(ctx context.Context) (time.Time, error) {
 	if errors.Is(err, redis.Nil) {
 		return time.Time{}, nil
 	}
-	return time.UnixMilli(int64(ms)).UTC(), Unavailable(err)
+	return time.UnixMilli(int64(ms)).UTC(), db.Unavailable(err)
 }
 
 // A ReceiptWalk is a place in the endless walk over all receipts.
@@ -132,11 +131,11 @@ type ReceiptWalk struct {
 // ForgetReceipts walks on by one page, and deletes the receipts on it that were issued before a time.
 func (s *Store) ForgetReceipts(ctx context.Context, walk *ReceiptWalk, before time.Time) error {
 	key := receiptsKey(walk.Hash)
-	pairs, next, err := s.rdb.HScan(ctx, key, walk.cursor, "", 2*pageSize).Result()
+	pairs, next, err := s.rdb.HScan(ctx, key, walk.cursor, "", 2*db.PageSize).Result()
 	if err != nil {
-		return Unavailable(err)
+		return db.Unavailable(err)
 	}
-	var w Writes
+	var w db.Writes
 	for pair := range slices.Chunk(pairs, 2) {
 		if r, ok := errors.AsType[Receipt](decodeReceipt(pair[1])); ok && int64(r.Issued) < before.Unix() {
 			w.Add("HDEL", key, pair[0])
@@ -146,5 +145,5 @@ func (s *Store) ForgetReceipts(ctx context.Context, walk *ReceiptWalk, before ti
 	if next == 0 {
 		walk.Hash++
 	}
-	return s.Write(ctx, w)
+	return s.db.Write(ctx, w)
 }

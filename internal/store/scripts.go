@@ -1,47 +1,25 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
-	"math/rand/v2"
+	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 )
 
 var (
-	//go:embed run.lua
-	runLua string
 	//go:embed commit.lua
-	commitLua string
-	//go:embed write.lua
-	writeLua string
-	//go:embed feed.lua
-	feedLua string
-
-	commitScript = redis.NewScript(runLua + commitLua)
-	writeScript  = redis.NewScript(runLua + writeLua)
-	feedScript   = redis.NewScript(runLua + feedLua)
+	commitLua    string
+	commitScript = redis.NewScript(db.RunLua + commitLua)
 )
-
-// Write runs commands in one step, even while Redis is full.
-func (s *Store) Write(ctx context.Context, w Writes) error {
-	if len(w) == 0 {
-		return nil
-	}
-	return Unavailable(writeScript.Run(ctx, s.rdb, nil, append(Writes{"", ""}, w...)...).Err())
-}
-
-// WriteIf is Write if a hash's field has the expected value, which is empty for none. It reports whether it had.
-func (s *Store) WriteIf(ctx context.Context, key, field, expected string, w Writes) (bool, error) {
-	ran, err := writeScript.Run(ctx, s.rdb, []string{key}, append(Writes{field, expected}, w...)...).Bool()
-	return ran, Unavailable(err)
-}
 
 // A call is one run of commit.lua: a read, or a write that makes the record `after` and leaves chores to do.
 type call struct {
@@ -55,7 +33,7 @@ type call struct {
 // recordKeys are the keys that show whether an id has a record, in any spelling.
 func recordKeys(id string) []string {
 	folded := validate.FoldID(id)
-	return append(make([]string, 0, 4), recordKey(id), recordKey(folded), spellingsKey(folded))
+	return append(make([]string, 0, 4), RecordKey(id), RecordKey(folded), spellingsKey(folded))
 }
 
 // find is the call that reads an id's record in any spelling, or else its receipt.
@@ -66,7 +44,7 @@ func find(id string) call {
 
 // commit completes a changed entry, and returns the call that stores it.
 func (s *Store) commit(before, after *Entry, term string) call {
-	c := call{id: before.ID, keys: []string{recordKey(before.ID)}, args: []any{""}}
+	c := call{id: before.ID, keys: []string{RecordKey(before.ID)}, args: []any{""}}
 	if before.ID == "" {
 		c = find(after.ID)
 	}
@@ -83,9 +61,9 @@ func (s *Store) commit(before, after *Entry, term string) call {
 		c.chores = []chore{before.dropTask()}
 	}
 	ranFromLine := after.fate == taskInHandler && before.TaskGroup != ""
-	after.rev, after.format1, after.fate = newRev(), false, taskAsNeeded
-	w := diff(before, after)
-	after.newBody = nil
+	after.rev, after.fate = db.NewRev(), taskAsNeeded
+	w := append(slices.Clone(after.also), diff(before, after)...)
+	after.newBody, after.also = nil, nil
 	if ranFromLine { // its writer may have died before crossing it off, and it must not be added again
 		w.Add("HDEL", outboxKey, addField(before.TaskID))
 	}
@@ -93,25 +71,23 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	if before.CallbackTask != "" && sameEnding && after.Callback != before.Callback { // nor must a callback, once tried
 		w.Add("HDEL", outboxKey, addField(before.CallbackTask))
 	}
-	w.addChores(c.chores, s.Now())
+	addChores(&w, c.chores, s.Now())
 	c.args = slices.Concat(c.args, []any{before.rev, after.rev, term}, w)
 	return c
 }
-
-func newRev() string { return strconv.FormatUint(rand.Uint64(), 36) }
 
 // run returns each call's `after` when it was written, and otherwise what Redis holds.
 func (s *Store) run(ctx context.Context, calls []call) []Result {
 	switch {
 	case len(calls) == 0:
 		return nil
-	case len(calls) == 1 && s.sharing:
+	case len(calls) == 1 && s.ShareTrips:
 		shared := &sharedCall{call: calls[0]}
 		s.calls.Do(shared, func(all []*sharedCall) struct{} { return s.runShared(context.WithoutCancel(ctx), all) })
-		return s.resultsOf(calls, []*redis.Cmd{shared.reply}, shared.pipeErr)
+		return s.resultsOf(ctx, calls, []*redis.Cmd{shared.reply}, shared.pipeErr)
 	}
 	cmds, err := s.send(ctx, calls)
-	return s.resultsOf(calls, cmds, err)
+	return s.resultsOf(ctx, calls, cmds, err)
 }
 
 // A sharedCall is a call that travels with others.
@@ -153,26 +129,68 @@ func addCalls(ctx context.Context, pipe redis.Pipeliner, calls []call) []*redis.
 	return cmds
 }
 
-func (s *Store) resultsOf(calls []call, cmds []*redis.Cmd, pipeErr error) []Result {
+// runConfirmed is run for writes that will be acknowledged. It sends them only to a Redis
+// that is proved to take them whole, and fails them unless they would survive a failover.
+func (s *Store) runConfirmed(ctx context.Context, calls []call) []Result {
+	alone, err := s.db.Alone(ctx)
+	if err != nil {
+		return slices.Repeat([]Result{{Err: err}}, len(calls))
+	} else if alone {
+		return s.run(ctx, calls)
+	}
+	pipe := s.rdb.Pipeline()
+	cmds := addCalls(ctx, pipe, calls)
+	pipeErr, err := s.db.ExecConfirmed(ctx, pipe)
+	if err != nil {
+		return slices.Repeat([]Result{{Err: err}}, len(calls))
+	}
+	return s.resultsOf(ctx, calls, cmds, pipeErr)
+}
+
+// resultsOf reads the replies to calls. A record in an earlier format is converted, and read again.
+func (s *Store) resultsOf(ctx context.Context, calls []call, cmds []*redis.Cmd, pipeErr error) []Result {
 	results := make([]Result, len(calls))
+	var older []int
+	var olderIDs []string
 	for i, cmd := range cmds {
-		r := &results[i]
-		switch v, err := cmd.StringSlice(); {
-		case err != nil && cmd.Err() == nil && pipeErr != nil:
-			r.Err = Unavailable(pipeErr)
-		case err != nil:
-			r.Err = Unavailable(err)
-		case len(v) == 0:
-			r.Entry = calls[i].after
-		case len(v) == 1:
-			r.Err = named(calls[i].id, decodeReceipt(v[0]))
-		default:
-			r.Entry, err = stored{version: v[0], doc: v[1], rev: v[2], busy: v[3], bodyBytes: int(integer(v[4])), body: v[5]}.open()
-			r.Err = named(calls[i].id, err)
-			if err == nil {
-				r.Entry.Moment = s.Moment()
-			}
+		results[i] = s.resultOf(calls[i], cmd, pipeErr)
+		if e, is := errors.AsType[olderError](results[i].Err); is {
+			older, olderIDs = append(older, i), append(olderIDs, e.id)
+		}
+	}
+	if len(older) == 0 {
+		return results
+	}
+	var reads []call
+	for _, id := range olderIDs {
+		reads = append(reads, find(id))
+	}
+	err := s.Convert(ctx, olderIDs)
+	cmds, pipeErr = s.send(ctx, reads)
+	for n, i := range older {
+		results[i] = s.resultOf(reads[n], cmds[n], pipeErr)
+		if _, still := errors.AsType[olderError](results[i].Err); still {
+			results[i].Err = named(olderIDs[n], cmp.Or(err, ErrCorrupt))
 		}
 	}
 	return results
+}
+
+func (s *Store) resultOf(c call, cmd *redis.Cmd, pipeErr error) Result {
+	v, err := cmd.StringSlice()
+	switch {
+	case err != nil && cmd.Err() == nil && pipeErr != nil:
+		return Result{Err: db.Unavailable(pipeErr)}
+	case err != nil:
+		return Result{Err: db.Unavailable(err)}
+	case len(v) == 0:
+		return Result{Entry: c.after}
+	case len(v) == 1:
+		return Result{Err: named(c.id, decodeReceipt(v[0]))}
+	}
+	e, err := stored{key: v[0], version: v[1], doc: v[2], rev: v[3], bodyBytes: int(db.Integer(v[4]))}.open()
+	if err == nil {
+		e.Moment = s.db.Moment()
+	}
+	return Result{e, named(c.id, err)}
 }

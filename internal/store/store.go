@@ -1,6 +1,6 @@
-// Package store keeps the records in Redis, with their indexes, their asynq tasks and the
-// dispatcher's state. The record is the truth, and its task only wakes a worker. The package
-// never calls Sume.
+// Package store keeps the records in Redis, with their indexes and their asynq tasks. A record and all that follows
+// from it are written in one step. The record is the truth, and its task only wakes a worker. The package never
+// calls Sume, and checks no right.
 package store
 
 import (
@@ -8,14 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sumeq/sumeq/internal/base/coalesce"
-	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store/queue"
-	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -33,45 +34,33 @@ func ChangedIf(changed bool) error {
 // A Change edits an entry. It may run more than once, each time on a fresh copy.
 type Change func(*Entry) error
 
-// A Store keeps records in one Redis database.
+// A Store keeps records in one Redis.
 type Store struct {
 	Tasks *queue.Tasks
-	// Haste may be set before the first call.
-	Haste timing.Haste
+	// Convert rewrites the records with these ids, which are in an earlier format, by Import.
+	// It must be set before the first call.
+	Convert func(ctx context.Context, ids []string) error
+	// ShareTrips makes concurrent calls share round trips. Such a call ends by the Redis client's
+	// timeouts, and not with its context. It may be set before the first call.
+	ShareTrips bool
 
+	db       *db.DB
 	rdb      redis.UniversalClient
-	rules    rulesCache
-	callers  callersCache
-	memory   memoryGuard
-	refusals refusals
-	proofs   proofs
+	ledger   *ledger.Ledger
+	fleet    *fleet.Fleet
 	watchers watchers
-	overview overviewCache
 	groups   groupLimit
 	finished finishedChores
-	skew     atomic.Int64
-	// sawRecords is set by the first enqueue.
-	sawRecords atomic.Bool
-
-	// sharing makes concurrent calls share round trips.
-	sharing   bool
-	calls     coalesce.Group[*sharedCall, struct{}]
-	reports   coalesce.Group[Writes, error]
-	stopReads coalesce.Group[struct{}, stopsRead]
+	calls    coalesce.Group[*sharedCall, struct{}]
 }
 
-// New returns a store that checks new requests against rules until a worker has published its own.
-func New(rdb redis.UniversalClient, rules validate.Rules) *Store {
-	return &Store{Tasks: queue.NewTasks(rdb), Haste: timing.Linked(), rdb: rdb, rules: rulesCache{current: rules}}
+// New returns the store in a Redis.
+func New(d *db.DB, money *ledger.Ledger, workers *fleet.Fleet) *Store {
+	return &Store{Tasks: queue.NewTasks(d.Redis), db: d, rdb: d.Redis, ledger: money, fleet: workers}
 }
 
-// NewForWorker returns a store that keeps to its own rules, and whose concurrent calls share
-// round trips. Such a call ends by the Redis client's timeouts, and not with its context.
-func NewForWorker(rdb redis.UniversalClient, rules validate.Rules) *Store {
-	s := New(rdb, rules)
-	s.rules.own, s.sharing = true, true
-	return s
-}
+// Now is the fleet's time.
+func (s *Store) Now() time.Time { return s.db.Now() }
 
 // Load reads a request's entry. If no record has exactly this id, it reads one
 // whose id looks the same (see validate.FoldID), so the entry's ID may differ from id.
@@ -116,7 +105,7 @@ func (s *Store) anyExists(ctx context.Context, keys []string) (bool, error) {
 		return false, nil
 	}
 	n, err := s.rdb.Exists(ctx, keys...).Result()
-	return n > 0, Unavailable(err)
+	return n > 0, db.Unavailable(err)
 }
 
 // Update changes a request's entry with a compare-and-set, and returns it as it then stands.
@@ -149,14 +138,15 @@ func resultsFor(entries []*Entry) []Result {
 	return results
 }
 
-// UpdateConfirmed is UpdateMany for a change that a person or a producer asked for.
-// Nothing would make it again after a failover, so it succeeds only once a replica has it, if there is one.
-func (s *Store) UpdateConfirmed(ctx context.Context, ids []string, change Change) []Result {
-	return s.apply(ctx, s.runConfirmed, "", s.LoadMany(ctx, ids), s.reservingRedrives(ctx, change))
+// ApplyConfirmed changes the entries among results, for a person or a producer. Nothing would make
+// such a change again after a failover, so it succeeds only once a replica has it, if there is one.
+func (s *Store) ApplyConfirmed(ctx context.Context, results []Result, change Change) []Result {
+	return s.apply(ctx, s.runConfirmed, "", results, s.reserving(ctx, change))
 }
 
 // apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.
 func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []Result, term string, results []Result, change Change) []Result {
+	s.groups.count(s.fleet.Recent(ctx))
 	done := make([]bool, len(results))
 	var chores []chore
 	for {
@@ -167,7 +157,7 @@ func (s *Store) apply(ctx context.Context, run func(context.Context, []call) []R
 				continue
 			}
 			before := *r.Entry
-			before.Moment = s.Moment()
+			before.Moment = s.db.Moment()
 			after := before
 			if err := change(&after); err != nil {
 				done[i] = true
@@ -198,10 +188,12 @@ func named(id string, err error) error {
 	return fmt.Errorf("request %q: %w", id, err)
 }
 
-// Unavailable marks an error from Redis as request.ErrUnavailable.
-func Unavailable(err error) error {
-	if err == nil {
-		return nil
+// FirstUnavailable returns the first error among results that is Redis's.
+func FirstUnavailable(results []Result) error {
+	for _, r := range results {
+		if errors.Is(r.Err, request.ErrUnavailable) {
+			return r.Err
+		}
 	}
-	return fmt.Errorf("%w: Redis: %w", request.ErrUnavailable, err)
+	return nil
 }

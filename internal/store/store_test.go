@@ -4,35 +4,34 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store/queue"
-	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/redistest"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 func newStore(t *testing.T) (*Store, *redis.Client) {
-	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("SUMEQ_TEST_NO_SKIP") == "" {
-		t.Skip("this test needs redis-server on PATH")
-	}
-	server, err := rig.StartRedis(t.TempDir())
-	require.NoError(t, err)
-	t.Cleanup(server.Close)
-	return New(server.Client, validate.Rules{}), server.Client
+	rdb := redistest.New(t)
+	d := db.New(rdb)
+	money := ledger.New(d)
+	return New(d, money, fleet.New(d, money, validate.Rules{})), rdb
 }
+
+func cancel(e *Entry) error { e.RequestCancel(); return nil }
 
 func enqueue(t *testing.T, s *Store, id, prompt string) *Entry {
 	input, _ := json.Marshal(map[string]string{"model": "m", "prompt": prompt})
-	require.NoError(t, s.Enqueue(t.Context(), request.Request{ID: id, Kind: "image", Input: input})[0].Err)
+	require.NoError(t, s.Enqueue(t.Context(), validate.Rules{}, []request.Request{{ID: id, Kind: "image", Input: input}}, nil)[0].Err)
 	e, err := s.Load(t.Context(), id)
 	require.NoError(t, err)
 	return e
@@ -41,7 +40,7 @@ func enqueue(t *testing.T, s *Store, id, prompt string) *Entry {
 func TestAnInputOfAnySizeOutlivesACancelAndARedrive(t *testing.T) {
 	s, _ := newStore(t)
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, size := range []int{0, 100, 1000, smallInputBytes - 26, smallInputBytes - 25, smallInputBytes - 24, 60_000} {
+	for _, size := range []int{0, 100, 1000, SmallInputBytes - 26, SmallInputBytes - 25, SmallInputBytes - 24, 60_000} {
 		prompt := make([]byte, size)
 		for i := range prompt {
 			prompt[i] = byte('a' + random.IntN(26))
@@ -68,9 +67,9 @@ func TestAnInputOfAnySizeOutlivesACancelAndARedrive(t *testing.T) {
 func TestARewriteKeepsTheFieldsOfALaterRelease(t *testing.T) {
 	s, rdb := newStore(t)
 	enqueue(t, s, "a", "p")
-	doc := strings.Replace(rdb.HGet(t.Context(), recordKey("a"), "doc").Val(), "{", `{"later":{"n":1},`, 1)
-	require.NoError(t, rdb.HSet(t.Context(), recordKey("a"), "doc", doc).Err())
-	_, err := s.Cancel(t.Context(), "a")
+	doc := strings.Replace(rdb.HGet(t.Context(), RecordKey("a"), "doc").Val(), "{", `{"later":{"n":1},`, 1)
+	require.NoError(t, rdb.HSet(t.Context(), RecordKey("a"), "doc", doc).Err())
+	_, err := s.Update(t.Context(), "a", cancel)
 	require.NoError(t, err)
 	e, err := s.Load(t.Context(), "a")
 	require.NoError(t, err)
@@ -102,7 +101,7 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 	write := s.create(c)
 	s.run(t.Context(), []call{write})
 	chores := write.chores
-	_, err = s.Cancel(t.Context(), "a")
+	_, err = s.Update(t.Context(), "a", cancel)
 	require.NoError(t, err)
 	require.NoError(t, s.doChores(t.Context(), chores))
 	s.Close()
@@ -114,34 +113,24 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 	s, _ := newStore(t)
 	ctx, e := t.Context(), enqueue(t, s, "a", "p")
-	old, err := s.TakeLead(ctx, "old", "")
+	old, err := s.fleet.TakeLead(ctx, "old", "")
 	require.NoError(t, err)
-	leader, err := s.Leader(ctx)
+	leader, err := s.fleet.Leader(ctx)
 	require.NoError(t, err)
 	// The same replica can succeed itself, while a write of its last term is still on its way.
-	successor, err := s.TakeLead(ctx, "old", leader.Token)
+	successor, err := s.fleet.TakeLead(ctx, "old", leader.Token)
 	require.NoError(t, err)
-	_, err = s.TakeLead(ctx, "late", leader.Token)
-	require.ErrorIs(t, err, ErrDeposed)
+	_, err = s.fleet.TakeLead(ctx, "late", leader.Token)
+	require.ErrorIs(t, err, fleet.ErrDeposed)
 
 	grant := func(e *Entry) error { e.Grant(admission.Pick{}); return nil }
 	_, err = old.Read(ctx)
-	require.ErrorIs(t, err, ErrDeposed)
-	require.ErrorIs(t, old.Save(ctx, &admission.State{}, 0, nil), ErrDeposed)
-	require.ErrorContains(t, old.Grant(ctx, []*Entry{e}, grant)[0].Err, "DEPOSED")
+	require.ErrorIs(t, err, fleet.ErrDeposed)
+	require.ErrorIs(t, old.Save(ctx, &admission.State{}, 0, nil), fleet.ErrDeposed)
+	require.ErrorContains(t, s.Grant(ctx, old, []*Entry{e}, grant)[0].Err, "DEPOSED")
 
 	feed, err := successor.Read(ctx)
 	require.NoError(t, err)
 	require.Equal(t, []admission.LineState{{Line: e.Line(), Size: 1, First: "a"}}, feed.Lines)
-	require.NoError(t, successor.Grant(ctx, []*Entry{e}, grant)[0].Err)
-}
-
-func TestTheClockFollowsRedisOnlyAsFarAsItMust(t *testing.T) {
-	s, now := &Store{}, time.Now()
-	for redisAhead, want := range map[time.Duration]time.Duration{
-		50 * time.Millisecond: 0, 3 * time.Second: 2900 * time.Millisecond, -3 * time.Second: -3 * time.Second, -10 * time.Minute: 0,
-	} {
-		s.correctClock(now, now.Add(redisAhead), now.Add(100*time.Millisecond))
-		require.Equal(t, want, time.Duration(s.skew.Load()), redisAhead)
-	}
+	require.NoError(t, s.Grant(ctx, successor, []*Entry{e}, grant)[0].Err)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -96,7 +97,7 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 	if e.State != request.Queued {
 		e.Arrival = 0
 	} else if e.Arrival == 0 || before.RunAt != e.RunAt {
-		e.Arrival = max(nextArrival(e.Now), e.RunAt.UnixMicro())
+		e.Arrival = max(db.NextMicro(e.Now), e.RunAt.UnixMicro())
 	}
 	mayBeInLine := e.MayBeInLine()
 	if e.keepsTask(before) {
@@ -112,7 +113,7 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 		return chores
 	}
 	e.Task = Task{TaskID: queue.NewTaskID(), TaskQueue: want.queue}
-	task := queue.Task{ID: e.TaskID, Queue: want.queue, Type: queue.TypeSubmit, Payload: mustJSON(e.payload()), At: want.at}
+	task := queue.Task{ID: e.TaskID, Queue: want.queue, Type: queue.TypeSubmit, Payload: db.JSON(e.payload()), At: want.at}
 	switch {
 	case want.queue == queue.Poll:
 		task.Type = queue.TypePoll
@@ -148,7 +149,7 @@ func (e *Entry) announce() (chores []chore) {
 	}
 	record := e.Record
 	record.Waiting = ""
-	payload := queue.CallbackPayload{Payload: e.payload(), Ending: e.Endings, URL: e.CallbackURL, Record: mustJSON(record), ResentID: e.EventID}
+	payload := queue.CallbackPayload{Payload: e.payload(), Ending: e.Endings, URL: e.CallbackURL, Record: db.JSON(record), ResentID: e.EventID}
 	e.Announced, e.EventID, e.CallbackTask = e.Endings, payload.EventID(), queue.NewTaskID()
-	return append(chores, chore{Task: queue.Task{ID: e.CallbackTask, Queue: name, Type: queue.TypeCallback, Payload: mustJSON(payload)}})
+	return append(chores, chore{Task: queue.Task{ID: e.CallbackTask, Queue: name, Type: queue.TypeCallback, Payload: db.JSON(payload)}})
 }

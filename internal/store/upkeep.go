@@ -39,7 +39,7 @@ func (s *Store) changeUntil(ctx context.Context, index string, until, deadline t
 		if err != nil {
 			return err
 		}
-		if err := firstUnavailable(s.UpdateMany(ctx, ids, change)); err != nil {
+		if err := FirstUnavailable(s.UpdateMany(ctx, ids, change)); err != nil {
 			return err
 		}
 		if time.Now().After(deadline) {

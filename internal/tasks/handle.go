@@ -141,7 +141,8 @@ func (w *Worker) RunWithoutAsynq(e *store.Entry) {
 func (w *Worker) onOperatorCancel(_ context.Context, t *asynq.Task, err error) {
 	var p queue.Payload
 	if errors.Is(err, context.Canceled) && t.Type() == queue.TypeSubmit && json.Unmarshal(t.Payload(), &p) == nil {
-		if _, err := w.Store.Cancel(w.life.writes, p.ID); err != nil {
+		cancel := func(e *store.Entry) error { e.RequestCancel(); return nil }
+		if _, err := w.Store.Update(w.life.writes, p.ID, cancel); err != nil {
 			w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("cannot cancel")
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/repeat"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/fleet"
 )
 
 // health says which of asynq's servers may run. A server that runs on a Redis which
@@ -52,10 +52,10 @@ func (w *Worker) watchHealth(ctx context.Context) {
 }
 
 func (w *Worker) checkRedis(ctx context.Context) error {
-	err := w.Store.Prove(ctx)
+	err := w.DB.Prove(ctx)
 	full := false
 	if err == nil {
-		err = w.Store.TryWrite(ctx)
+		err = w.DB.TryWrite(ctx)
 		full = redis.IsOOMError(err)
 	}
 	w.health.redisFull.Store(full)
@@ -69,11 +69,11 @@ func (w *Worker) checkRedis(ctx context.Context) error {
 // checkKey follows the hold on this replica's API key, and probes the key while there is one.
 func (w *Worker) checkKey(ctx context.Context) error {
 	mark := w.Sume.KeyMark()
-	fleet, err := w.Store.Overview(ctx)
+	overview, err := w.Fleet.Overview(ctx)
 	if err != nil {
 		return err
 	}
-	if fleet.State.KeyHold(mark) == nil {
+	if overview.State.KeyHold(mark) == nil {
 		w.health.heldKey.Store(nil)
 		return nil
 	}
@@ -87,5 +87,5 @@ func (w *Worker) checkKey(ctx context.Context) error {
 	}
 	probe := admission.ProbeKey(mark, w.Sume.List(short, 1, "").Refusal, began)
 	w.health.keyReads.Store(probe.Finding != admission.Hopeless)
-	return w.Store.Report(ctx, store.Report{Event: admission.Event{Probe: probe}})
+	return w.Fleet.Report(ctx, fleet.Report{Event: admission.Event{Probe: probe}})
 }

@@ -45,7 +45,7 @@ func (w *Worker) SettleDoubts(ctx context.Context) error {
 		queries = append(queries, e.Query())
 	}
 	if f := w.search(ctx, queries); f != nil {
-		repeat.Sleep(ctx, w.Store.Haste.Of(settleGap))
+		repeat.Sleep(ctx, w.DB.Haste.Of(settleGap))
 		return f
 	}
 	for i, read := range entries {

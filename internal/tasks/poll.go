@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
@@ -25,7 +26,7 @@ func (w *Worker) poll(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	if reply.Refusal == nil && reply.Job.Ended() {
 		return w.jobEnded(ctx, e, reply)
 	}
-	rarely := e.AwaitsWebhook(w.WebhookURL) && w.Store.WebhooksArrive(ctx)
+	rarely := e.AwaitsWebhook(w.WebhookURL) && w.Fleet.WebhooksArrive(ctx)
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.Polled(reply)
 		if rarely {
@@ -41,7 +42,7 @@ func (w *Worker) webhookMissed(ctx context.Context) {
 	}
 	go func() {
 		defer w.missing.Unlock()
-		if w.Store.WebhooksArrive(ctx) {
+		if w.Fleet.WebhooksArrive(ctx) {
 			w.Log.Warn().Msg("a webhook from Sume is missing, so polls follow Sume's hint until they arrive again")
 		}
 		_ = w.Store.WebhookMissed(ctx) // the next poll that finds one missing tries again
@@ -71,7 +72,7 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 		w.webhookMissed(ctx)
 	}
 	if e.Step != lifecycle.ReadResult {
-		w.report(false, store.Report{Event: admission.Event{Verdict: e.VerdictOn(job, reply)}})
+		w.report(false, fleet.Report{Event: admission.Event{Verdict: e.VerdictOn(job, reply)}})
 	}
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.JobEnded(job, reply, read)
@@ -89,7 +90,7 @@ func (w *Worker) readBill(ctx context.Context, e *store.Entry) lifecycle.Outcome
 // cancel asks Sume to drop the job. The dispatcher has counted the write.
 func (w *Worker) cancel(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	sentAt := w.Store.Now()
-	if until, err := w.Store.StoppedUntil(ctx, admission.Scope{}); err != nil || sentAt.Before(until) {
+	if until, err := w.Fleet.StoppedUntil(ctx, admission.Scope{}); err != nil || sentAt.Before(until) {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).PostponeCancel}
 	}
 	reply := w.Sume.Cancel(ctx, e.JobID)

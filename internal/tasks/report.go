@@ -12,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
@@ -35,7 +36,7 @@ func (w *Worker) reportAnswer(a admission.Answer) {
 	if a.Refusal != nil {
 		a.Refusal.Replica = fmt.Sprintf("%s (pid %d)", w.Identity.Host, w.Identity.PID)
 	}
-	report := store.Report{Event: admission.Event{Answer: &a}, Stop: a.Stop(w.Store.Now())}
+	report := fleet.Report{Event: admission.Event{Answer: &a}, Stop: a.Stop(w.Store.Now())}
 	w.report(a.Refusal != nil, report)
 	if report.Stop.Scope.Level == admission.OneKey {
 		w.health.suspect.Send()
@@ -43,8 +44,8 @@ func (w *Worker) reportAnswer(a admission.Answer) {
 }
 
 // report stores a report. With insist it is repeated until Redis has it.
-func (w *Worker) report(insist bool, r store.Report) {
-	write := func() error { return w.Store.Report(w.life.writes, r) }
+func (w *Worker) report(insist bool, r fleet.Report) {
+	write := func() error { return w.Fleet.Report(w.life.writes, r) }
 	if insist {
 		_ = w.persist(w.life.writes, "report to the dispatcher", write) // persist has logged it
 	} else if err := write(); err != nil {
@@ -62,7 +63,7 @@ func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call fun
 	if ctx.Err() != nil {
 		return reply
 	}
-	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1, rand.Float64(), w.Store.Haste))
+	answer := w.answer(admission.Read, e, sentAt, reply, retrypolicy.Wait(cmp.Or(reply.Refusal, &sumeclient.Refusal{}), 1, rand.Float64(), w.DB.Haste))
 	w.observe(name, e, reply.Refusal, retrypolicy.Poll)
 	w.reads.learn(answer, w.Store.Now())
 	last, now := w.readReportedAt.Load(), time.Now().UnixMilli()

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 )
@@ -23,7 +24,7 @@ func (w *Worker) save(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	preview := e.Request // the stored change may run more than once, so the alert comes from a copy
 	preview.Now = w.Store.Now()
 	if notice := preview.Copied(result); notice != nil {
-		w.report(false, store.Report{Event: admission.Event{Notice: notice}})
+		w.report(false, fleet.Report{Event: admission.Event{Notice: notice}})
 	}
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.Copied(result) }}
 }

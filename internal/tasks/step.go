@@ -13,6 +13,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
@@ -58,7 +59,7 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 }
 
 // backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at has
-// passed, or it was stored in format 1. The write that follows returns it to its line.
+// passed, or it an earlier release stored it. The write that follows returns it to its line.
 func backToLine(e *lifecycle.Request) {
 	if e.RunAt.After(e.Now) { // only a person runs a task early
 		e.RunAt = time.Time{}
@@ -148,6 +149,6 @@ func (w *Worker) announce(e *store.Entry) {
 	}
 	line.Msg("request " + string(e.State))
 	if notice := e.Notice(); notice != nil {
-		w.report(true, store.Report{Event: admission.Event{Notice: notice}})
+		w.report(true, fleet.Report{Event: admission.Event{Notice: notice}})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
@@ -59,7 +60,7 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 		sent.Balance = w.balance(ctx)
 	}
 	answered := e.Request
-	answered.Moment = w.Store.Moment()
+	answered.Moment = w.DB.Moment()
 	answer, outcome := answered.Judge(sent, w.MaxAttempts)
 	action := retrypolicy.Poll
 	if answer.Refusal != nil {
@@ -75,7 +76,7 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 
 // stopped reports whether a pause, or a refusal that some replica has met, voids a grant made at that time. If Redis cannot say, it has.
 func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.Time) bool {
-	until, err := w.Store.StoppedUntil(ctx, l.StopScopes(w.Sume.KeyMark())...)
+	until, err := w.Fleet.StoppedUntil(ctx, l.StopScopes(w.Sume.KeyMark())...)
 	return err != nil || grantedAt.Before(until)
 }
 
@@ -94,7 +95,7 @@ func (w *Worker) balance(ctx context.Context) sumeclient.Number {
 // ReportBalance tells the dispatcher the balance, if this key can read it.
 func (w *Worker) ReportBalance(ctx context.Context) error {
 	if balance := w.balance(ctx); balance.OK {
-		return w.Store.Report(ctx, store.Report{Event: admission.Event{BalanceUSD: &balance.Value}})
+		return w.Fleet.Report(ctx, fleet.Report{Event: admission.Event{BalanceUSD: &balance.Value}})
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func (w *Worker) ProbeFunds(ctx context.Context, holds []*admission.Hold) {
 			balance = new(w.balance(ctx))
 		}
 		if balance.OK {
-			w.report(false, store.Report{Event: admission.Event{Probe: h.ProbeBalance(balance.Value, at)}})
+			w.report(false, fleet.Report{Event: admission.Event{Probe: h.ProbeBalance(balance.Value, at)}})
 		}
 	}
 }

@@ -17,7 +17,9 @@ import (
 	"github.com/sumeq/sumeq/internal/base/coalesce"
 	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/files/artifact"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
@@ -28,6 +30,8 @@ import (
 // A Worker is one replica. Set its exported fields, then call Run once.
 type Worker struct {
 	Redis     redis.UniversalClient
+	DB        *db.DB
+	Fleet     *fleet.Fleet
 	Store     *store.Store
 	Sume      *sumeclient.Client
 	Callbacks notify.Callbacks
@@ -37,7 +41,7 @@ type Worker struct {
 	Log     zerolog.Logger
 
 	// Identity is the part of the heartbeat that never changes.
-	Identity store.Heartbeat
+	Identity fleet.Heartbeat
 	// Routes maps each kind to Sume's path.
 	Routes      map[string]string
 	MaxAttempts int
@@ -104,7 +108,7 @@ func (w *Worker) Run(ctx context.Context, dispatch func(context.Context)) {
 		working.Wait()
 		cutWrites()
 		beating.Wait()
-		_ = w.Store.Leave(context.WithoutCancel(ctx), w.Identity.Name) // failing that, it lapses
+		_ = w.Fleet.Leave(context.WithoutCancel(ctx), w.Identity.Name) // failing that, it lapses
 	}()
 	select {
 	case <-stopped:
@@ -115,11 +119,11 @@ func (w *Worker) Run(ctx context.Context, dispatch func(context.Context)) {
 
 // Join shows this replica to the fleet, and lets producers enqueue what it can handle, without waiting for Run.
 func (w *Worker) Join(ctx context.Context) error {
-	return errors.Join(w.beat(ctx, false), w.Store.PublishRules(ctx))
+	return errors.Join(w.beat(ctx, false), w.Fleet.PublishRules(ctx))
 }
 
 func (w *Worker) beat(ctx context.Context, draining bool) error {
 	h := w.Identity
 	h.KeyMark, h.Draining, h.Tasks = w.Sume.KeyMark(), draining, w.running.slow()
-	return w.Store.Beat(ctx, h)
+	return w.Fleet.Beat(ctx, h)
 }

@@ -43,7 +43,8 @@ type Checked struct {
 
 // Check is the one validation that every way of enqueueing goes through.
 func (rules Rules) Check(r request.Request) (Checked, error) {
-	r.Priority = cmp.Or(r.Priority, request.Default)
+	r.Caller = cmp.Or(r.Caller, rules.Team)
+	r.Priority = cmp.Or(r.Priority, rules.usualPriority(r.Caller))
 	c := Checked{Request: r}
 	err := cmp.Or(
 		required("id", FoldID(r.ID)), checkName("id", r.ID),
@@ -56,6 +57,19 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 		return Checked{}, err
 	}
 	return c.Keyed(), nil
+}
+
+// CheckSendable refuses, as Check would, a request that could not be part of a JSON body. It is much quicker.
+func CheckSendable(r request.Request) error {
+	if len(r.Input) > MaxInputBytes || !jsontext.Value(r.Input).IsValid() {
+		return (&Checked{Request: r}).canonicalize()
+	}
+	for _, field := range [][2]string{{"kind", r.Kind}, {"priority", string(r.Priority)}, {"caller", r.Caller}, {"callback_url", r.CallbackURL}} {
+		if !utf8.ValidString(field[1]) {
+			return checkText(field[0], field[1])
+		}
+	}
+	return cmp.Or(checkText("id", r.ID), checkText("batch", r.Batch), checkLabels(r.Labels), checkTimes(r.RunAt, r.ExpiresAt))
 }
 
 // canonicalize sorts the input's keys and drops its spacing. Numbers stay as written.

@@ -14,7 +14,9 @@ type Rules struct {
 	Kinds           []string `json:"kinds"`
 	CallbackOrigins []string `json:"callback_origins"`
 	// Callers has the rights of the registered callers. Any other name has all rights.
-	Callers map[string]Rights `json:"-"`
+	Callers map[string]Rights `json:"callers,omitempty"`
+	// Team, if it is set, is the caller of every request.
+	Team string `json:"team,omitzero"`
 }
 
 // Add allows more kinds and origins.
@@ -43,7 +45,9 @@ func (rules Rules) checkCallback(caller, rawURL string) error {
 	if err != nil {
 		return invalid("callback_url", "%v", err)
 	}
-	if !slices.Contains(rules.CallbackOrigins, origin) {
+	if allowed := slices.Contains(rules.CallbackOrigins, origin); !allowed && rules.Team != "" {
+		return invalid("callback_url", "its origin %s is not in SUMEQ_CALLBACK_ALLOW, or is kept for another caller", origin)
+	} else if !allowed {
 		return invalid("callback_url", "its origin %s is not in SUMEQ_CALLBACK_ALLOW", origin)
 	}
 	if rules.KeptFrom(caller, origin) {

@@ -5,107 +5,96 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
-	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/base/loopback"
+	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
-// A right is what a route needs. A token has a set of them.
-type right uint8
-
-const (
-	readRequests right = 1 << iota
-	changeRequests
-	readFleet
-	operate
-
-	// public routes need none.
-	public         right = 0
-	apiTokenRights       = readRequests | changeRequests | readFleet
-	allRights            = apiTokenRights | operate
-)
-
-// A visitor is who makes a call.
-type visitor struct {
-	rights right
-	// caller confines the visitor to that caller's requests. It is empty for one who may see all.
-	caller string
-}
-
 type visitorKey struct{}
 
-// callerOf returns the caller that a call is confined to, or the empty string.
-func callerOf(r *http.Request) string { return r.Context().Value(visitorKey{}).(visitor).caller }
+// visitorOf returns who makes a call that has passed a guard.
+func visitorOf(r *http.Request) ops.Principal { return r.Context().Value(visitorKey{}).(ops.Principal) }
 
-// guard keeps out those who lack the right, and other sites' pages, which a
-// browser would let use a loopback address or its remembered Basic password.
-func (s *Server) guard(need right, next http.Handler) http.Handler {
-	if need == public {
-		return next
-	}
+// guard keeps out those who lack the right, before their body is read. It also keeps out other sites'
+// pages, which a browser would let use a loopback address or its remembered Basic password.
+func (s *Server) guard(need ops.Right, next http.Handler) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		if crossOrigin.Check(r) != nil {
-			return newProblem(http.StatusForbidden, "calls from another site are refused")
+			return ops.NewProblem(http.StatusForbidden, "calls from another site are refused")
 		}
-		v, err := s.authorize(w, r, need)
+		who, err := s.authorize(w, r, need)
 		if err == nil {
 			protectConn(r)
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, who)))
 		}
 		return err
 	})
 }
 
-// authorize returns the visitor, or the problem to answer with if it lacks the right.
-func (s *Server) authorize(w http.ResponseWriter, r *http.Request, need right) (visitor, error) {
-	v, err := s.visitorOf(r, need)
-	switch {
-	case err != nil || v.rights&need != 0:
-		return v, err
-	case need == operate:
+// authorize returns who calls, or the problem to answer with if that one lacks the right.
+func (s *Server) authorize(w http.ResponseWriter, r *http.Request, need ops.Right) (ops.Principal, error) {
+	who, err := s.identify(r)
+	if err != nil {
+		return who, err
+	}
+	who.Via = "api"
+	denied := who.Check(need)
+	switch isPage := !strings.HasPrefix(r.URL.Path, "/v1/") && r.URL.Path != "/metrics"; {
+	case denied == nil:
+		return who, nil
+	case isPage: // only a 401 has a browser ask for another password
 		w.Header().Set("WWW-Authenticate", `Basic realm="sumeq"`)
-		return v, newProblem(http.StatusUnauthorized, "give SUMEQ_ADMIN_TOKEN as the password, or as a Bearer token")
-	case v.rights == 0:
+		return who, unauthorized("give SUMEQ_ADMIN_TOKEN or an operator's token as the password, or as a Bearer token")
+	case who.Role == "" || (who.Name == loopbackName && need == ops.Operate):
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		return v, newProblem(http.StatusUnauthorized, "send SUMEQ_API_TOKEN, or a caller's token that has not ended, as Authorization: Bearer TOKEN")
-	case v.caller == "":
-		return v, newProblem(http.StatusForbidden, "this token is read-only")
+		return who, unauthorized("the token is missing, unknown or has ended; send a valid one as Authorization: Bearer TOKEN")
 	}
-	return v, newProblem(http.StatusForbidden, "a caller's token reads only its own requests and batches; use a read-only token for the whole fleet")
+	return who, denied
 }
 
-func (s *Server) visitorOf(r *http.Request, need right) (visitor, error) {
-	// With only the admin token set, the API stays open to loopback as if there were none.
-	open := s.APIToken == "" && (need != operate || s.AdminToken == "")
+func unauthorized(detail string) error {
+	p := ops.ProblemOf(fmt.Errorf("%w: %s", request.ErrDenied, detail))
+	p.Status, p.Title = http.StatusUnauthorized, http.StatusText(http.StatusUnauthorized)
+	return p
+}
+
+// loopbackName is who calls a worker that asks for no token. No caller can have such a name.
+const loopbackName = "(no token)"
+
+// identify returns the zero Principal for a token that is not valid.
+func (s *Server) identify(r *http.Request) (ops.Principal, error) {
 	switch token := tokenOf(r); {
-	case open && !config.IsLoopback(r.Host): // a foreign name that resolves to loopback is DNS rebinding
-		return visitor{}, newProblem(http.StatusForbidden, "without tokens, the Host must be localhost or a loopback address")
 	case same(token, s.AdminToken):
-		return visitor{rights: allRights}, nil
+		return ops.Principal{Name: "SUMEQ_ADMIN_TOKEN", Role: validate.Operator}, nil
 	case same(token, s.APIToken):
-		return visitor{rights: apiTokenRights}, nil
-	case strings.HasPrefix(token, store.TokenPrefix):
-		return s.callersVisitor(r.Context(), token)
-	case open:
-		return visitor{rights: allRights}, nil
+		return ops.Principal{Name: "SUMEQ_API_TOKEN", Role: validate.Service}, nil
+	case s.APIToken == "" && !loopback.Is(r.Host): // a foreign name that resolves to loopback is DNS rebinding
+		return ops.Principal{}, ops.NewProblem(http.StatusForbidden, "without tokens, the Host must be localhost or a loopback address")
+	case strings.HasPrefix(token, ledger.TokenPrefix):
+		return s.identifyCaller(r.Context(), token)
+	case s.APIToken != "":
+		return ops.Principal{}, nil
+	case s.AdminToken != "": // with only that one set, the API stays open to loopback
+		return ops.Principal{Name: loopbackName, Role: validate.Service}, nil
 	}
-	return visitor{}, nil
+	return ops.Principal{Name: loopbackName, Role: validate.Operator}, nil
 }
 
-func (s *Server) callersVisitor(ctx context.Context, token string) (visitor, error) {
-	switch c, err := s.Fleet.Store.CallerOf(ctx, token); {
+func (s *Server) identifyCaller(ctx context.Context, token string) (ops.Principal, error) {
+	switch c, err := s.Service.Ledger.CallerOf(ctx, token); {
 	case errors.Is(err, request.ErrNotFound):
-		return visitor{}, nil
+		return ops.Principal{}, nil
 	case err != nil: // Redis's address is not for strangers
-		return visitor{}, newProblem(http.StatusServiceUnavailable, "the token cannot be checked while Redis is away")
-	case c.ReadOnly:
-		return visitor{rights: readRequests | readFleet}, nil
+		return ops.Principal{}, ops.NewProblem(http.StatusServiceUnavailable, "the token cannot be checked while Redis is away")
 	default:
-		return visitor{rights: readRequests | changeRequests, caller: c.Name}, nil
+		return ops.Principal{Name: c.Name, Role: c.Of()}, nil
 	}
 }
 

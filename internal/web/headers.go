@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 const (
@@ -37,9 +39,9 @@ func (c *conn) Read(p []byte) (int, error) {
 }
 
 // checkHeaders refuses too many headers that ended within one Read.
-func checkHeaders(r *http.Request) *problem {
+func checkHeaders(r *http.Request) *ops.Problem {
 	if len(r.Header) > maxHeaders {
-		return newProblem(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the call has more than %d headers", maxHeaders))
+		return ops.NewProblem(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the call has more than %d headers", maxHeaders))
 	}
 	return nil
 }

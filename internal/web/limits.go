@@ -6,12 +6,14 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 // These bound the memory of the calls in progress to about 200 MB. docs/http.md lists them.
 const (
 	// bulkBodyBytes is more than one largest body, so that one slow upload cannot take it all.
-	bulkBodyBytes = maxBulkBytes + 16<<20
+	bulkBodyBytes = ops.MaxBulkBytes + 16<<20
 	// singleBodyBytes is smaller, because such a body is copied about four times on its way to Redis.
 	singleBodyBytes  = 12 << 20
 	webhookBodyBytes = 8 << 20
@@ -30,14 +32,17 @@ const (
 // limits are what one replica's calls share. Each kind of call has its own, so that it cannot starve another.
 type limits struct {
 	bulkBodies, singleBodies, webhookBodies *semaphore.Weighted // bytes
-	bulkCalls, reports, scans, longPolls    *semaphore.Weighted // calls
+	calls                                   map[ops.Load]*semaphore.Weighted
+	longPolls                               *semaphore.Weighted
 }
 
 func newLimits(connections int) limits {
 	return limits{
 		bulkBodies: semaphore.NewWeighted(bulkBodyBytes), singleBodies: semaphore.NewWeighted(singleBodyBytes),
 		webhookBodies: semaphore.NewWeighted(webhookBodyBytes),
-		bulkCalls:     semaphore.NewWeighted(maxBulkCalls), reports: semaphore.NewWeighted(maxReports), scans: semaphore.NewWeighted(maxScans),
+		calls: map[ops.Load]*semaphore.Weighted{
+			ops.Bulk: semaphore.NewWeighted(maxBulkCalls), ops.Report: semaphore.NewWeighted(maxReports), ops.Scan: semaphore.NewWeighted(maxScans),
+		},
 		longPolls: semaphore.NewWeighted(int64(connections * longPollPercent / 100)),
 	}
 }
@@ -47,19 +52,15 @@ func acquire(ctx context.Context, limit *semaphore.Weighted, n int64) error {
 	ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 	defer cancel()
 	if limit.Acquire(ctx, n) != nil {
-		return newProblem(http.StatusServiceUnavailable, "this replica is busy with other calls like this one, and did nothing; repeat the call")
+		return ops.NewProblem(http.StatusServiceUnavailable, "this replica is busy with other calls like this one, and did nothing; repeat the call")
 	}
 	return nil
 }
 
 // asReport counts a handler's calls against maxReports.
-func (s *Server) asReport(next handler) handler { return limited(s.limits.reports, next) }
-
-// asScan counts them against maxScans.
-func (s *Server) asScan(next handler) handler { return limited(s.limits.scans, next) }
-
-func limited(calls *semaphore.Weighted, next handler) handler {
+func (s *Server) asReport(next handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		calls := s.limits.calls[ops.Report]
 		if err := acquire(r.Context(), calls, 1); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 // maxStall is how long a client may send or read nothing. It outlasts several TCP retransmissions.
@@ -54,10 +55,10 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	case err == nil || errors.Is(err, io.EOF):
 		b.err = err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		b.err = newProblem(http.StatusRequestTimeout,
+		b.err = ops.NewProblem(http.StatusRequestTimeout,
 			fmt.Sprintf("the body stalled for %s, or came slower than %d KiB a second", maxStall, minBytesPerSecond>>10))
 	default:
-		b.err = newProblem(http.StatusBadRequest, "the body is cut short or its chunks are malformed")
+		b.err = ops.NewProblem(http.StatusBadRequest, "the body is cut short or its chunks are malformed")
 	}
 	return n, b.err
 }

@@ -27,12 +27,12 @@ func (s *Server) asPages(pages http.Handler) handler {
 
 func (s *Server) console() handler {
 	return s.asPages(console.New(console.Config{
-		Fleet: s.Fleet, SumeURL: s.SumeURL, Log: s.Log, StatusOf: func(err error) int { return problemFor(err).Status },
+		Service: s.Service, Visitor: visitorOf, Log: s.Log,
 	}))
 }
 
 func (s *Server) dashboard() handler {
-	pages := s.asPages(dashboard.New(s.Redis, s.Fleet.Store))
+	pages := s.asPages(dashboard.New(s.Service, visitorOf))
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if size, err := strconv.Atoi(r.URL.Query().Get("size")); err == nil && (size < 1 || size > maxPageSize) {
 			return &request.InvalidError{Field: "size", Reason: fmt.Sprintf("must be from 1 to %d", maxPageSize)}

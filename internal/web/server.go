@@ -1,40 +1,33 @@
-// Package web is a replica's HTTP face: the producers' API, health, metrics, the
-// console and the dashboard. It reads and writes Redis, and never calls Sume.
+// Package web is a replica's HTTP face: the operations of package ops, health, metrics, the console and the
+// dashboard. It finds out who calls, and bounds what calls may take.
 package web
 
 import (
 	"context"
-	_ "embed"
 	"net/http"
 	"net/url"
+	"reflect"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/ops/status"
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/internal/web/link"
 )
 
-//go:embed openapi.yaml
-var openAPI []byte
-
 // A Server holds what the handlers need.
 type Server struct {
-	Redis                redis.UniversalClient
-	Fleet                status.Reader
+	Service              *ops.Service
 	Metrics              prometheus.Gatherer
 	APIToken, AdminToken string
 	// WebhookSecret is empty if Sume's webhooks are off.
 	WebhookSecret string
-	// SumeURL is the base URL, whose host may serve artifacts.
-	SumeURL string
-	Log     zerolog.Logger
+	Log           zerolog.Logger
 	// Working reports whether the replica has started to take work.
 	Working func() bool
 
@@ -57,50 +50,48 @@ func infallible(h http.Handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error { h.ServeHTTP(w, r); return nil }
 }
 
-// A route is one operation of the OpenAPI document. A test holds the two together.
-type route struct {
-	pattern string
-	need    right
-	handle  handler
+// An otherRoute is in the OpenAPI document, but is no operation of package ops. It is public unless it needs a right.
+type otherRoute struct {
+	ops.Operation
+	handle handler
 }
 
-func (s *Server) routes() []route {
+func (s *Server) otherRoutes() []otherRoute {
 	metrics := infallible(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
-	return []route{
-		{"POST /v1/requests", changeRequests, withBody(s.limits.singleBodies, validate.MaxRequestBytes, s.enqueue)},
-		{"POST /v1/requests/bulk", changeRequests, withBody(s.limits.bulkBodies, maxBulkBytes, s.enqueueBulk)},
-		{"GET /v1/requests/{id}", readRequests, withoutBody(s.get)},
-		{"POST /v1/requests/{id}/cancel", changeRequests, withoutBody(s.cancel)},
-		{"GET /v1/requests", readRequests, withoutBody(s.asScan(s.list))},
-		{"GET /v1/requests/{id}/input", readRequests, withoutBody(s.asReport(s.input))},
-		{"PUT /v1/requests/{id}", changeRequests, withBody(s.limits.singleBodies, validate.MaxRequestBytes, s.replace)},
-		{"POST /v1/requests/{id}/redrive", changeRequests, withoutBody(s.redrive)},
-		{"GET /v1/batches", readRequests, withoutBody(s.asReport(s.listBatches))},
-		{"POST /v1/batches/{name}/pause", changeRequests, withoutBody(s.pauseBatch)},
-		{"POST /v1/batches/{name}/resume", changeRequests, withoutBody(s.resumeBatch)},
-		{"POST /v1/batches/{name}/cancel", changeRequests, withoutBody(s.asScan(s.cancelBatch))},
-		{"POST /v1/batches/{name}/redrive", changeRequests, withoutBody(s.asScan(s.redriveBatch))},
-		{"POST /v1/callers/{name}/pause", operate, withoutBody(changeCaller(s.Fleet.Store.Pause))},
-		{"POST /v1/callers/{name}/resume", operate, withoutBody(changeCaller(s.Fleet.Store.Resume))},
-		{"GET /v1/batches/{name}", readRequests, withoutBody(s.batch)},
-		{"PUT /v1/batches/{name}/cap", changeRequests, withBody(s.limits.singleBodies, maxOtherBytes, s.capBatch)},
-		{"GET /v1/status", readFleet, withoutBody(s.asReport(s.status))},
-		{"POST " + WebhookPath, public, s.webhook()},
-		{"GET /healthz", public, withoutBody(fixed("text/plain", []byte("ok\n")))},
-		{"GET /readyz", public, withoutBody(s.ready)},
-		{"GET /openapi.yaml", public, withoutBody(fixed("application/yaml", openAPI))},
-		{"GET /metrics", readFleet, withoutBody(s.asReport(metrics))},
+	document := sync.OnceValues(s.openAPI)
+	return []otherRoute{
+		{ops.Operation{Name: "metrics", Route: "GET /metrics", Needs: ops.ReadFleet, Summary: "Prometheus metrics"}, withoutBody(s.asReport(metrics))},
+		{ops.Operation{Name: "health", Route: "GET /healthz", Summary: "The process is alive"}, withoutBody(alive)},
+		{ops.Operation{Name: "ready", Route: "GET /readyz", Summary: "Redis takes writes"}, withoutBody(s.ready)},
+		{ops.Operation{
+			Name: "sumeWebhook", Route: "POST " + WebhookPath, Summary: "Take one of Sume's signed webhooks, and poll its job now",
+			Out: reflect.TypeFor[ops.Nothing](),
+		}, s.webhook()},
+		{ops.Operation{Name: "openapi", Route: "GET /openapi.yaml", Summary: "This document"}, withoutBody(func(w http.ResponseWriter, _ *http.Request) error {
+			body, err := document()
+			if err != nil {
+				return err
+			}
+			return text(w, "application/yaml", body)
+		})},
 	}
 }
 
 // handler returns all the routes behind their guards.
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
-	for _, rt := range s.routes() {
-		mux.Handle(rt.pattern, s.guard(rt.need, rt.handle))
+	for _, op := range ops.All() {
+		mux.Handle(op.Route, s.guard(op.Needs, s.serve(op)))
 	}
-	mux.Handle(dashboard.Path, s.guard(operate, s.dashboard()))
-	mux.Handle(link.Console, s.guard(operate, s.console()))
+	for _, rt := range s.otherRoutes() {
+		if rt.Needs == ops.AnyToken {
+			mux.Handle(rt.Route, rt.handle)
+		} else {
+			mux.Handle(rt.Route, s.guard(rt.Needs, rt.handle))
+		}
+	}
+	mux.Handle(dashboard.Path, s.guard(ops.Operate, s.dashboard()))
+	mux.Handle(link.Console, s.guard(ops.Operate, s.console()))
 	mux.Handle("GET /{$}", withoutBody(infallible(http.RedirectHandler(link.Console, http.StatusFound))))
 	noRoute := withoutBody(func(w http.ResponseWriter, r *http.Request) error { mux.ServeHTTP(unrouted{w}, r); return nil })
 	return logFailures(s.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -111,7 +102,7 @@ func (s *Server) handler() http.Handler {
 			writeProblem(w, refused)
 		} else if _, err := url.ParseQuery(r.URL.RawQuery); err != nil { // Query would drop that parameter, and so widen a filter
 			hangUp(w)
-			writeProblem(w, newProblem(http.StatusBadRequest, "the query cannot be read: write a % as %25, and a ; as %3B"))
+			writeProblem(w, ops.NewProblem(http.StatusBadRequest, "the query cannot be read: write a % as %25, and a ; as %3B"))
 		} else if _, pattern := mux.Handler(r); pattern == "" {
 			noRoute.ServeHTTP(w, r)
 		} else {
@@ -124,7 +115,7 @@ func (s *Server) handler() http.Handler {
 type unrouted struct{ http.ResponseWriter }
 
 func (u unrouted) WriteHeader(code int) {
-	writeProblem(u.ResponseWriter, newProblem(code, "no route has this method and path; write a / in an id as %2F, and see /openapi.yaml"))
+	writeProblem(u.ResponseWriter, ops.NewProblem(code, "no route has this method and path; write a / in an id as %2F, and see /openapi.yaml"))
 }
 
 func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
@@ -133,20 +124,20 @@ func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	if err := s.Fleet.Store.Prove(ctx); err != nil {
-		return newProblem(http.StatusServiceUnavailable, store.Refused(err))
+	if err := s.Service.DB.Prove(ctx); err != nil {
+		return ops.NewProblem(http.StatusServiceUnavailable, db.Refused(err))
 	}
 	if !s.Working() {
-		return newProblem(http.StatusServiceUnavailable, "the API key is not checked yet; the log says why")
+		return ops.NewProblem(http.StatusServiceUnavailable, "the API key is not checked yet; the log says why")
 	}
-	if err := s.Fleet.Store.TryWrite(ctx); err != nil {
-		return newProblem(http.StatusServiceUnavailable, "Redis does not take writes")
+	if err := s.Service.DB.TryWrite(ctx); err != nil {
+		return ops.NewProblem(http.StatusServiceUnavailable, "Redis does not take writes")
 	}
 	return text(w, "text/plain", []byte("ok\n"))
 }
 
-func fixed(contentType string, body []byte) handler {
-	return func(w http.ResponseWriter, _ *http.Request) error { return text(w, contentType, body) }
+func alive(w http.ResponseWriter, _ *http.Request) error {
+	return text(w, "text/plain", []byte("ok\n"))
 }
 
 func text(w http.ResponseWriter, contentType string, body []byte) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -17,15 +18,15 @@ func (s *Server) webhook() handler {
 	refusals := s.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	return withBody(s.limits.webhookBodies, maxOtherBytes, func(w http.ResponseWriter, r *http.Request, body []byte) error {
 		if s.WebhookSecret == "" {
-			return newProblem(http.StatusNotFound, "webhooks are off; SUMEQ_PUBLIC_URL and SUME_WEBHOOK_SECRET turn them on")
+			return ops.NewProblem(http.StatusNotFound, "webhooks are off; SUMEQ_PUBLIC_URL and SUME_WEBHOOK_SECRET turn them on")
 		}
 		jobID, err := sumeclient.VerifyWebhook(s.WebhookSecret, r.Header, body, time.Now())
 		if err != nil {
 			refusals.Warn().Err(err).Msg("refused a webhook")
-			return newProblem(http.StatusUnauthorized, err.Error())
+			return ops.NewProblem(http.StatusUnauthorized, err.Error())
 		}
 		protectConn(r)
-		if err := s.Fleet.Store.WebhookCame(r.Context(), jobID); err != nil {
+		if err := s.Service.Store.WebhookCame(r.Context(), jobID); err != nil {
 			return err
 		}
 		w.WriteHeader(http.StatusNoContent)

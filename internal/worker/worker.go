@@ -19,8 +19,8 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/files/artifact"
-	"github.com/sumeq/sumeq/internal/ops/status"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/tasks"
 	"github.com/sumeq/sumeq/internal/web"
@@ -43,24 +43,25 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
 		return err
 	}
-	records := store.NewForWorker(rdb, rules)
-	defer records.Close()
-	records.Haste, settings.Haste = cfg.Haste, cfg.Haste
-	guard := binding.NewGuard(binding.New(rdb, records, base), key)
+	s := ops.New(rdb, rules)
+	defer s.Close()
+	s.Fleet.KeepOwnRules()
+	s.Store.ShareTrips, s.DB.Haste, settings.Haste = true, cfg.Haste, cfg.Haste
+	guard := binding.NewGuard(binding.New(s.DB, s.Store, base), key)
 	sume, receivers := sumeclient.New(base, guard.Key), sumeclient.NewHTTPClient()
 	defer sume.Close()
 	defer receivers.CloseIdleConnections()
-	fleet := status.Reader{Store: records, Settings: settings}
-	counters, registry := metrics.New(fleet)
+	s.Settings, s.Sume, s.SumeURL, s.SharesSume = settings, sume, base, true
+	counters, registry := metrics.New(s.Status)
 
 	host, _ := os.Hostname() // a status without it is still of use
-	identity := store.Heartbeat{
+	identity := fleet.Heartbeat{
 		Name: uuid.NewString(), Host: host, PID: os.Getpid(), Started: time.Now().UTC(), Settings: settings,
 		Replica: admission.Replica{Kinds: slices.Sorted(maps.Keys(routes))}, CallbackOrigins: rules.CallbackOrigins,
 	}
 	handlers := &tasks.Worker{
-		Redis: rdb, Store: records, Sume: sume, Metrics: counters, Log: log,
-		Callbacks: notify.Callbacks{Store: records, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
+		Redis: rdb, DB: s.DB, Fleet: s.Fleet, Store: s.Store, Sume: sume, Metrics: counters, Log: log,
+		Callbacks: notify.Callbacks{Store: s.Store, Fleet: s.Fleet, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
 		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
 	}
 	if public != "" && cfg.WebhookSecret != "" {
@@ -74,13 +75,14 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		defer handlers.Copier.Close()
 	}
 	dispatcher := &dispatch.Dispatcher{
-		Store: records, Sume: sume, Replica: handlers, Metrics: counters, Log: log,
+		DB: s.DB, Ledger: s.Ledger, Fleet: s.Fleet, Store: s.Store, Migration: s.Migration,
+		Sume: sume, Replica: handlers, Metrics: counters, Log: log,
 		Alerts: notify.Alerts{URL: cfg.AlertURL, PublicURL: public, Redis: rdb, HTTP: receivers, Log: log},
 		Name:   identity.Name, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
 	}
 	api := &web.Server{
-		Redis: rdb, Fleet: fleet, Metrics: registry, Log: log, Working: guard.Passed,
-		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, WebhookSecret: cfg.WebhookSecret, SumeURL: base,
+		Service: s, Metrics: registry, Log: log, Working: guard.Passed,
+		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, WebhookSecret: cfg.WebhookSecret,
 	}
 
 	if err := guard.Check(ctx); errors.Is(err, binding.ErrForeign) {

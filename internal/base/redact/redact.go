@@ -37,3 +37,13 @@ func Text(s string, limit int) string {
 
 // Message is Text with the limit for an error message.
 func Message(s string) string { return Text(s, 500) }
+
+// Cells guards the cells of a CSV row that a spreadsheet would run as a formula.
+func Cells(row []string) []string {
+	for i, cell := range row {
+		if start := strings.TrimSpace(cell); start != "" && strings.ContainsAny(start[:1], "=+-@") {
+			row[i] = "'" + cell
+		}
+	}
+	return row
+}

@@ -54,10 +54,13 @@ func Duration(text string) (time.Duration, error) {
 	return 24*asHours + d, nil
 }
 
-// Moment reads a time, which is in UTC unless it names a zone, or a duration before now.
+// Moment reads a time, which is in UTC unless it names a zone, the start of a month, or a duration before now.
 func Moment(text string, now time.Time) (time.Time, error) {
 	if ago, err := Duration(text); err == nil {
 		return now.Add(-ago), nil
+	}
+	if month, err := time.Parse("2006-01", text); err == nil {
+		return month, nil
 	}
 	return Time(text, time.UTC)
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/cli"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -30,21 +30,13 @@ const maxLabelColumns = 500
 
 // An Export is some records, to be written.
 type Export struct {
-	Store *store.Store
-	// Each visits the records. CSV calls it twice.
-	Each func(visit func(*store.Entry) error) error
+	Door ops.Door
+	ops.Selection
 	// WithInput adds each request's input. It is empty where that is no longer stored.
 	WithInput bool
 }
 
-func (x Export) input(ctx context.Context, e *store.Entry) ([]byte, error) {
-	if !x.WithInput {
-		return nil, nil
-	}
-	return x.Store.Input(ctx, e)
-}
-
-func mainURLs(e *store.Entry) (urls []string) {
+func mainURLs(e request.Record) (urls []string) {
 	for _, a := range e.MainArtifacts() {
 		urls = append(urls, printableURL(a.URL))
 	}
@@ -54,17 +46,13 @@ func mainURLs(e *store.Entry) (urls []string) {
 // JSONLines writes whole records, without their by-products.
 func (x Export) JSONLines(ctx context.Context, to io.Writer) error {
 	out := bufio.NewWriter(to)
-	err := x.Each(func(e *store.Entry) error {
-		input, err := x.input(ctx, e)
-		if err != nil {
-			return err
-		}
+	err := ops.Each(ctx, x.Door, x.Selection, x.WithInput, func(e request.Record, input []byte) error {
 		e.Artifacts = e.MainArtifacts()
 		return cli.PrintJSON(out, struct {
 			request.Record
 			URL   string         `json:"url"`
 			Input jsontext.Value `json:"input,omitzero"`
-		}{e.Record, cmp.Or(mainURLs(e)...), input})
+		}{e, cmp.Or(mainURLs(e)...), input})
 	})
 	return errors.Join(err, out.Flush())
 }
@@ -72,14 +60,14 @@ func (x Export) JSONLines(ctx context.Context, to io.Writer) error {
 // CSV writes a header, and a row for each record.
 func (x Export) CSV(ctx context.Context, to io.Writer) error {
 	names := map[string]bool{}
-	if err := x.Each(func(e *store.Entry) error {
+	if err := ops.Each(ctx, x.Door, x.Selection, false, func(e request.Record, _ []byte) error {
 		for name := range e.Labels {
 			if len(names) < maxLabelColumns {
 				names[name] = true
 			}
 		}
 		return nil
-	}); errors.Is(err, request.ErrUnavailable) { // any other is reported after the rows
+	}); ops.Failed(err) { // records that cannot be read are reported after the rows
 		return err
 	}
 	labels := slices.Sorted(maps.Keys(names))
@@ -91,22 +79,21 @@ func (x Export) CSV(ctx context.Context, to io.Writer) error {
 		header = append(header, "input")
 	}
 	w := csv.NewWriter(to)
-	err := errors.Join(w.Write(header), x.Each(func(e *store.Entry) error {
+	err := errors.Join(w.Write(header), ops.Each(ctx, x.Door, x.Selection, x.WithInput, func(e request.Record, input []byte) error {
 		row := cells(e)
 		for _, name := range labels {
 			row = append(row, e.Labels[name])
 		}
-		input, err := x.input(ctx, e)
 		if x.WithInput {
 			row = append(row, string(cli.EscapeControls(input)))
 		}
-		return cmp.Or(err, w.Write(asText(row)))
+		return w.Write(redact.Cells(row))
 	}))
 	w.Flush()
 	return errors.Join(err, w.Error())
 }
 
-func cells(e *store.Entry) []string {
+func cells(e request.Record) []string {
 	var cents, ended string
 	var labels []byte
 	if e.CostUSDCents != nil {
@@ -123,16 +110,6 @@ func cells(e *store.Entry) []string {
 		e.ID, string(e.State), e.Kind, e.Model, e.Batch, redact.Text(e.JobID, 200), strings.Join(urls, " "), cents,
 		f.Code, f.Message, f.RequestID, string(labels), ended, e.Caller, cmp.Or(urls...),
 	}
-}
-
-// asText guards the cells that a spreadsheet would run as a formula.
-func asText(row []string) []string {
-	for i, cell := range row {
-		if start := strings.TrimSpace(cell); start != "" && strings.ContainsAny(start[:1], "=+-@") {
-			row[i] = "'" + cell
-		}
-	}
-	return row
 }
 
 // notInURL matches what would split a list of URLs, or what a terminal would obey.

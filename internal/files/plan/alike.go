@@ -3,36 +3,35 @@ package plan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/files/sheet"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 )
 
-// A twin is a stored request that a row with another id may stand for. If only its receipt is left, Err is that.
+// A twin is a stored request that a row with another id may stand for.
 type twin struct {
 	id string
-	store.Result
+	*ops.Known
 }
 
 // fits reports whether the twin has the row's caller and batch, as far as can be told. A receipt names no batch.
 func (t twin) fits(row *sheet.Row) bool {
-	if receipt, expired := errors.AsType[store.Receipt](t.Err); expired {
-		return row.Caller == "" || receipt.BelongsTo(row.Caller)
+	if t.Expired() {
+		return row.Caller == "" || t.BelongsTo(row.Caller)
 	}
-	return !belongsElsewhere(row, t.Entry)
+	return !belongsElsewhere(row, t.Known)
 }
 
 func (t twin) String() string {
-	if t.Err != nil {
+	if t.Expired() {
 		return fmt.Sprintf("%q, whose record has expired", t.id)
 	}
-	return fmt.Sprintf("%q in %s", t.id, whose(t.Entry))
+	return fmt.Sprintf("%q in %s", t.id, whose(t.Known))
 }
 
 // compareAbsent deals with rows whose id is new. Such a row may still be an old one: a spreadsheet
@@ -54,7 +53,7 @@ func (c *comparison) compareAbsent(ctx context.Context, rows []*sheet.Row) error
 		case c.Replace && !c.ids[validate.FoldID(t.id)]:
 			c.renamed = append(c.renamed, fmt.Sprintf("row %d, %q, is taken for the known %q", row.Number, row.ID, t.id))
 			row.ID, c.ids[validate.FoldID(t.id)] = t.id, true
-			if err := c.compareKnown(row, t.Result); err != nil {
+			if err := c.compareKnown(row, t.Known); err != nil {
 				return err
 			}
 		default:
@@ -75,11 +74,11 @@ func likelyCause(row *sheet.Row) string {
 }
 
 // likenessOf says where to look for a row's twin. One that has an id of its own may repeat another batch's work on purpose.
-func likenessOf(row *sheet.Row) store.Likeness {
+func likenessOf(row *sheet.Row) ops.Likeness {
 	if row.Copy > 0 {
-		return store.Likeness{Likeness: row.Likeness}
+		return ops.Likeness{Likeness: row.Likeness}
 	}
-	return store.Likeness{Likeness: row.Likeness, Batch: row.Batch}
+	return ops.Likeness{Likeness: row.Likeness, Batch: row.Batch}
 }
 
 func (c *comparison) inFile(id string) bool {
@@ -87,12 +86,12 @@ func (c *comparison) inFile(id string) bool {
 	return found
 }
 
-// loadTwins returns, by id, those of the ids that have a record or a receipt.
+// loadTwins returns, by id, those of the ids that have a record or a receipt which the token may see.
 func (c *comparison) loadTwins(ctx context.Context, ids []string) (map[string]twin, error) {
 	results, err := c.load(ctx, ids)
 	stored := map[string]twin{}
 	for i, r := range results {
-		if !isAbsent(r) {
+		if r != nil && !r.Foreign {
 			stored[ids[i]] = twin{ids[i], r}
 		}
 	}
@@ -101,11 +100,11 @@ func (c *comparison) loadTwins(ctx context.Context, ids []string) (map[string]tw
 
 // findAlike adds to twins the requests that rows look like, and that no row of the file names.
 func (c *comparison) findAlike(ctx context.Context, rows []*sheet.Row, twins map[*sheet.Row]twin) error {
-	byLikeness := map[store.Likeness][]*sheet.Row{}
+	byLikeness := map[ops.Likeness][]*sheet.Row{}
 	for _, row := range rows {
 		byLikeness[likenessOf(row)] = append(byLikeness[likenessOf(row)], row)
 	}
-	alike, err := c.store.Alike(ctx, slices.Collect(maps.Keys(byLikeness)))
+	alike, err := c.alike(ctx, slices.Collect(maps.Keys(byLikeness)))
 	if err != nil {
 		return err
 	}
@@ -148,7 +147,7 @@ func (c *comparison) findPadded(ctx context.Context, rows []*sheet.Row, twins ma
 			checked, err := c.file.Load(owners[i])
 			if err != nil {
 				return err
-			} else if sameWork(t.Result, checked.WithID(id)) {
+			} else if t.SameWork(checked.WithID(id)) {
 				twins[owners[i]] = t
 			}
 		}

@@ -3,19 +3,17 @@ package plan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/files/sheet"
-	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 // rowsPerRead are compared at once.
-const rowsPerRead = 5000
+const rowsPerRead = ops.MaxKnown
 
 // A comparison is a plan in the making.
 type comparison struct {
@@ -28,9 +26,9 @@ type comparison struct {
 }
 
 // Make compares a file with the records. It may change the ids of rows, to those that they are known under.
-func Make(ctx context.Context, records *store.Store, file *sheet.File, opts Options) (*Plan, error) {
+func Make(ctx context.Context, door ops.Door, file *sheet.File, opts Options) (*Plan, error) {
 	c := comparison{
-		Plan:     &Plan{Options: opts, store: records, file: file},
+		Plan:     &Plan{Options: opts, door: door, file: file},
 		ids:      make(map[string]bool, len(file.Rows)),
 		numbered: map[string][]*sheet.Row{}, dropped: map[string]*droppedNumbers{},
 	}
@@ -66,40 +64,53 @@ func idsOf(rows []*sheet.Row) []string {
 	return ids
 }
 
-// load reads a record or a receipt for each id that has one.
-func (c *comparison) load(ctx context.Context, ids []string) ([]store.Result, error) {
-	results := c.store.LoadLikelyNew(ctx, ids)
-	for _, r := range results {
-		if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
-			return nil, r.Err
+// load returns what stands under each id, or nil.
+func (c *comparison) load(ctx context.Context, ids []string) (known []*ops.Known, _ error) {
+	for page := range slices.Chunk(ids, rowsPerRead) {
+		found, err := ops.KnownRows.Call(ctx, c.door, ops.KnownInput{Body: ops.IDs{IDs: page}})
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range page {
+			known = append(known, found.Known[id])
 		}
 	}
-	return results, nil
+	return known, nil
 }
 
-func isAbsent(r store.Result) bool {
-	_, expired := errors.AsType[store.Receipt](r.Err)
-	return r.Err != nil && !expired
+// alike returns the ids of the stored rows that have each likeness.
+func (c *comparison) alike(ctx context.Context, wanted []ops.Likeness) (map[ops.Likeness][]string, error) {
+	ids := map[ops.Likeness][]string{}
+	for page := range slices.Chunk(wanted, rowsPerRead) {
+		found, err := ops.AlikeRows.Call(ctx, c.door, ops.AlikeInput{Body: ops.Likenesses{Likenesses: page}})
+		if err != nil {
+			return nil, err
+		}
+		for _, rows := range found.Alike {
+			ids[rows.Likeness] = rows.IDs
+		}
+	}
+	return ids, nil
 }
 
 func (c *comparison) comparePage(ctx context.Context, rows []*sheet.Row) error {
-	results, err := c.load(ctx, idsOf(rows))
+	known, err := c.load(ctx, idsOf(rows))
 	if err != nil {
 		return err
 	}
 	var absent, foreign []*sheet.Row
-	var others []*store.Entry
+	var others []*ops.Known
 	for i, row := range rows {
 		id := validate.FoldID(row.ID)
-		switch r, repeated := results[i], c.ids[id]; {
+		switch k, repeated := known[i], c.ids[id]; {
 		case repeated:
 			c.known++
-		case isAbsent(r):
+		case k == nil:
 			absent = append(absent, row)
-		case r.Err == nil && row.Copy > 0 && belongsElsewhere(row, r.Entry):
-			foreign, others = append(foreign, row), append(others, r.Entry)
+		case row.Copy > 0 && !(twin{Known: k}).fits(row):
+			foreign, others = append(foreign, row), append(others, k)
 		default:
-			err = cmp.Or(err, c.compareKnown(row, r))
+			err = cmp.Or(err, c.compareKnown(row, k))
 		}
 		c.ids[id] = true
 	}
@@ -107,99 +118,97 @@ func (c *comparison) comparePage(ctx context.Context, rows []*sheet.Row) error {
 }
 
 // belongsElsewhere reports whether a row names another batch or caller than a record has.
-func belongsElsewhere(row *sheet.Row, e *store.Entry) bool {
-	return cmp.Or(row.Batch, e.Batch) != e.Batch || cmp.Or(row.Caller, e.Caller) != e.Caller
-}
-
-// sameWork reports whether a record or a receipt is of this request.
-func sameWork(r store.Result, checked validate.Checked) bool {
-	if receipt, expired := errors.AsType[store.Receipt](r.Err); expired {
-		return receipt.SameWork(checked)
-	}
-	return r.Entry.SameWork(checked)
+func belongsElsewhere(row *sheet.Row, k *ops.Known) bool {
+	return k.Foreign || cmp.Or(row.Batch, k.Batch) != k.Batch || cmp.Or(row.Caller, k.Caller) != k.Caller
 }
 
 // compareKnown deals with a row whose id has a record or a receipt.
-func (c *comparison) compareKnown(row *sheet.Row, r store.Result) error {
+func (c *comparison) compareKnown(row *sheet.Row, k *ops.Known) error {
 	checked, err := c.file.Load(row)
-	switch e, expired := r.Entry, r.Err != nil; {
+	switch {
 	case err != nil:
 		return err
-	case expired && sameWork(r, checked):
+	case k.Foreign || (row.Caller != "" && !k.BelongsTo(row.Caller)):
+		c.conflict(row, "%q is another caller's; give the row another id", row.ID)
+	case k.Expired() && k.SameWork(checked):
 		c.known, c.forgotten = c.known+1, c.forgotten+1
-	case sameWork(r, checked):
-		c.noteKnown(row, e)
+	case k.SameWork(checked):
+		c.noteKnown(row, k)
 	case !c.Replace:
 		c.conflict(row, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew", row.ID, request.ErrConflict)
-	case !expired && belongsElsewhere(row, e):
-		c.conflict(row, "%q belongs to %s, and --replace cannot move it", row.ID, whose(e))
-	case expired || isBought(e.CheckUnbought()):
+	case !k.Expired() && belongsElsewhere(row, k):
+		c.conflict(row, "%q belongs to %s, and --replace cannot move it", row.ID, whose(k))
+	case !k.Expired() && k.Caller != cmp.Or(row.Caller, request.DefaultCaller):
+		c.conflict(row, "%q belongs to %s; --replace changes it only with --caller %s", row.ID, whose(k), k.Caller)
+	case k.Bought:
 		c.bought++
 	default:
-		c.addCorrected(row, e)
+		c.addCorrected(row, k)
 	}
 	return nil
 }
 
-// isBought reports whether a request cannot be replaced, now or later.
-func isBought(err error) bool {
-	return errors.Is(err, request.ErrState) && !errors.Is(err, lifecycle.ErrUnsettled)
-}
-
-func (c *comparison) addCorrected(row *sheet.Row, e *store.Entry) {
+func (c *comparison) addCorrected(row *sheet.Row, k *ops.Known) {
 	c.corrected, c.replaced = append(c.corrected, row), c.replaced+1
 	if !row.NamesPriority {
-		row.Priority = e.Priority
+		row.Priority = k.Priority
 	}
-	if e.State == request.Canceled {
+	if k.State == request.Canceled {
 		c.uncanceled++
 	}
 }
 
-func (c *comparison) noteKnown(row *sheet.Row, e *store.Entry) {
+func (c *comparison) noteKnown(row *sheet.Row, k *ops.Known) {
 	c.known++
 	switch {
-	case e.InputFreed():
+	case k.InputFreed:
 		c.freed = append(c.freed, row)
-	case e.State.Ended() && e.State != request.Completed:
+	case k.State.Ended() && k.State != request.Completed:
 		c.stopped++
-	case e.Batch != row.Batch || e.Priority != row.Priority || e.Caller != cmp.Or(row.Caller, request.DefaultCaller):
+	case k.Batch != row.Batch || k.Priority != row.Priority || k.Caller != cmp.Or(row.Caller, request.DefaultCaller):
 		c.differing++
 	}
 }
 
 func (c *comparison) addFresh(row *sheet.Row) { c.fresh, c.created = append(c.fresh, row), c.created+1 }
 
-func whose(e *store.Entry) string {
-	text := fmt.Sprintf("the batch %q", e.Batch)
-	if e.Batch == "" {
+func whose(k *ops.Known) string {
+	text := fmt.Sprintf("the batch %q", k.Batch)
+	if k.Foreign || k.Expired() {
+		return "another caller's work"
+	} else if k.Batch == "" {
 		text = "no batch"
 	}
-	if e.Caller != request.DefaultCaller {
-		text += fmt.Sprintf(" of the caller %q", e.Caller)
+	if k.Caller != request.DefaultCaller {
+		text += fmt.Sprintf(" of the caller %q", k.Caller)
 	}
 	return text
 }
 
-// compareForeign deals with rows that have no id, and the same content as others' requests in another batch.
-// That may be another team's file, or the same file under a new name.
-func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, others []*store.Entry) error {
+// compareForeign deals with rows that have no id, and the same content as a request in another batch or of another
+// caller. That may be the same file under a new name, so a person must decide. But a team's token knows nothing of
+// another team's work, and its rows go on under ids of their own.
+func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, others []*ops.Known) error {
 	ownIDs := make([]string, len(rows))
 	for i, row := range rows {
 		ownIDs[i] = row.OwnID()
 	}
 	own, err := c.load(ctx, ownIDs)
-	for i, r := range own {
+	var unseen []*sheet.Row
+	for i, k := range own {
 		switch row := rows[i]; {
-		case !isAbsent(r): // it was bought again before
+		case k != nil: // it was bought again before
 			row.ID = ownIDs[i]
-			err = cmp.Or(err, c.compareKnown(row, r))
+			err = cmp.Or(err, c.compareKnown(row, k))
 		case c.Again:
 			row.ID = ownIDs[i]
 			c.addFresh(row)
+		case others[i].Foreign && others[i].Caller == "":
+			row.ID = ownIDs[i]
+			unseen = append(unseen, row)
 		default:
-			c.conflict(row, "it has no id, and the same input as %q in %s; --again buys it once more for this batch", others[i].ID, whose(others[i]))
+			c.conflict(row, "it has no id, and the same input as %q in %s; --again buys it once more for this batch", row.ID, whose(others[i]))
 		}
 	}
-	return err
+	return cmp.Or(err, c.compareAbsent(ctx, unseen))
 }

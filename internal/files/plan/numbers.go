@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/files/sheet"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -24,7 +24,7 @@ func marksOf(r request.Request) marks {
 	return marks{owner + labels + rest, owner + labels, owner, labels}
 }
 
-func marksOfRecord(e *store.Entry) marks {
+func marksOfRecord(e *ops.Known) marks {
 	return marksOf(request.Request{
 		Batch: e.Batch, Caller: e.Caller, Labels: e.Labels, Priority: e.Priority, RunAt: e.RunAt, ExpiresAt: e.ExpiresAt, CallbackURL: e.CallbackURL,
 	})
@@ -41,7 +41,7 @@ type numberedRecord struct {
 // keepNumbers gives each number that has a record to the row that the record was made from. So the new numbers go to the new rows.
 func (c *comparison) keepNumbers(ctx context.Context) error {
 	var ids []string
-	likenesses, contentOf := map[store.Likeness]bool{}, map[string]string{}
+	likenesses, contentOf := map[ops.Likeness]bool{}, map[string]string{}
 	for content, rows := range c.numbered {
 		if len(rows) == 1 {
 			continue
@@ -51,7 +51,7 @@ func (c *comparison) keepNumbers(ctx context.Context) error {
 			likenesses[likenessOf(row)], contentOf[content], contentOf[row.OwnContent()] = true, content, content
 		}
 	}
-	alike, err := c.store.Alike(ctx, slices.Collect(maps.Keys(likenesses))) // these include the rows that were bought again
+	alike, err := c.alike(ctx, slices.Collect(maps.Keys(likenesses))) // these include the rows that were bought again
 	if err != nil {
 		return err
 	}
@@ -66,8 +66,8 @@ func (c *comparison) keepNumbers(ctx context.Context) error {
 		}
 		for i, r := range results {
 			name, number := sheet.SplitRowID(page[i])
-			if content := contentOf[name]; r.Err == nil && number > 0 && number <= len(c.numbered[content]) {
-				records[content] = append(records[content], numberedRecord{number, marksOfRecord(r.Entry), name != content})
+			if content := contentOf[name]; r != nil && !r.Expired() && !r.Foreign && number > 0 && number <= len(c.numbered[content]) {
+				records[content] = append(records[content], numberedRecord{number, marksOfRecord(r), name != content})
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-// Package plan compares a file's rows with what Redis already has, decides what to do with
+// Package plan compares a file's rows with what is stored, decides what to do with
 // each, and does it. Its aim is that running a file again never buys anything by accident.
 package plan
 
@@ -13,16 +13,13 @@ import (
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/internal/ops"
 )
 
 const (
 	maxConflictsNamed = 50
 	// settleTime is how long to wait for the workers to find out whether a row that is to be replaced has a job.
 	settleTime = time.Minute
-	// One write has at most rowsPerWrite rows, and about bytesPerWrite of inputs.
-	rowsPerWrite, bytesPerWrite = 10_000, 16 << 20
 )
 
 // Options are the person's choices.
@@ -39,8 +36,8 @@ type Plan struct {
 	// Conflicts names the first few rows that stand in the way. Nothing may be applied unless it is empty.
 	Conflicts []error
 
-	store *store.Store
-	file  *sheet.File
+	door ops.Door
+	file *sheet.File
 	// fresh rows are new. Freed ones match a canceled or expired request whose input was deleted, and
 	// storing them restores it. Corrected ones give their request a new input.
 	fresh, freed, corrected []*sheet.Row
@@ -96,9 +93,9 @@ func (p *Plan) IDs() []string { return idsOf(p.file.Rows[:p.Limit]) }
 // Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
 func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
 	p.created, p.replaced, p.known = 0, 0, p.known-len(p.freed)
-	err := p.write(ctx, p.corrected, p.replace, &p.replaced, progress)
+	err := p.write(ctx, p.corrected, true, &p.replaced, progress)
 	if err == nil {
-		err = p.write(ctx, slices.Concat(p.fresh, p.freed), p.store.EnqueueRows, &p.created, progress)
+		err = p.write(ctx, slices.Concat(p.fresh, p.freed), false, &p.created, progress)
 	}
 	for deadline := time.Now().Add(settleTime); err == nil && len(p.unsettled) > 0; {
 		if time.Now().After(deadline) || !repeat.Sleep(ctx, 500*time.Millisecond) {
@@ -107,32 +104,31 @@ func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
 		}
 		rows := p.unsettled
 		p.unsettled = nil
-		err = p.write(ctx, rows, p.replace, &p.replaced, func(int) {})
+		err = p.write(ctx, rows, true, &p.replaced, func(int) {})
 	}
 	return err
 }
 
-func (p *Plan) replace(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
-	return p.store.ReplaceRows(ctx, "", requests, likenesses)
-}
-
-type writer func(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome
-
-func (p *Plan) write(ctx context.Context, rows []*sheet.Row, write writer, changed *int, progress func(int)) error {
+// write enqueues or replaces rows, and counts in changed those that it has.
+func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, changed *int, progress func(int)) error {
 	for len(rows) > 0 {
-		var requests []request.Request
-		var likenesses []string
-		for size := 0; len(requests) < min(len(rows), rowsPerWrite) && size < bytesPerWrite; {
-			row := rows[len(requests)]
+		var page ops.Rows
+		for size := 0; len(page.Likenesses) < min(len(rows), ops.MaxRows) && !ops.IsFull(size); {
+			row := rows[len(page.Likenesses)]
 			r, err := p.file.Request(row)
 			if err != nil {
 				return err
 			}
-			requests, likenesses, size = append(requests, r), append(likenesses, likenessToKeep(row)), size+len(r.Input)
+			page.Requests.Requests, page.Likenesses = append(page.Requests.Requests, r), append(page.Likenesses, likenessToKeep(row))
+			size += ops.SizeOf(r)
 		}
-		for i, o := range write(ctx, requests, likenesses) {
-			switch {
-			case isBought(o.Err): // it has been sent since the plan was made
+		stored, err := ops.StoreRows.Call(ctx, p.door, ops.RowsInput{Replace: replace, Body: page})
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		for i, result := range stored.Results {
+			switch o := result.Outcome(); {
+			case ops.IsBought(o.Err): // it has been sent since the plan was made
 				p.bought++
 			case errors.Is(o.Err, lifecycle.ErrUnsettled):
 				p.unsettled = append(p.unsettled, rows[i])
@@ -144,8 +140,8 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, write writer, chang
 				p.known++
 			}
 		}
-		progress(len(requests))
-		rows = rows[len(requests):]
+		progress(len(stored.Results))
+		rows = rows[len(stored.Results):]
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (r *reader) finish(d draft) (Row, error) {
 		err = d.input.checkForRouter()
 	}
 	row := Row{Request: checked.Request, NamesPriority: req.Priority != ""}
-	row.Content, row.Likeness = contentNames(req.Kind, d.input)
+	row.Content, row.Likeness = validate.ContentNames(req.Kind, d.input)
 	return row, err
 }
 

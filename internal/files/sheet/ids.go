@@ -3,17 +3,11 @@ package sheet
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -37,12 +31,7 @@ func (row *Row) OwnID() string { return RowID(row.OwnContent(), row.Copy) }
 
 // OwnContent stands for the row's content, caller and batch.
 func (row *Row) OwnContent() string {
-	return shortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch))
-}
-
-func shortHash(prefix string, text []byte) string {
-	sum := sha256.Sum256(append([]byte(prefix+"\x00"), text...))
-	return hex.EncodeToString(sum[:12])
+	return validate.ShortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch))
 }
 
 // nameRows gives each row without an id one that comes from its kind and input,
@@ -81,39 +70,6 @@ func (r *reader) checkSame(first, row *Row) error {
 		r.fail(row.Number, &request.InvalidError{Field: "id", Reason: reason})
 	}
 	return cmp.Or(errA, errB)
-}
-
-// signature matches a parameter that a store adds to a URL to sign it, with the ? or & before it.
-var signature = regexp.MustCompile(`(?i)(\?|&|\\u0026)(x-(amz|goog|oss)-[\w-]+|sig|signature|expires|exp|token|hmac|policy|key-pair-id|awsaccesskeyid|googleaccessid)=[^&"\\]*`)
-
-// azureSignature matches the rest of Azure's, whose names are too short to mean anything in a URL that has no sig.
-var azureSignature = regexp.MustCompile(`(\?|&|\\u0026)(s[etpvr]|spr|sk(oid|tid|[tesv]))=[^&"\\]*`)
-
-// contentNames returns a request's Content and Likeness, and changes input. Content ignores nulls, and how numbers
-// and text are spelled. A JSON file that is written again with 4.0 for 4 then conflicts with itself, and buys nothing.
-func contentNames(kind string, input fields) (content, likeness string) {
-	for name, value := range input {
-		if value.Kind() == 'n' {
-			delete(input, name)
-		} else if value.Kind() == '"' && !plainAndTidy(value) {
-			text, _ := jsontext.AppendUnquote(nil, value) // it has been checked
-			input[name], _ = jsontext.AppendQuote(nil, validate.Tidy(string(text)))
-		}
-	}
-	text, _ := json.Marshal(input, json.Deterministic(true), jsontext.CanonicalizeRawFloats(true))
-	content = shortHash(kind, text)
-	if !bytes.Contains(text, []byte("?")) {
-		return content, content
-	}
-	if bytes.Contains(text, []byte("sig=")) {
-		text = azureSignature.ReplaceAll(text, nil)
-	}
-	return content, shortHash(kind, signature.ReplaceAll(text, nil))
-}
-
-// plainAndTidy reports whether a JSON string is ASCII with no escape and no space at its ends, as most are.
-func plainAndTidy(quoted []byte) bool {
-	return quoted[1] != ' ' && quoted[len(quoted)-2] != ' ' && !slices.ContainsFunc(quoted, func(b byte) bool { return b > '~' || b == '\\' })
 }
 
 // compareExtras orders rows of the same content. The ids of stored rows depend on this order, so it must not change.

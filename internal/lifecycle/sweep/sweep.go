@@ -61,7 +61,7 @@ func (s Sighting) Remedy() Remedy {
 		return LeaveLine
 	case s.MayBeInLine() && !s.InLine && s.Task == queue.Grouped:
 		return JoinLine
-	case s.MayBeInLine() && !s.HasGroup && s.Task == queue.Scheduled: // its run_at has come, or format 1 set it aside
+	case s.MayBeInLine() && !s.HasGroup && s.Task == queue.Scheduled: // its run_at has come, or an earlier release set it aside
 		return NewTask
 	}
 	return LeaveAlone

@@ -52,7 +52,7 @@ func parseDimensions(names []string) (all []dimension, err error) {
 		case byLabel && label != "":
 			d.of, d.label = func(j jobs) string { return j.labels[label] }, label
 		default:
-			return nil, &request.InvalidError{Field: "--by", Reason: fmt.Sprintf("%q is not day, month, caller, batch, model or label:NAME", name)}
+			return nil, &request.InvalidError{Field: "by", Reason: fmt.Sprintf("%q is not day, month, caller, batch, model or label:NAME", name)}
 		}
 		all = append(all, d)
 	}

@@ -4,39 +4,51 @@ package spend
 
 import (
 	"context"
+	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
+	"iter"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
-// A Query selects jobs and says how to group them.
+// A Query selects jobs, says how to group them, and where to read them.
 type Query struct {
 	// By lists the dimensions: day, month, caller, batch, model or label:NAME.
 	By []string
 	store.Filter
-	// IDs narrows it to these requests, if it has any.
-	IDs []string
+	Now time.Time
+	// Books is nil if they cannot answer. Records has at least the records that match, and is read only if need be.
+	Books   *ledger.Ledger
+	Records iter.Seq2[*store.Entry, error]
+	// EverSpent is all that the fleet has spent, or 0 for a reader who may not know.
+	EverSpent int64
 }
 
 // A Report counts only amounts that Sume has called final.
 type Report struct {
-	Groups        []Group `json:"groups"`
-	TotalUSDCents int64   `json:"total_usd_cents"`
+	// By names the dimensions.
+	By            []string `json:"by"`
+	Groups        []Group  `json:"groups"`
+	TotalUSDCents int64    `json:"total_usd_cents"`
 	// NotFinal counts the completed jobs whose cost is not known.
 	NotFinal int64 `json:"not_final"`
 	// Notes says in sentences what the totals leave out or round.
 	Notes []string `json:"notes"`
 	// Unread names the first few records that could not be opened.
-	Unread error `json:"-"`
+	Unread []string `json:"unread,omitempty"`
 }
 
 // A Group is the jobs that agree on every dimension.
@@ -59,28 +71,37 @@ type sum struct {
 	booked map[string]bool
 	unseen map[string]lifecycle.Booking
 	notes  []string
-	unread []error
+	unread []string
 }
 
 // Sum answers a query.
-func Sum(ctx context.Context, records *store.Store, q Query) (r Report, err error) {
+func Sum(ctx context.Context, q Query) (r Report, err error) {
 	s := &sum{Query: q, groups: map[string]Group{}, booked: map[string]bool{}, unseen: map[string]lifecycle.Booking{}}
 	if s.dimensions, err = parseDimensions(q.By); err != nil {
 		return r, err
 	}
-	// Records of format 1 enter the books as they are converted.
-	migrated, err := records.Migrated(ctx)
-	if err == nil && migrated && len(q.IDs) == 0 {
-		err = s.readBooks(ctx, records)
+	if q.Books != nil {
+		err = s.readBooks(ctx)
 	}
-	if err == nil && (!migrated || len(q.IDs)+len(s.unseen) > 0) {
-		err = s.readRecords(ctx, records)
+	if err == nil && (q.Books == nil || len(s.unseen) > 0) {
+		err = s.readRecords()
 	}
 	groups := slices.SortedFunc(maps.Values(s.groups), func(a, b Group) int { return slices.Compare(a.Names, b.Names) })
 	return Report{
-		Groups: groups, TotalUSDCents: s.total.Cents, NotFinal: s.total.Pending, Unread: errors.Join(s.unread...),
-		Notes: slices.Concat(s.notes, s.expiredNote(), s.groupNotes(groups, records.Now()), s.total.Notes()),
+		By: q.By, Groups: groups, TotalUSDCents: s.total.Cents, NotFinal: s.total.Pending, Unread: s.unread,
+		Notes: slices.Concat(s.notes, s.expiredNote(), s.groupNotes(groups, q.Now), s.total.Notes()),
 	}, err
+}
+
+// WriteCSV writes a row for each group, and no total, so that a spreadsheet can sum the columns.
+func (r Report) WriteCSV(to io.Writer) error {
+	w := csv.NewWriter(to)
+	rows := [][]string{redact.Cells(slices.Concat(r.By, []string{"jobs", "usd_cents", "usd"}))}
+	for _, g := range r.Groups {
+		amounts := []string{strconv.FormatInt(g.Jobs, 10), strconv.FormatInt(g.USDCents, 10), fmt.Sprintf("%.2f", float64(g.USDCents)/100)}
+		rows = append(rows, append(redact.Cells(slices.Clone(g.Names)), amounts...))
+	}
+	return w.WriteAll(rows)
 }
 
 func (s *sum) add(j jobs, b lifecycle.Booking) {
@@ -105,21 +126,17 @@ func (s *sum) needsRecords() bool {
 	return len(s.States)+len(s.Code)+len(s.Labels) > 0 || slices.ContainsFunc(s.dimensions, func(d dimension) bool { return d.label != "" })
 }
 
-func (s *sum) readBooks(ctx context.Context, records *store.Store) error {
-	counts, err := records.Counts(ctx) // first, so that a bill which comes meanwhile cannot look unbooked
-	if err != nil {
-		return err
-	}
-	days, err := records.BookDays(ctx)
+func (s *sum) readBooks(ctx context.Context) error {
+	days, err := s.Books.BookDays(ctx)
 	fromTheStart := len(days) == 0 || admission.Day(s.Since) <= days[0]
-	unbooked := counts.SpendUSDCents
+	unbooked := s.EverSpent
 	for _, day := range days {
 		start, _ := time.Parse(time.DateOnly, day) // the store wrote it
 		some, all := s.overlap(start, start.AddDate(0, 0, 1))
 		if !some && !fromTheStart {
 			continue
 		}
-		book, err := records.Book(ctx, day)
+		book, err := s.Books.Book(ctx, day)
 		if err != nil {
 			return err
 		}
@@ -141,12 +158,12 @@ func (s *sum) readBooks(ctx context.Context, records *store.Store) error {
 	return err
 }
 
-func (s *sum) readRecords(ctx context.Context, records *store.Store) error {
-	for e, err := range records.Select(ctx, s.IDs, s.Lines()) {
+func (s *sum) readRecords() error {
+	for e, err := range s.Records {
 		if errors.Is(err, request.ErrUnavailable) {
 			return err
 		} else if err != nil {
-			s.unread = append(s.unread[:min(len(s.unread), 9)], err)
+			s.unread = append(s.unread[:min(len(s.unread), 9)], redact.Message(err.Error()))
 			continue
 		}
 		day := admission.Day(e.EndedAt)

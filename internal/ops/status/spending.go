@@ -5,9 +5,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -39,6 +41,7 @@ type Month struct {
 type Caller struct {
 	Name        string           `json:"name"`
 	MaxPriority request.Priority `json:"max_priority"`
+	Role        validate.Role    `json:"role"`
 	ReadOnly    bool             `json:"read_only"`
 	// CallbackOrigins are kept for it alone.
 	CallbackOrigins []string `json:"callback_origins,omitempty"`
@@ -49,45 +52,38 @@ type Caller struct {
 	Month   Month `json:"month"`
 }
 
-func capOf(s admission.Standing, p admission.Period) *int64 {
-	if i := slices.IndexFunc(s.Limits, func(l admission.Limit) bool { return l.Period == p }); i >= 0 {
-		return &s.Limits[i].Cents
-	}
-	return nil
-}
-
 func dayOf(s admission.Standing) Day {
-	return Day{s.Charged[admission.PerDay], s.Reserved, capOf(s, admission.PerDay)}
+	return Day{s.Charged[admission.PerDay], s.Reserved, ledger.CapOf(s.Limits, admission.PerDay)}
 }
 
 func monthOf(s admission.Standing) Month {
-	return Month{s.Charged[admission.PerMonth], capOf(s, admission.PerMonth)}
+	return Month{s.Charged[admission.PerMonth], ledger.CapOf(s.Limits, admission.PerMonth)}
 }
 
 // ReadSpending reads the money of a fleet that has these caps.
-func ReadSpending(ctx context.Context, records *store.Store, fleetLimits []admission.Limit) (s Spending, err error) {
-	callers, err := records.Callers(ctx)
+func ReadSpending(ctx context.Context, money *ledger.Ledger, fleetLimits []admission.Limit, now time.Time) (s Spending, err error) {
+	callers, err := money.Callers(ctx)
 	if err != nil {
 		return s, err
 	}
-	byName := func(c store.Caller, name string) int { return strings.Compare(c.Name, name) }
+	byName := func(c ledger.Caller, name string) int { return strings.Compare(c.Name, name) }
 	if i, found := slices.BinarySearchFunc(callers, request.DefaultCaller, byName); !found {
-		callers = slices.Insert(callers, i, store.Caller{Name: request.DefaultCaller})
+		callers = slices.Insert(callers, i, ledger.Caller{Name: request.DefaultCaller})
 	}
 	accounts := []admission.Account{{}}
 	for _, c := range callers {
 		accounts = append(accounts, admission.Account{Caller: c.Name})
 	}
-	states, err := records.Accounts(ctx, accounts...)
+	states, err := money.Accounts(ctx, accounts...)
 	if err != nil {
 		return s, err
 	}
 	states[0].Limits = fleetLimits
 	s.Today, s.Month = dayOf(states[0].Standing), monthOf(states[0].Standing)
 	for i, c := range callers {
-		valid := slices.DeleteFunc(c.Tokens, func(t store.Token) bool { return !t.Valid(records.Now()) })
+		valid := slices.DeleteFunc(c.Tokens, func(t ledger.Token) bool { return !t.Valid(now) })
 		s.Callers = append(s.Callers, Caller{
-			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), ReadOnly: c.ReadOnly,
+			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), Role: c.Of(), ReadOnly: c.ReadOnly,
 			CallbackOrigins: c.CallbackOrigins,
 			Tokens:          len(valid), Backlog: states[i+1].Queued,
 			Today: dayOf(states[i+1].Standing), Month: monthOf(states[i+1].Standing),

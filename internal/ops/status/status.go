@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
@@ -61,7 +64,9 @@ type Replica struct {
 
 // A Reader reads the fleet's state.
 type Reader struct {
-	Store *store.Store
+	Store  *store.Store
+	Fleet  *fleet.Fleet
+	Ledger *ledger.Ledger
 	// Settings are assumed while no replica is alive to give its own.
 	Settings admission.Settings
 }
@@ -71,7 +76,7 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	if f.Counts, err = r.Store.Counts(ctx); err != nil {
 		return f, err
 	}
-	overview, err := r.Store.Overview(ctx)
+	overview, err := r.Fleet.Overview(ctx)
 	if err != nil {
 		return f, err
 	}
@@ -82,20 +87,20 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	f.Status, f.Stalled = overview.State.Status(settings, overview.Held, r.Store.Now()), overview.State.StallAlerted
 	f.Senders, f.OthersWrites = overview.State.Senders, int64(overview.State.Writes.Foreign)
 	f.WebhooksArrive = overview.Webhooks.Arrive(r.Store.Now())
-	if f.Spending, err = ReadSpending(ctx, r.Store, overview.FleetLimits(settings)); err != nil {
+	if f.Spending, err = ReadSpending(ctx, r.Ledger, overview.FleetLimits(settings), r.Store.Now()); err != nil {
 		return f, err
 	}
 	if f.Waiting, err = r.Store.WhyBacklogsWait(ctx); err != nil {
 		return f, err
 	}
-	used, limit, err := r.Store.Memory(ctx)
+	used, limit, err := r.Ledger.Memory(ctx)
 	if err != nil {
 		return f, err
 	}
 	if limit > 0 {
 		f.RedisMemoryShare = used / limit
 	}
-	f.RedisFull = f.RedisMemoryShare > store.MemoryShare
+	f.RedisFull = f.RedisMemoryShare > ledger.MemoryShare
 	if f.Callbacks.Failed, err = r.Store.FailedCallbacks(ctx); err != nil {
 		return f, err
 	}
@@ -112,5 +117,5 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	if err == nil && !f.WorkPaused {
 		f.WorkPaused, err = r.Store.AnyWaits(ctx, f.Pauses)
 	}
-	return f, store.Unavailable(err)
+	return f, db.Unavailable(err)
 }

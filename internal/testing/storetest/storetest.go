@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/base/redisconn"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -21,7 +22,9 @@ const Cents = 4
 
 // A Store is one test's records.
 type Store struct {
-	*store.Store
+	*ops.Service
+	// Door is an operator's.
+	Door ops.Door
 	// URL is the Redis's.
 	URL   string
 	t     *testing.T
@@ -34,7 +37,8 @@ func New(t *testing.T) *Store {
 	s.URL = "redis://" + s.redis.Addr() + "?max_retries=-1" // so that no test waits for a broken one
 	rdb, err := redisconn.Open(s.URL)
 	require.NoError(t, err)
-	s.Store = store.New(rdb, validate.Rules{})
+	s.Service = ops.New(rdb, validate.Rules{})
+	s.Door = s.As(ops.Direct())
 	t.Cleanup(func() { s.Close(); _ = rdb.Close() })
 	return s
 }
@@ -50,7 +54,8 @@ func (s *Store) Add(id, batch string, state request.State) {
 	s.t.Helper()
 	input := json.RawMessage(fmt.Sprintf(`{"model":"m","prompt":%q}`, id))
 	r := request.Request{ID: id, Kind: "image", Batch: batch, Input: input}
-	require.NoError(s.t, s.Enqueue(s.t.Context(), r)[0].Err)
+	_, err := ops.Enqueue.Call(s.t.Context(), s.Door, ops.NewRequest{Body: r})
+	require.NoError(s.t, err)
 	s.Move(id, state)
 }
 
@@ -87,14 +92,14 @@ func endedJob(state request.State) sumeclient.Job {
 // Edit changes a record.
 func (s *Store) Edit(id string, change func(*store.Entry)) {
 	s.t.Helper()
-	_, err := s.Update(s.t.Context(), id, func(e *store.Entry) error { change(e); return nil })
+	_, err := s.Store.Update(s.t.Context(), id, func(e *store.Entry) error { change(e); return nil })
 	require.NoError(s.t, err)
 }
 
 // Entry reads a request.
 func (s *Store) Entry(id string) *store.Entry {
 	s.t.Helper()
-	e, err := s.Load(s.t.Context(), id)
+	e, err := s.Store.Load(s.t.Context(), id)
 	require.NoError(s.t, err)
 	return e
 }
@@ -102,7 +107,7 @@ func (s *Store) Entry(id string) *store.Entry {
 // IDs lists the requests that are in a state.
 func (s *Store) IDs(state request.State) (ids []string) {
 	s.t.Helper()
-	for e, err := range s.List(s.t.Context(), store.Filter{States: []request.State{state}}) {
+	for e, err := range s.Store.List(s.t.Context(), store.Filter{States: []request.State{state}}) {
 		require.NoError(s.t, err)
 		ids = append(ids, e.ID)
 	}

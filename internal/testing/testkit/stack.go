@@ -26,6 +26,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/rig"
@@ -47,10 +48,12 @@ type Stack struct {
 	Redis    *redis.Client
 	RedisURL string
 	// Server is nil when Redis is the embedded one.
-	Server    *rig.Redis
-	Sume      *sumetest.Server
-	Client    *sumeq.Client
-	Store     *store.Store
+	Server *rig.Redis
+	Sume   *sumetest.Server
+	Client *sumeq.Client
+	*ops.Service
+	// Door is an operator's, straight to Redis.
+	Door      ops.Door
 	Inspector *asynq.Inspector
 	// URL is the address of the worker that was started last.
 	URL  string
@@ -92,8 +95,8 @@ func start(t *testing.T, cfg sumetest.Config, redisArgs ...string) *Stack {
 // UseRedis points the stack at a Redis.
 func (s *Stack) UseRedis(url string) {
 	s.RedisURL, s.Redis = url, s.open(url)
-	s.Client, s.Store, s.Inspector = sumeq.New(s.Redis), store.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
-	s.Store.Haste = Haste
+	s.Client, s.Service, s.Inspector = sumeq.New(s.Redis), ops.New(s.Redis, validate.Rules{}), asynq.NewInspectorFromRedisClient(s.Redis)
+	s.DB.Haste, s.Door = Haste, s.As(ops.Direct())
 }
 
 // NewReal is New for a test that needs a real redis-server, with its append-only file.
@@ -271,7 +274,7 @@ func (s *Stack) AwaitCount(state sumeq.State, n int64) {
 // Status reads the fleet.
 func (s *Stack) Status() status.Fleet {
 	s.T.Helper()
-	f, err := status.Reader{Store: s.Store}.Read(s.T.Context())
+	f, err := s.Service.Status(s.T.Context())
 	require.NoError(s.T, err)
 	return f
 }
@@ -347,4 +350,12 @@ func Decode[T any](t *testing.T, text string) (v T) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(text), &v), text)
 	return v
+}
+
+// Do runs an operation as an operator, and requires that it succeeds.
+func Do[In, Out any](s *Stack, op ops.Op[In, Out], in In) Out {
+	s.T.Helper()
+	out, err := op.Call(s.T.Context(), s.Door, in)
+	require.NoError(s.T, err)
+	return out
 }

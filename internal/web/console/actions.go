@@ -12,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
 )
@@ -24,18 +25,21 @@ type action struct {
 
 func (c *console) action(r *http.Request) (action, target, error) {
 	a, known := map[string]action{
-		"pause": {c.askPause, c.pause}, "resume": {c.askResume, c.resume}, "cap": {c.askCap, c.cap},
-		"cancel": {c.askCancel, c.cancel}, "redrive": {c.askRedrive, c.redrive}, "resend": {c.askResend, c.resend},
+		"pause": {askPause, pause}, "resume": {askResume, resume}, "cap": {askCap, setCap},
+		"cancel": {askCancel, cancel}, "redrive": {askRedrive, redrive}, "resend": {askResend, resend},
 	}[r.PathValue("verb")]
 	if !known {
 		return a, target{}, fmt.Errorf("this action: %w", request.ErrNotFound)
 	}
-	return a, targetOf(r), nil
+	t := targetOf(r)
+	t.door = c.door(r)
+	return a, t, nil
 }
 
 // A target is what an action is on, as its address says. It may name one request, or a caller, a batch and an error's code.
 type target struct {
-	id string
+	door ops.Door
+	id   string
 	admission.Account
 	code string
 	// failed makes a redrive take failed requests in place of archived ones.
@@ -99,7 +103,7 @@ func (c *console) ask(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	askedAt := c.store.Now()
+	askedAt := c.DB.Now()
 	q, err := a.ask(r.Context(), t)
 	q.Action, q.Back, q.AskedAt = (&url.URL{Path: r.URL.Path, RawQuery: r.URL.Query().Encode()}).String(), t.page(), askedAt.UnixMilli()
 	return page{template: "question", Title: q.Button + " " + cmp.Or(q.Object, t.String()) + "?", Data: q}, err
@@ -114,8 +118,5 @@ func (c *console) act(r *http.Request) (page, error) {
 	outcome, err := a.do(context.WithoutCancel(r.Context()), t)
 	c.Log.Log().Str("level", "info").Str("action", r.PathValue("verb")).Str("on", redact.Message(t.String())).Str("from", r.RemoteAddr).
 		Str("outcome", redact.Message(outcome)).Err(err).Msg("an operator acted in the console") // at any log level
-	if err != nil && outcome != "" {
-		err = fmt.Errorf("%s Then it stopped: %w", outcome, err)
-	}
 	return page{template: "message", Title: "Done", Data: message{outcome, t.page()}}, err
 }

@@ -8,18 +8,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
 func TestAPriceIsNeverGuessed(t *testing.T) {
-	for want, s := range map[string]stake{
+	for want, s := range map[string]ops.Stake{
 		"$0.00":                           {},
-		"$0.12":                           {count: 3, priced: 3, cents: 12},
-		"an amount that is not known yet": {count: 3},
-		"more than $40.00, which is the price of only 1,000 of them": {count: 5000, priced: 1000, cents: 4000},
+		"$0.12":                           {Count: 3, Priced: 3, USDCents: 12},
+		"an amount that is not known yet": {Count: 3},
+		"more than $40.00, which is the price of only 1,000 of them": {Count: 5000, Priced: 1000, USDCents: 4000},
 	} {
-		assert.Equal(t, want, s.price())
+		assert.Equal(t, want, price(s))
 	}
 }
 
@@ -88,7 +89,7 @@ func TestAnOutcomeSaysWhatHappened(t *testing.T) {
 
 func TestWhatCameOrStoppedAfterTheQuestionIsLeftAlone(t *testing.T) {
 	s := newSite(t, request.Queued, request.Archived)
-	earlier := fmt.Sprint("asked_at=", s.Now().Add(-time.Minute).UnixMilli())
+	earlier := fmt.Sprint("asked_at=", s.DB.Now().Add(-time.Minute).UnixMilli())
 	confirm := func(action string) string { return textOf(s.call("POST", "actions/"+action, earlier)) }
 	assert.Contains(t, confirm("cancel?batch=b"), "0 requests canceled at no cost. 2 refused.")
 	assert.Contains(t, confirm("redrive?batch=b"), "has come or changed since the question.")

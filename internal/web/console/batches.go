@@ -9,8 +9,9 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/files/export"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/ops/wire"
 	"github.com/sumeq/sumeq/internal/store"
-	"github.com/sumeq/sumeq/internal/web/query"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -22,22 +23,19 @@ type batchesData struct {
 }
 
 func (c *console) batches(r *http.Request) (page, error) {
-	f, paging, err := query.Batches(filled(r))
-	if err != nil {
+	in := ops.BatchesInput{Paging: request.Paging{Limit: listedBatches}}
+	if err := wire.ReadQuery(filled(r), &in); err != nil {
 		return page{}, err
 	}
-	paging.Limit = cmp.Or(paging.Limit, listedBatches)
-	found, err := c.store.Batches(r.Context(), f, paging)
-	return page{template: "batches", Title: "Batches", Section: "batches", Live: true, Data: batchesData{found.Batches, nextPage(r, found.NextCursor)}}, err
+	found, err := ops.ListBatches.Call(r.Context(), c.door(r), in)
+	return page{template: "batches", Title: "Batches", Section: "batches", Live: true, Data: batchesData{found.Batches, nextPage(r, ops.Cursor(found.NextCursor))}}, err
 }
 
 type batchData struct {
 	request.Batch
 	States   []request.State
 	Holds    []admission.HoldStatus
-	PartCaps []admission.Limit
-	// Waiting says why its latest waiting request is not being sent.
-	Waiting string
+	PartCaps []request.Limit
 	// Results is a page of its completed requests.
 	Results []*store.Entry
 	Next    string
@@ -48,41 +46,38 @@ func (b batchData) Count(state request.State) int64 { return b.Counts[state] }
 
 func (c *console) batch(r *http.Request) (page, error) {
 	ctx, name := r.Context(), r.PathValue("name")
-	b, err := c.store.Batch(ctx, name, "")
+	b, err := ops.GetBatch.Call(ctx, c.door(r), ops.Part{Name: name})
 	if err != nil {
 		return page{}, err
 	}
-	caps, partsErr := c.store.BatchCaps(ctx, name)
-	parts := slices.DeleteFunc(caps, func(l admission.Limit) bool { return l.Account.Caller == "" })
+	parts := slices.DeleteFunc(slices.Clone(b.Caps), func(l request.Limit) bool { return l.Caller == "" || l.Batch == "" })
 	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
-	var next string
+	var results store.Page
 	if b.Counts[request.Completed] > 0 {
 		completed := store.Filter{Batch: name, States: []request.State{request.Completed}}
-		data.Results, next, err = c.store.Page(ctx, completed, request.Paging{Limit: sheetSize, Cursor: r.FormValue("cursor")}, false)
+		results, err = c.Store.Page(ctx, completed, request.Paging{Limit: sheetSize, Cursor: r.FormValue("cursor")}, false)
 	}
-	if shownAll := int64(len(data.Results)) == b.Counts[request.Completed]; !shownAll {
-		data.Next = nextPage(r, next)
+	if data.Results = results.Entries; int64(len(data.Results)) != b.Counts[request.Completed] {
+		data.Next = nextPage(r, results.Next)
 	}
-	latest, _, latestErr := c.store.Page(ctx, store.Filter{Batch: name}, request.Paging{Limit: 20}, true)
-	if i := slices.IndexFunc(latest, func(e *store.Entry) bool { return e.Waiting != "" }); i >= 0 {
-		data.Waiting = latest[i].Waiting
+	latest, latestErr := c.Store.Page(ctx, store.Filter{Batch: name}, request.Paging{Limit: 20}, true)
+	if i := slices.IndexFunc(latest.Entries, func(e *store.Entry) bool { return e.Waiting != "" }); i >= 0 {
+		data.Waiting = cmp.Or(data.Waiting, latest.Entries[i].Waiting)
 	}
-	saved, savedErr := c.store.Overview(ctx)
+	saved, savedErr := c.Fleet.Overview(ctx)
 	data.Holds = slices.DeleteFunc(saved.State.HoldStatuses(), func(h admission.HoldStatus) bool { return h.Batch != name })
-	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, partsErr, latestErr, savedErr)
+	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, latestErr, savedErr)
 }
 
 func (c *console) export(w http.ResponseWriter, r *http.Request) {
 	ctx, name := r.Context(), r.PathValue("name")
-	if _, err := c.store.Batch(ctx, name, ""); err != nil {
+	if _, err := ops.GetBatch.Call(ctx, c.door(r), ops.Part{Name: name}); err != nil {
 		c.render(w, c.errorPage(err))
 		return
 	}
 	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + ".csv"}))
-	x := export.Export{Store: c.store, Each: func(visit func(*store.Entry) error) error {
-		return c.store.Each(ctx, nil, store.Filter{Batch: name}, visit)
-	}}
+	x := export.Export{Door: c.door(r), Selection: ops.Selection{Filter: request.Filter{Batch: name}}}
 	if err := x.CSV(ctx, w); err != nil {
 		c.Log.Warn().Err(err).Str("batch", name).Msg("an export was cut short")
 		panic(http.ErrAbortHandler) // so that the browser does not take a part for the whole

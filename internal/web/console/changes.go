@@ -1,146 +1,114 @@
 package console
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
 // This file has the actions that change requests.
 
 // refusals is the sentences, if any, to add to an action's outcome.
-func refusals(t store.Tally) string {
-	if t.Refused == 0 {
+func refusals(o ops.Outcome) string {
+	left := o.Refused + o.Unread + o.SinceAsked
+	if left == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" %s refused. %s", number(int64(t.Refused)), sentence(t.Reasons[0].Error()))
+	return fmt.Sprintf(" %s refused. %s", number(left), sentence(cmp.Or(cmp.Or(o.Reasons...), ops.ErrSinceAsked.Error())))
 }
 
-// change applies a change to those of a target's requests that are in these states, and were so when the question was put.
-func (c *console) change(ctx context.Context, t target, states []request.State, change store.Change) (done store.Tally, err error) {
-	asAsked := func(e *store.Entry) error {
-		if e.EndedAt.After(t.askedAt) || e.OpenedAt().After(t.askedAt) {
-			return errors.New("it has come or changed since the question")
-		}
-		return change(e)
-	}
-	switch f := t.filter(states...); {
-	case t.id != "":
-		err = c.store.ChangeEach(ctx, []string{t.id}, f.Only(asAsked), &done)
-	case t.Batch != "" || t.code != "":
-		err = c.store.ChangeAll(ctx, f, asAsked, &done)
-	default:
-		err = errNoTarget
-	}
-	return done, err
-}
-
-// cancelable is the states that a cancel takes. By cause it takes only the requests that have stopped.
-func (t target) cancelable() []request.State {
+// canceling takes, by cause, only the requests that have stopped.
+func (t target) canceling() ops.Change {
 	if t.code != "" {
-		return []request.State{request.Archived}
+		return t.change(ops.Canceling, request.Archived)
 	}
-	return store.Canceling.Usual
+	return t.change(ops.Canceling)
 }
 
-func (c *console) askCancel(ctx context.Context, t target) (question, error) {
-	q := question{Button: "Cancel"}
-	for _, state := range t.cancelable() {
-		s, err := c.stakeOf(ctx, t, state)
+func askCancel(ctx context.Context, t target) (question, error) {
+	stakes, err := t.preview(ctx, t.canceling())
+	q := question{Button: "Cancel", Pointless: len(stakes) == 0}
+	for _, s := range stakes {
+		fact := fmt.Sprintf("It cancels %s, which would cost %s.", count(s.Count, "waiting request"), price(s))
 		switch {
-		case err != nil:
-			return q, err
-		case s.count == 0:
-		case state == request.Submitted:
-			q.Facts = append(q.Facts, fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.", count(s.count, "job"), s.price()))
-		case state == request.Archived && s.mayHaveJobs:
-			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s, worth %s. A job may exist already; if it has started, it is charged.", count(s.count, "archived request"), s.price()))
-		case state == request.Archived:
-			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s.", count(s.count, "archived request")))
-		default:
-			q.Facts = append(q.Facts, fmt.Sprintf("It cancels %s, which would cost %s.", count(s.count, "waiting request"), s.price()))
+		case s.State == request.Submitted:
+			fact = fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.", count(s.Count, "job"), price(s))
+		case s.State == request.Archived && s.MayHaveJobs:
+			fact = fmt.Sprintf("It cancels %s, worth %s. A job may exist already; if it has started, it is charged.", count(s.Count, "archived request"), price(s))
+		case s.State == request.Archived:
+			fact = fmt.Sprintf("It cancels %s.", count(s.Count, "archived request"))
 		}
+		q.Facts = append(q.Facts, fact)
 	}
-	q.Pointless = len(q.Facts) == 0
-	return q, nil
+	return q, err
 }
 
-func (c *console) cancel(ctx context.Context, t target) (string, error) {
-	done, err := c.change(ctx, t, t.cancelable(), store.Canceling.Apply)
-	counts := c.store.AwaitCancels(ctx, done.Changed)
-	outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(counts.Canceled), "request"))
-	if counts.Requested > 0 {
-		outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", counts.Requested)
+func cancel(ctx context.Context, t target) (string, error) {
+	done, err := t.apply(ctx, t.canceling())
+	if err != nil {
+		return "", err
 	}
-	if counts.TooLate > 0 {
-		outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", counts.TooLate)
+	outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(done.Cancels.Canceled), "request"))
+	if n := done.Cancels.Requested; n > 0 {
+		outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", n)
 	}
-	return outcome + refusals(done), err
+	if n := done.Cancels.TooLate; n > 0 {
+		outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", n)
+	}
+	return outcome + refusals(done), nil
 }
 
-// redrivable is the states that a redrive takes.
-func (t target) redrivable() []request.State {
+func (t target) redriving() ops.Change {
 	switch {
 	case t.id != "":
-		return store.Redriving(true).Allowed
+		return t.change(ops.Redriving, ops.Redriving.Allowed()...)
 	case t.failed:
-		return []request.State{request.Failed}
+		return t.change(ops.Redriving, request.Failed)
 	}
-	return store.Redriving(false).Usual
+	return t.change(ops.Redriving)
 }
 
-func (c *console) askRedrive(ctx context.Context, t target) (question, error) {
-	q := question{Button: "Redrive"}
-	for _, state := range t.redrivable() {
-		s, err := c.stakeOf(ctx, t, state)
-		if err != nil {
-			return q, err
-		} else if s.count == 0 {
-			continue
-		}
-		q.Facts = []string{fmt.Sprintf("It sends %s again, for %s.", count(s.count, string(state)+" request"), s.price()), "Each buys a new job."}
-		if state == request.Archived {
+func askRedrive(ctx context.Context, t target) (question, error) {
+	stakes, err := t.preview(ctx, t.redriving())
+	q := question{Button: "Redrive", Pointless: len(stakes) == 0}
+	for _, s := range stakes {
+		q.Facts = []string{fmt.Sprintf("It sends %s again, for %s.", count(s.Count, string(s.State)+" request"), price(s)), "Each buys a new job."}
+		if s.State == request.Archived {
 			q.Facts[1] = "None is paid for twice: a job that already exists is followed."
 		}
 	}
-	q.Pointless = len(q.Facts) == 0
-	return q, nil
+	return q, err
 }
 
-func (c *console) redrive(ctx context.Context, t target) (string, error) {
-	done, err := c.change(ctx, t, t.redrivable(), store.Redriving(t.id != "").Apply)
-	return count(int64(len(done.Changed)), "request") + " redriven." + refusals(done), err
-}
-
-func (c *console) failedCallbacks(ctx context.Context, t target) (int64, error) {
-	if t.id == "" {
-		return c.store.FailedCallbacks(ctx)
+func redrive(ctx context.Context, t target) (string, error) {
+	done, err := t.apply(ctx, t.redriving())
+	if err != nil {
+		return "", err
 	}
-	e, err := c.store.Load(ctx, t.id)
-	if err != nil || !e.CallbackFailed() {
-		return 0, err
-	}
-	return 1, nil
+	return count(done.Changed, "request") + " redriven." + refusals(done), nil
 }
 
-func (c *console) askResend(ctx context.Context, t target) (question, error) {
-	n, err := c.failedCallbacks(ctx, t)
-	return question{Button: "Resend", Object: "the failed callbacks of " + t.String(), Pointless: n == 0, Facts: []string{
-		fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(n, "failed callback")),
+// resending takes one request's failed callback, or all that have not been dismissed.
+func (t target) resending() ops.Change {
+	c := target{id: t.id}.change(ops.Resending)
+	c.CallbackFailed = t.id == ""
+	return c
+}
+
+func askResend(ctx context.Context, t target) (question, error) {
+	stakes, err := t.preview(ctx, t.resending())
+	return question{Button: "Resend", Object: "the failed callbacks of " + t.String(), Pointless: len(stakes) == 0, Facts: []string{
+		fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(cmp.Or(stakes...).Count, "failed callback")),
 	}}, err
 }
 
-func (c *console) resend(ctx context.Context, t target) (_ string, err error) {
-	ids := []string{t.id}
-	if t.id == "" {
-		if ids, err = c.store.FailedCallbackIDs(ctx); err != nil {
-			return "", err
-		}
+func resend(ctx context.Context, t target) (string, error) {
+	done, err := t.apply(ctx, t.resending())
+	if err != nil {
+		return "", err
 	}
-	var done store.Tally
-	err = c.store.ChangeEach(ctx, ids, store.Resending.Apply, &done)
-	return count(int64(len(done.Changed)), "callback") + " will be tried again." + refusals(done), err
+	return count(done.Changed, "callback") + " will be tried again." + refusals(done), nil
 }

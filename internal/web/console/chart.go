@@ -2,7 +2,7 @@ package console
 
 import (
 	"github.com/sumeq/sumeq/internal/base/usd"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ledger"
 )
 
 // A chart has a bar for each hour, in an SVG that is 240 wide and chartHeight high.
@@ -18,14 +18,14 @@ type bar struct {
 	Label        string
 }
 
-func chartsOf(hours []store.Hour) []chart {
+func chartsOf(hours []ledger.Hour) []chart {
 	return []chart{
-		chartOf("Completed jobs", hours, func(h store.Hour) int64 { return h.Jobs }, number),
-		chartOf("Spend", hours, func(h store.Hour) int64 { return h.Cents }, usd.Format),
+		chartOf("Completed jobs", hours, func(h ledger.Hour) int64 { return h.Jobs }, number),
+		chartOf("Spend", hours, func(h ledger.Hour) int64 { return h.Cents }, usd.Format),
 	}
 }
 
-func chartOf(title string, hours []store.Hour, value func(store.Hour) int64, format func(int64) string) chart {
+func chartOf(title string, hours []ledger.Hour, value func(ledger.Hour) int64, format func(int64) string) chart {
 	var total, highest int64
 	for _, h := range hours {
 		total, highest = total+value(h), max(highest, value(h))

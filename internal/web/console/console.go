@@ -20,9 +20,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/files/artifact"
-	"github.com/sumeq/sumeq/internal/ops/status"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
@@ -36,18 +36,22 @@ const readTimeout = 3 * time.Second
 
 // Config is what the console needs.
 type Config struct {
-	Fleet status.Reader
-	// SumeURL is the base URL, whose host may serve artifacts.
-	SumeURL string
+	*ops.Service
+	// Visitor says who makes a call. It must be an operator, since the pages read every caller's work.
+	Visitor func(*http.Request) ops.Principal
 	Log     zerolog.Logger
-	// StatusOf gives an error's HTTP status.
-	StatusOf func(error) int
 }
 
 type console struct {
 	Config
-	store     *store.Store
 	templates map[string]*template.Template
+}
+
+// door runs operations as the visitor.
+func (c *console) door(r *http.Request) ops.Session {
+	who := c.Visitor(r)
+	who.Via = "console"
+	return c.As(who)
 }
 
 // A page is what a handler wants shown.
@@ -72,7 +76,7 @@ type page struct {
 
 // New returns the console.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, store: cfg.Fleet.Store, templates: map[string]*template.Template{}}
+	c := &console{Config: cfg, templates: map[string]*template.Template{}}
 	for _, name := range []string{"overview", "requests", "request", "batches", "batch", "question", "message"} {
 		c.templates[name] = template.Must(template.New("layout.html").Funcs(functions).ParseFS(files,
 			"templates/layout.html", "templates/parts.html", "templates/"+name+".html"))
@@ -96,7 +100,7 @@ type pageHandler func(*http.Request) (page, error)
 
 // reading is showing for a handler that changes nothing. After readTimeout it says that Redis is away.
 func (c *console) reading(handle pageHandler) http.HandlerFunc {
-	away, _ := c.html(c.errorPage(store.Unavailable(context.DeadlineExceeded))) // a message always renders
+	away, _ := c.html(c.errorPage(db.Unavailable(context.DeadlineExceeded))) // a message always renders
 	limited := http.TimeoutHandler(c.showing(handle), readTimeout, away)
 	return func(w http.ResponseWriter, r *http.Request) {
 		c.setHeaders(w, nil) // for that message; a page that comes in time sets its own
@@ -128,7 +132,7 @@ type message struct {
 }
 
 func (c *console) errorPage(err error) page {
-	p := page{template: "message", status: c.StatusOf(err), Data: message{sentence(redact.Message(err.Error())), link.Console}}
+	p := page{template: "message", status: ops.ProblemOf(err).Status, Data: message{sentence(redact.Message(err.Error())), link.Console}}
 	p.Title = http.StatusText(p.status)
 	switch {
 	case errors.Is(err, request.ErrUnavailable):

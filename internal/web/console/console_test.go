@@ -1,7 +1,6 @@
 package console
 
 import (
-	"errors"
 	"html"
 	"net/http"
 	"net/http/httptest"
@@ -14,9 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sumeq/sumeq/internal/ops/status"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/storetest"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -32,13 +32,8 @@ func newSite(t *testing.T, states ...request.State) site {
 	for _, state := range states {
 		s.Add(string(state), "b", state)
 	}
-	statusOf := func(err error) int {
-		if errors.Is(err, request.ErrNotFound) {
-			return http.StatusNotFound
-		}
-		return http.StatusBadRequest
-	}
-	return site{s, New(Config{Fleet: status.Reader{Store: s.Store}, Log: zerolog.Nop(), StatusOf: statusOf})}
+	operator := func(*http.Request) ops.Principal { return ops.Direct() }
+	return site{s, New(Config{Service: s.Service, Visitor: operator, Log: zerolog.Nop()})}
 }
 
 func (s site) call(method, path, form string) *httptest.ResponseRecorder {
@@ -59,7 +54,7 @@ func textOf(reply *httptest.ResponseRecorder) string {
 func TestPages(t *testing.T) {
 	s := newSite(t, request.Queued, request.Completed, request.Archived)
 	large := `{"model":"m","prompt":"` + strings.Repeat("x", largestLiveInput) + `"}`
-	require.NoError(t, s.Enqueue(t.Context(), request.Request{ID: "large", Kind: "image", Input: []byte(large)})[0].Err)
+	require.NoError(t, s.Store.Store.Enqueue(t.Context(), validate.Rules{}, []request.Request{request.Request{ID: "large", Kind: "image", Input: []byte(large)}}, nil)[0].Err)
 	for _, c := range []struct {
 		path   string
 		status int
@@ -135,7 +130,7 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestThePolicyAllowsOnlyThePlainOriginsOfThePagesMedia(t *testing.T) {
-	c := console{Config: Config{SumeURL: "http://127.0.0.1:8090/v1"}}
+	c := console{Config: Config{Service: &ops.Service{SumeURL: "http://127.0.0.1:8090/v1"}}}
 	policy := c.policy([]string{
 		"https://cdn.example/a.png", "https://cdn.example/b.png", "https://a;script-src/", "https://*/", "data:,",
 	})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ledger"
 )
 
 func TestFormats(t *testing.T) {
@@ -34,7 +34,7 @@ func TestFormats(t *testing.T) {
 
 func TestAChartScalesToItsHighestHour(t *testing.T) {
 	noon := time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
-	hours := []store.Hour{{Start: noon}, {Start: noon.Add(time.Hour)}}
+	hours := []ledger.Hour{{Start: noon}, {Start: noon.Add(time.Hour)}}
 	hours[1].Jobs = 1500
 	charts := chartsOf(hours)
 	assert.Equal(t, chart{"Completed jobs", "1,500", []bar{

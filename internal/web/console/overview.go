@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
@@ -21,7 +22,7 @@ const shownRows = 12
 type overviewData struct {
 	status.Fleet
 	Headline headline
-	Lines    []store.WaitingLine
+	Lines    []fleet.WaitingLine
 	// SlotUsers and WriteUsers say who has the slots, and who has the writes.
 	SlotUsers, WriteUsers []share
 	Causes                []cause
@@ -45,25 +46,25 @@ type cause struct {
 
 func (c *console) overview(r *http.Request) (page, error) {
 	ctx := r.Context()
-	fleet, err := c.Fleet.Read(ctx)
+	f, err := c.Status(ctx)
 	if err != nil {
 		return page{}, err
 	}
-	lines, linesErr := c.store.LongestLines(ctx, shownRows)
-	slots, slotsErr := c.store.Slots(ctx)
-	hours, hoursErr := c.store.LastDay(ctx)
-	archived, archivedErr := c.causes(ctx, request.Archived, fleet.Archived)
-	failed, failedErr := c.causes(ctx, request.Failed, fleet.Failed)
+	lines, linesErr := c.Fleet.LongestLines(ctx, shownRows)
+	slots, slotsErr := c.Fleet.Slots(ctx)
+	hours, hoursErr := c.Ledger.LastDay(ctx)
+	archived, archivedErr := c.causes(ctx, request.Archived, f.Archived)
+	failed, failedErr := c.causes(ctx, request.Failed, f.Failed)
 
 	slotUsers, senders := map[admission.Account]float64{}, map[admission.Account]float64{}
 	for _, held := range slots {
 		slotUsers[admission.Account{Caller: held.Slot.Line.Caller, Batch: held.Slot.Line.Batch}]++
 	}
-	for caller, sends := range fleet.Senders {
+	for caller, sends := range f.Senders {
 		senders[admission.Account{Caller: caller}] = sends
 	}
 	return page{template: "overview", Title: "Overview", Section: "overview", Live: true, Data: overviewData{
-		Fleet: fleet, Headline: headlineOf(fleet), Lines: lines, Causes: append(archived, failed...), Charts: chartsOf(hours),
+		Fleet: f, Headline: headlineOf(f), Lines: lines, Causes: append(archived, failed...), Charts: chartsOf(hours),
 		SlotUsers: largestShares(slotUsers), WriteUsers: largestShares(senders),
 	}}, errors.Join(linesErr, slotsErr, hoursErr, archivedErr, failedErr)
 }
@@ -87,7 +88,8 @@ func (c *console) causes(ctx context.Context, state request.State, counts map[st
 	if len(counts) == 0 {
 		return nil, nil
 	}
-	latest, _, err := c.store.Page(ctx, store.Filter{States: []request.State{state}}, request.Paging{}, true)
+	page, err := c.Store.Page(ctx, store.Filter{States: []request.State{state}}, request.Paging{}, true)
+	latest := page.Entries
 	codes := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
 	for _, code := range codes[:min(len(codes), shownRows)] {
 		example := request.Failure{Code: code}

@@ -15,11 +15,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/ops/wire"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
-	"github.com/sumeq/sumeq/internal/web/query"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -63,12 +64,12 @@ func (c *console) requests(r *http.Request) (page, error) {
 	if p.Search != "" {
 		return c.search(r, p, data)
 	}
-	f, paging, err := query.Requests(data.Filter)
+	in := ops.ListInput{Paging: request.Paging{Limit: listedRequests}}
+	err := wire.ReadQuery(data.Filter, &in)
 	if err == nil {
-		var next string
-		paging.Limit = cmp.Or(paging.Limit, listedRequests)
-		data.Entries, next, err = c.store.Page(r.Context(), store.Filter(f), paging, true)
-		data.Next, p.Live = nextPage(r, next), true
+		var found store.Page
+		found, err = c.Store.Page(r.Context(), store.Filter(in.Filter), in.Paging, true)
+		data.Entries, data.Next, p.Live = found.Entries, nextPage(r, found.Next), true
 	}
 	if errors.Is(err, request.ErrInvalid) {
 		data.Problem, p.status, p.Live, err = sentence(err.Error()), http.StatusBadRequest, false, nil
@@ -78,9 +79,9 @@ func (c *console) requests(r *http.Request) (page, error) {
 
 // search leads to the request, or else the batch, that has a name.
 func (c *console) search(r *http.Request, p page, data *requestsData) (page, error) {
-	e, err := c.store.Find(r.Context(), p.Search)
+	e, err := c.Store.Find(r.Context(), p.Search)
 	if trimmed := strings.TrimSpace(p.Search); errors.Is(err, request.ErrNotFound) && trimmed != p.Search {
-		e, err = c.store.Find(r.Context(), trimmed)
+		e, err = c.Store.Find(r.Context(), trimmed)
 	}
 	switch _, expired := errors.AsType[store.Receipt](err); {
 	case err == nil:
@@ -88,7 +89,7 @@ func (c *console) search(r *http.Request, p page, data *requestsData) (page, err
 	case expired || !errors.Is(err, request.ErrNotFound):
 		return p, err
 	}
-	if _, err := c.store.Batch(r.Context(), p.Search, ""); err == nil {
+	if _, err := ops.GetBatch.Call(r.Context(), c.door(r), ops.Part{Name: p.Search}); err == nil {
 		return page{redirect: link.Batch(p.Search)}, nil
 	}
 	data.Problem = fmt.Sprintf("No request has the id, job id or request_id “%.200s”. The whole of it is needed.", p.Search)
@@ -112,11 +113,11 @@ type moment struct {
 }
 
 func (c *console) request(r *http.Request) (page, error) {
-	e, err := c.store.Get(r.Context(), r.PathValue("id"))
+	e, err := c.Store.Get(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return page{}, err
 	}
-	stored, err := c.store.Input(r.Context(), e)
+	stored, err := c.Store.Input(r.Context(), e)
 	input := jsontext.Value(slices.Clone(stored))
 	var known struct {
 		Prompt string `json:"prompt"`

@@ -1,81 +1,55 @@
 package console
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sumeq/sumeq/internal/base/usd"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
-// pricedSample is how many requests are read to work out a price. More would make the question slow.
-const pricedSample = store.MaxLimit
-
-// A stake is how many of a target's requests are in some states, and what their jobs cost.
-type stake struct {
-	count int64
-	// cents is the price of those that were read and have one, which priced counts.
-	cents, priced int64
-	// mayHaveJobs means that one of those that were read may be charged already.
-	mayHaveJobs bool
-}
-
 // price completes a sentence such as "They cost …". It guesses nothing, since the others may be videos.
-func (s stake) price() string {
-	switch s.priced {
-	case s.count:
-		return usd.Format(s.cents)
+func price(s ops.Stake) string {
+	switch s.Priced {
+	case s.Count:
+		return usd.Format(s.USDCents)
 	case 0:
 		return "an amount that is not known yet"
 	}
-	return fmt.Sprintf("more than %s, which is the price of only %s of them", usd.Format(s.cents), number(s.priced))
+	return fmt.Sprintf("more than %s, which is the price of only %s of them", usd.Format(s.USDCents), number(s.Priced))
 }
 
-func (t target) filter(states ...request.State) store.Filter {
-	return store.Filter{States: states, Code: t.code, Caller: t.Caller, Batch: t.Batch}
-}
-
-func (c *console) stakeOf(ctx context.Context, t target, state request.State) (s stake, err error) {
-	var sample []*store.Entry
+// change is an action on those of the target's requests that are in these states.
+func (t target) change(action ops.Action, states ...request.State) ops.Change {
+	c := ops.Change{Action: action}
+	c.Filter = request.Filter{States: states, Code: t.code, Caller: t.Caller, Batch: t.Batch}
 	if t.id != "" {
-		e, err := c.store.Load(ctx, t.id)
-		if err != nil || e.State != state {
-			return s, err
-		}
-		s.count, sample = 1, []*store.Entry{e}
-	} else if s.count, err = c.countOf(ctx, t, state); s.count > 0 {
-		sample, _, err = c.store.Page(ctx, t.filter(state), request.Paging{Limit: int(min(s.count, pricedSample))}, true)
+		c.IDs = []string{t.id}
 	}
-	prices, pricesErr := c.store.PricesOf(ctx, sample)
-	for _, cents := range prices {
-		if cents != nil {
-			s.cents, s.priced = s.cents+*cents, s.priced+1
-		}
+	return c
+}
+
+func (t target) preview(ctx context.Context, c ops.Change) ([]ops.Stake, error) {
+	if c.IsEmpty() {
+		return nil, errNoTarget
 	}
-	s.mayHaveJobs = slices.ContainsFunc(sample, func(e *store.Entry) bool { return e.MayBeCharged() || e.WrittenOff })
-	return s, errors.Join(err, pricesErr)
+	stakes, err := ops.Preview.Call(ctx, t.door, ops.PreviewInput{Body: ops.Question{Change: c, Look: ops.LookAtSample}})
+	return stakes.Stakes, err
 }
 
 var errNoTarget = fmt.Errorf("%w: name one request, one batch or one cause", request.ErrState)
 
-// countOf reads a counter, so that it takes the same time for any number of requests.
-func (c *console) countOf(ctx context.Context, t target, state request.State) (int64, error) {
-	switch {
-	case t.code != "" && t.Batch == "" && t.Caller == "":
-		counts, err := c.store.Counts(ctx)
-		return map[request.State]int64{request.Archived: counts.Archived[t.code], request.Failed: counts.Failed[t.code]}[state], err
-	case t.code == "" && t.Batch != "":
-		b, err := c.store.Batch(ctx, t.Batch, t.Caller)
-		return b.Counts[state], err
-	case t.code == "" && state == request.Queued && t.Caller != "":
-		accounts, err := c.store.Accounts(ctx, t.Account)
-		if err != nil {
-			return 0, err
-		}
-		return accounts[0].Queued, nil
+func (t target) apply(ctx context.Context, c ops.Change) (ops.Outcome, error) {
+	if len(c.IDs) == 0 && c.Batch == "" && c.Code == "" && !c.CallbackFailed {
+		return ops.Outcome{}, errNoTarget
 	}
-	return 0, errNoTarget
+	return ops.Apply.Call(ctx, t.door, ops.ApplyInput{Body: ops.Answer{Change: c, AskedAt: t.askedAt, CountCancels: c.Action == ops.Canceling}})
+}
+
+// waiting is the target's waiting requests, which a pause, a resume or a cap concerns. They are those that a cancel would take.
+func (t target) waiting(ctx context.Context) (ops.Stake, error) {
+	stakes, err := t.preview(ctx, t.change(ops.Canceling, request.Queued))
+	return cmp.Or(stakes...), err
 }

@@ -1,14 +1,17 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/hibiken/asynq"
 
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
@@ -18,8 +21,9 @@ import (
 var errTaskOnly = errors.New("task only")
 
 // act applies a click to tasks, and returns for each why it was refused.
-func (d *dashboard) act(ctx context.Context, c click, taskIDs []string) []error {
-	return queue.Each(len(taskIDs), func(i int) error {
+func (d *dashboard) act(ctx context.Context, door ops.Door, c click, taskIDs []string) []error {
+	askedAt, requestIDs := d.DB.Now(), make([]string, len(taskIDs))
+	errs := queue.Each(len(taskIDs), func(i int) error {
 		task, requestID, err := d.clicked(c, taskIDs[i])
 		switch {
 		case err != nil:
@@ -29,21 +33,75 @@ func (d *dashboard) act(ctx context.Context, c click, taskIDs []string) []error 
 		case c.tab == queue.Completed || requestID == "":
 			return d.actOnTask(c, task.ID)
 		}
-		if err = d.actOnRecord(ctx, c, task.ID, requestID); errors.Is(err, errTaskOnly) || errors.Is(err, request.ErrNotFound) {
+		e, err := d.Store.Load(ctx, requestID)
+		if err == nil {
+			err = c.concerns(task.ID, e)
+		}
+		if errors.Is(err, errTaskOnly) || errors.Is(err, request.ErrNotFound) {
 			return d.actOnTask(c, task.ID)
+		} else if err == nil {
+			requestIDs[i] = e.ID
 		}
 		return err
 	})
+	change := c.change()
+	if change.IDs = slices.DeleteFunc(slices.Clone(requestIDs), func(id string) bool { return id == "" }); len(change.IDs) == 0 {
+		return errs
+	}
+	done, err := ops.Apply.Call(ctx, door, ops.ApplyInput{Body: ops.Answer{Change: change, AskedAt: askedAt}})
+	if err == nil && len(done.Reasons) > 0 {
+		err = errors.New(done.Reasons[0])
+	}
+	for i, id := range requestIDs {
+		if id != "" && !slices.Contains(done.ChangedIDs, id) {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+// change is what a button means for requests. It takes only the states that the tab shows.
+func (c click) change() (change ops.Change) {
+	change.Action = cmp.Or(map[string]ops.Action{"run": ops.Running, "archive": ops.Archiving}[c.verb], ops.Canceling)
+	switch {
+	case c.verb == "cancel":
+		change.States = []request.State{request.Queued, request.Archived}
+	case c.tab != queue.Archived || c.verb == "archive":
+		change.States = []request.State{request.Queued}
+	case c.verb == "run":
+		change.States = []request.State{request.Archived, request.Failed}
+	default:
+		change.States = []request.State{request.Archived}
+	}
+	return change
+}
+
+// concerns returns nil if a click on a task is to change its request, and otherwise why not.
+func (c click) concerns(taskID string, e *store.Entry) error {
+	switch {
+	case e.TaskID != taskID: // the record has moved on, and left this task behind
+		return errTaskOnly
+	case e.NeedsPerson() != (c.tab == queue.Archived) && c.verb != "cancel": // it stopped, or was redriven, after the page was loaded
+		return stale(c)
+	case c.verb == "run" && c.all && e.State == request.Failed:
+		return errors.New("its job failed, and running it buys a new one: select such tasks, or use sumeqctl redrive --state failed")
+	case c.verb == "delete" && e.State == request.Failed:
+		return errTaskOnly
+	case c.verb == "run" && e.NeedsPerson():
+	case e.JobID != "":
+		return fmt.Errorf("its job %s is paid for and must be followed; sumeqctl cancel asks Sume to stop it", e.JobID)
+	}
+	return nil
 }
 
 // clicked reads a task that a click is on, if it is still where the page showed it. requestID is empty if its payload is unreadable.
 func (d *dashboard) clicked(c click, taskID string) (_ *asynq.TaskInfo, requestID string, _ error) {
-	task, err := d.store.Tasks.GetTaskInfo(c.queue, taskID)
+	task, err := d.Store.Tasks.GetTaskInfo(c.queue, taskID)
 	switch {
 	case errors.Is(err, asynq.ErrTaskNotFound) || errors.Is(err, asynq.ErrQueueNotFound):
 		return nil, "", stale(c)
 	case err != nil:
-		return nil, "", store.Unavailable(err)
+		return nil, "", db.Unavailable(err)
 	case task.State.String() != string(c.tab) || (c.group != "" && task.Group != c.group):
 		return nil, "", stale(c)
 	}
@@ -52,26 +110,12 @@ func (d *dashboard) clicked(c click, taskID string) (_ *asynq.TaskInfo, requestI
 	return task, p.ID, nil
 }
 
-func (d *dashboard) actOnRecord(ctx context.Context, c click, taskID, requestID string) error {
-	return d.store.UpdateConfirmed(ctx, []string{requestID}, func(e *store.Entry) error {
-		switch {
-		case e.TaskID != taskID: // the record has moved on, and left this task behind
-			return errTaskOnly
-		case e.NeedsPerson() && c.tab != queue.Archived && c.verb != "cancel": // it stopped after the page was loaded
-			return stale(c)
-		case !e.NeedsPerson() && c.tab == queue.Archived && c.verb == "delete": // it was redriven after the page was loaded
-			return stale(c)
-		}
-		return d.change(c, e)
-	})[0].Err
-}
-
 // actOnCallback also notes on the record that a callback was stopped, so that it can be resent.
 func (d *dashboard) actOnCallback(ctx context.Context, c click, taskID, requestID string) error {
 	if err := d.actOnTask(c, taskID); err != nil || c.verb == "run" {
 		return err
 	}
-	_, err := d.store.Update(ctx, requestID, func(e *store.Entry) error {
+	_, err := d.Store.Update(ctx, requestID, func(e *store.Entry) error {
 		if e.CallbackTask != taskID || !e.StopCallback(c.verb == "delete") {
 			return store.ErrUnchanged
 		}
@@ -83,44 +127,14 @@ func (d *dashboard) actOnCallback(ctx context.Context, c click, taskID, requestI
 	return err
 }
 
-// change is what a button means for a request.
-func (d *dashboard) change(c click, e *store.Entry) error {
-	switch {
-	case c.verb == "run" && c.all && e.State == request.Failed:
-		return errors.New("its job failed, and running it buys a new one: select such tasks, or use sumeqctl redrive --state failed")
-	case c.verb == "run" && e.NeedsPerson():
-		return e.Redrive()
-	case c.verb == "run" && e.State == request.Queued && e.RunAt.After(e.Now):
-		e.RunAt = time.Time{}
-		return nil
-	case c.verb == "run":
-		return errors.New("it is waiting for its turn, for as long as Sume asked, or for a hold to lift, and runs by itself after that")
-	case c.verb == "delete" && e.State == request.Failed:
-		return errTaskOnly
-	case e.JobID != "":
-		return fmt.Errorf("its job %s is paid for and must be followed; sumeqctl cancel asks Sume to stop it", e.JobID)
-	case c.verb == "archive":
-		if err := e.ParkWithTask(); err != nil || !e.TaskArchived {
-			return err
-		}
-		// The task goes first: once the record is parked, any run of the task is a redrive.
-		if state, _ := d.store.Tasks.State(e.TaskQueue, e.TaskID); state == queue.Archived {
-			return nil
-		}
-		return d.store.Tasks.ArchiveTask(e.TaskQueue, e.TaskID)
-	}
-	e.RequestCancel()
-	return nil
-}
-
 func (d *dashboard) actOnTask(c click, id string) error {
 	switch c.verb {
 	case "run":
-		return d.store.Tasks.RunTask(c.queue, id)
+		return d.Store.Tasks.RunTask(c.queue, id)
 	case "archive":
-		return d.store.Tasks.ArchiveTask(c.queue, id)
+		return d.Store.Tasks.ArchiveTask(c.queue, id)
 	case "delete":
-		return d.store.Tasks.DeleteTask(c.queue, id)
+		return d.Store.Tasks.DeleteTask(c.queue, id)
 	}
 	return errors.New("a delivery in flight cannot be canceled; delete it once it waits to retry")
 }

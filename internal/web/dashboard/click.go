@@ -13,7 +13,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
@@ -65,11 +65,13 @@ func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) 
 		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
 		return
 	}
+	who := d.visitor(r)
+	who.Via = "dashboard"
 	var done, refused []string
 	var reason error
-	for page := range slices.Chunk(ids, 200) {
+	for page := range slices.Chunk(ids, 1000) {
 		// A closed tab must not leave a bulk action half done.
-		for i, err := range d.act(context.WithoutCancel(r.Context()), c, page) {
+		for i, err := range d.act(context.WithoutCancel(r.Context()), d.As(who), c, page) {
 			if err == nil {
 				done = append(done, page[i])
 			} else {
@@ -118,7 +120,7 @@ func (d *dashboard) targets(r *http.Request, c click) ([]string, error) {
 	for page, more := 1, true; more; page++ {
 		tasks, err := d.list(c, asynq.PageSize(step), asynq.Page(page))
 		if err != nil {
-			return nil, store.Unavailable(err)
+			return nil, db.Unavailable(err)
 		}
 		for _, task := range tasks {
 			ids = append(ids, task.ID)
@@ -129,7 +131,7 @@ func (d *dashboard) targets(r *http.Request, c click) ([]string, error) {
 }
 
 func (d *dashboard) list(c click, opts ...asynq.ListOption) ([]*asynq.TaskInfo, error) {
-	tasks := d.store.Tasks
+	tasks := d.Store.Tasks
 	switch c.tab {
 	case queue.Grouped:
 		return tasks.ListAggregatingTasks(c.queue, c.group, opts...)

@@ -14,7 +14,7 @@ import (
 // serveBanner gives the text of the banner on every page. It is empty while nothing is held.
 func (d *dashboard) serveBanner(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	switch fleet, err := d.store.Overview(r.Context()); {
+	switch fleet, err := d.Fleet.Overview(r.Context()); {
 	case err != nil:
 		fmt.Fprint(w, "Redis cannot be reached.")
 	case len(fleet.State.HoldStatuses()) > 0:
@@ -30,7 +30,7 @@ func (d *dashboard) serveBanner(w http.ResponseWriter, r *http.Request) {
 func (d *dashboard) find(w http.ResponseWriter, r *http.Request) {
 	name, text := r.FormValue("queue"), strings.TrimSpace(r.FormValue("q"))
 	to := link.To("requests", "q", text)
-	if _, err := d.store.Tasks.GetTaskInfo(name, text); err == nil {
+	if _, err := d.Store.Tasks.GetTaskInfo(name, text); err == nil {
 		to = Path + "queues/" + url.PathEscape(name) + "/tasks/" + url.PathEscape(text)
 	}
 	http.Redirect(w, r, to, http.StatusFound)

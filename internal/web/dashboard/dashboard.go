@@ -20,7 +20,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -33,8 +33,9 @@ const Path = "/dashboard/"
 var assets embed.FS
 
 type dashboard struct {
-	store *store.Store
-	stock http.Handler
+	*ops.Service
+	visitor func(*http.Request) ops.Principal
+	stock   http.Handler
 }
 
 // shared hands asynqmon our client: its own URL parser drops ACL users and TLS options.
@@ -42,11 +43,11 @@ type shared struct{ redis.UniversalClient }
 
 func (s shared) MakeRedisClient() any { return s.UniversalClient }
 
-// New returns the dashboard. It has no authentication of its own.
-func New(rdb redis.UniversalClient, records *store.Store) http.Handler {
-	d := &dashboard{store: records}
+// New returns the dashboard. visitor says who makes a call. It must be an operator, since asynqmon shows every task.
+func New(service *ops.Service, visitor func(*http.Request) ops.Principal) http.Handler {
+	d := &dashboard{Service: service, visitor: visitor}
 	d.stock = asynqmon.New(asynqmon.Options{
-		RootPath: Path, RedisConnOpt: shared{redisconn.ForDashboard(rdb)}, PayloadFormatter: asynqmon.PayloadFormatterFunc(d.describe),
+		RootPath: Path, RedisConnOpt: shared{redisconn.ForDashboard(service.DB.Redis)}, PayloadFormatter: asynqmon.PayloadFormatterFunc(d.describe),
 	})
 	return d
 }
@@ -104,7 +105,7 @@ func (d *dashboard) describe(taskType string, payload []byte) string {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	e, err := d.store.Load(ctx, p.ID)
+	e, err := d.Store.Load(ctx, p.ID)
 	if err != nil {
 		return id + "\n" + redact.Message(err.Error())
 	}

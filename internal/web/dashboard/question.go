@@ -46,6 +46,6 @@ func (d *dashboard) hasFailedJob(ctx context.Context, c click) (bool, error) {
 	if err != nil || task.Type == queue.TypeCallback {
 		return false, err
 	}
-	e, err := d.store.Load(ctx, requestID)
+	e, err := d.Store.Load(ctx, requestID)
 	return err == nil && e.State == request.Failed, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
@@ -48,14 +49,14 @@ type owner struct {
 
 // A Binding checks API keys for one Sume host against one Redis.
 type Binding struct {
-	rdb   redis.UniversalClient
+	db    *db.DB
 	store *store.Store
 	host  string
 }
 
 // New returns a Binding for the Sume at host.
-func New(rdb redis.UniversalClient, records *store.Store, host string) Binding {
-	return Binding{rdb, records, host}
+func New(d *db.DB, records *store.Store, host string) Binding {
+	return Binding{d, records, host}
 }
 
 // Check returns ErrForeign when the key is another account's, and another error
@@ -86,7 +87,7 @@ func (b Binding) Rebind(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	return store.Unavailable(b.rdb.HSet(context.WithoutCancel(ctx), bindingKey, bindingField, text).Err())
+	return db.Unavailable(b.db.Redis.HSet(context.WithoutCancel(ctx), bindingKey, bindingField, text).Err())
 }
 
 // claim is Check, but remembers a key that passes. The first one binds the Redis.
@@ -104,20 +105,20 @@ func (b Binding) claim(ctx context.Context, key string) error {
 		if err != nil {
 			return err
 		}
-		var save store.Writes
+		var save db.Writes
 		save.Add("HSET", bindingKey, bindingField, string(text))
-		if swapped, err := b.store.WriteIf(ctx, bindingKey, bindingField, before.stored, save); swapped || err != nil {
+		if swapped, err := b.db.WriteIf(ctx, bindingKey, bindingField, before.stored, save); swapped || err != nil {
 			return err
 		}
 	}
 }
 
 func (b Binding) load(ctx context.Context) (o owner, err error) {
-	o.stored, err = b.rdb.HGet(ctx, bindingKey, bindingField).Result()
+	o.stored, err = b.db.Redis.HGet(ctx, bindingKey, bindingField).Result()
 	if errors.Is(err, redis.Nil) {
 		return o, nil
 	} else if err != nil {
-		return o, store.Unavailable(err)
+		return o, db.Unavailable(err)
 	}
 	return o, json.Unmarshal([]byte(o.stored), &o)
 }

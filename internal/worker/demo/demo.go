@@ -15,10 +15,11 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sumeq/sumeq/internal/base/loopback"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -29,7 +30,7 @@ import (
 // Run serves until ctx ends. Of cfg it uses the address, the plain numbers, the routes and
 // the callback origins, and no secret or file.
 func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logger) error {
-	if !config.IsLoopback(cfg.Listen) {
+	if !loopback.Is(cfg.Listen) {
 		err := errors.New("SUMEQ_LISTEN: the demo has no tokens, so it listens only on loopback")
 		return cli.WithCode(cli.ExitUsage, err)
 	}
@@ -59,8 +60,8 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 		return err
 	}
 	defer rdb.Close()
-	records := store.New(rdb, validate.Rules{})
-	defer records.Close()
+	service := ops.New(rdb, validate.Rules{})
+	defer service.Close()
 
 	fmt.Fprintf(out, welcome, "http://"+listener.Addr().String(), link.Console, cfg.RedisURL, dashboard.Path)
 	if cfg.CallbackAllow != "" {
@@ -71,7 +72,9 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return worker.Run(ctx, cfg, rdb, listener, log) })
-	group.Go(func() error { return runSamples(ctx, records, out) })
+	group.Go(func() error {
+		return runSamples(ctx, service.As(ops.Principal{Name: "demo", Role: validate.Operator, Via: "redis"}), out)
+	})
 	return group.Wait()
 }
 

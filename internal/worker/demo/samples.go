@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -50,7 +49,7 @@ func sample(id, kind, model, prompt string) request.Request {
 }
 
 // enqueueBatches starts two teams' batches, and a few requests for the sick model.
-func enqueueBatches(ctx context.Context, records *store.Store) error {
+func enqueueBatches(ctx context.Context, door ops.Door) error {
 	var requests []request.Request
 	for n := range 8 {
 		requests = append(requests, sample(fmt.Sprint("mood-", n+1), "image", sickModel, fmt.Sprint("a mood board, variant ", n+1)))
@@ -62,11 +61,10 @@ func enqueueBatches(ctx context.Context, records *store.Store) error {
 		size                  int
 		centsPerDay           int64
 	}{{"catalogue", "spring-catalogue", "sku", 480, 5000}, {"marketing", "launch-banners", "banner", 320, 2500}} {
-		err := records.UpdateCaller(ctx, b.caller, func(c *store.Caller, _ store.CallerState) error {
-			c.Caps[admission.PerDay] = &b.centsPerDay
-			return nil
-		})
-		if err = cmp.Or(err, records.CapBatch(ctx, b.batch, "", new(b.centsPerDay*4/5))); err != nil {
+		caller := ops.CallerInput{ByName: ops.ByName{Name: b.caller}, Body: ops.CallerSettings{PerDay: &ops.Amount{USDCents: &b.centsPerDay}}}
+		_, callerErr := ops.AddCaller.Call(ctx, door, caller)
+		_, capErr := ops.CapBatch.Call(ctx, door, ops.CapInput{Part: ops.Part{Name: b.batch}, Body: ops.Amount{USDCents: new(b.centsPerDay * 4 / 5)}})
+		if err := cmp.Or(callerErr, capErr); err != nil {
 			return err
 		}
 		for n := range b.size {
@@ -76,11 +74,11 @@ func enqueueBatches(ctx context.Context, records *store.Store) error {
 			requests = append(requests, r)
 		}
 	}
-	return records.Enqueue(ctx, requests...)[len(requests)-1].Err // after a failure of Redis, all later ones fail too
+	return ops.EnqueueAll(ctx, door, requests, ops.MaxRows)[len(requests)-1].Err // after a failure of Redis, all later ones fail too
 }
 
 // runSamples enqueues all the samples, and prints how four of them end.
-func runSamples(ctx context.Context, records *store.Store, out io.Writer) error {
+func runSamples(ctx context.Context, door ops.Session, out io.Writer) error {
 	four := []request.Request{
 		sample("demo-image", "image", "gpt-image-2", "a red kite over dunes"),
 		sample("demo-video", "video", "seedance-2", "waves at sunrise, slow pan"),
@@ -90,12 +88,12 @@ func runSamples(ctx context.Context, records *store.Store, out io.Writer) error 
 	for i := range four {
 		four[i].Batch = "demo"
 	}
-	outcomes := records.Enqueue(ctx, four...)
-	if err := enqueueBatches(ctx, records); err != nil && ctx.Err() == nil {
+	outcomes := ops.EnqueueAll(ctx, door, four, ops.MaxRows)
+	if err := enqueueBatches(ctx, door); err != nil && ctx.Err() == nil {
 		return err
 	}
 	for _, o := range outcomes {
-		e, err := records.Wait(ctx, o.Record.ID)
+		e, err := door.Store.Wait(ctx, o.Record.ID)
 		if ctx.Err() != nil {
 			break
 		} else if err = errors.Join(o.Err, err); err != nil {

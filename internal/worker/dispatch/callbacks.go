@@ -19,7 +19,7 @@ import (
 // watchCallbacks takes over the callbacks of silent replicas, and tells a person when callbacks pile up.
 func (t *term) watchCallbacks() func(context.Context) error {
 	var silent suspects
-	backlog := notify.BacklogWatch{Haste: t.Store.Haste}
+	backlog := notify.BacklogWatch{Haste: t.DB.Haste}
 	return func(ctx context.Context) error {
 		view := t.fleet.Load()
 		if len(view.rules.CallbackOrigins) == 0 {

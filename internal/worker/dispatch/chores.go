@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
@@ -33,7 +35,7 @@ func (t *term) chores() []chore {
 		{"read the fleet", time.Second, t.watchFleet},
 		{"deliver alerts", time.Second, t.Alerts.Deliver},
 		{"probe the balance", time.Second, func(ctx context.Context) error { t.Replica.ProbeFunds(ctx, t.fleet.Load().holds); return nil }},
-		{"report the balance", t.Store.Haste.Of(10 * time.Second), t.Replica.ReportBalance},
+		{"report the balance", t.DB.Haste.Of(10 * time.Second), t.Replica.ReportBalance},
 		{"empty the outbox", time.Second, func(ctx context.Context) error { return t.flushOutbox(ctx, soon()) }},
 		{"expire requests", time.Second, func(ctx context.Context) error { return t.Store.Expire(ctx, soon()) }},
 		{"delete old records", 2 * time.Second, func(ctx context.Context) error { return t.Store.Forget(ctx, t.Store.Now().Add(-t.Retention), soon()) }},
@@ -44,14 +46,15 @@ func (t *term) chores() []chore {
 		{"watch the callbacks", time.Second, t.watchCallbacks()},
 		{"watch the copies", time.Second, t.watchCopies()},
 		{"delete expired batches", time.Second, t.forgetBatches(soon)},
+		{"note the fleet's caps", time.Second, t.noteCaps},
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
-		{"migrate format 1", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
+		{"convert earlier formats", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
 	}
 }
 
 func (t *term) notice(ctx context.Context, n admission.Notice) error {
-	return t.Store.Report(ctx, store.Report{Event: admission.Event{Notice: &n}})
+	return t.Fleet.Report(ctx, fleet.Report{Event: admission.Event{Notice: &n}})
 }
 
 func (t *term) flushOutbox(ctx context.Context, deadline time.Time) (err error) {
@@ -88,7 +91,7 @@ func (t *term) queues() []string {
 }
 
 func (t *term) tidy(ctx context.Context) error {
-	err := errors.Join(t.Store.ForgetStops(ctx), t.Store.ForgetReplicas(ctx), t.Store.PublishRules(ctx))
+	err := errors.Join(t.Fleet.ForgetStops(ctx), t.Fleet.ForgetReplicas(ctx), t.Fleet.PublishRules(ctx))
 	if t.Replica.RedisFull() {
 		return errors.Join(err, t.notice(ctx, admission.Notice{
 			Summary: "Redis is at its maxmemory, so new requests are refused and callbacks wait",
@@ -120,4 +123,21 @@ func (t *term) trimArchive(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// migrate converts records until a deadline. Once all are done it only waits for ctx to end.
+func (t *term) migrate(ctx context.Context, deadline time.Time) error {
+	done, err := t.Migration.Run(ctx, t.Alerts, deadline)
+	if done {
+		t.migrated.Store(true)
+		t.wakeRelease.Send()
+		<-ctx.Done()
+	}
+	return err
+}
+
+// noteCaps keeps the audit log up with the caps in the workers' settings.
+func (t *term) noteCaps(ctx context.Context) error {
+	host, _ := os.Hostname() // an entry without it is still of use
+	return t.Ledger.NoteFleetCaps(ctx, "worker@"+host, t.fleet.Load().limits)
 }

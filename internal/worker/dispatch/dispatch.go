@@ -16,6 +16,10 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/migrate"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/worker/metrics"
@@ -41,12 +45,16 @@ type Replica interface {
 
 // A Dispatcher stands for election, and dispatches while it leads.
 type Dispatcher struct {
-	Store   *store.Store
-	Sume    *sumeclient.Client
-	Replica Replica
-	Alerts  notify.Alerts
-	Metrics *metrics.Counters
-	Log     zerolog.Logger
+	DB        *db.DB
+	Ledger    *ledger.Ledger
+	Fleet     *fleet.Fleet
+	Store     *store.Store
+	Migration *migrate.Migration
+	Sume      *sumeclient.Client
+	Replica   Replica
+	Alerts    notify.Alerts
+	Metrics   *metrics.Counters
+	Log       zerolog.Logger
 
 	// Name is this replica's.
 	Name        string
@@ -63,7 +71,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var failures repeat.FailureLog
 	var lastToken string
 	for since := time.Now(); ; {
-		leader, err := d.Store.Leader(ctx)
+		leader, err := d.Fleet.Leader(ctx)
 		d.sawData = d.sawData || leader.HasSaved
 		if err != nil || leader.Token != lastToken {
 			lastToken, since = leader.Token, time.Now()
@@ -71,7 +79,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		if err == nil && (leader.Token == "" || leader.Name == d.Name || time.Since(since) >= leaderSilence) {
 			err = d.lead(ctx, leader.Token)
 		}
-		if errors.Is(err, store.ErrDeposed) {
+		if errors.Is(err, fleet.ErrDeposed) {
 			err = nil
 		}
 		if failures.IsNews(err) && ctx.Err() == nil {
@@ -87,12 +95,12 @@ func (d *Dispatcher) Run(ctx context.Context) {
 // from Redis, so it ends, and the next one starts from what Redis has.
 type term struct {
 	*Dispatcher
-	lead *store.Lead
+	lead *fleet.Lead
 	// admission belongs to the release loop alone.
 	admission *admission.Admission
 
 	fleet atomic.Pointer[fleetView]
-	// gap is a copy of admission's, and migrated means that no record is left in format 1.
+	// gap is a copy of admission's, and migrated means that the migration is done.
 	gap      atomic.Pointer[admission.Gap]
 	migrated atomic.Bool
 	loops    sync.WaitGroup
@@ -101,11 +109,10 @@ type term struct {
 }
 
 func (d *Dispatcher) lead(ctx context.Context, token string) error {
-	// Two schedulers would each think that all of Sume's limits were theirs.
-	if alive, err := d.Store.Format1WorkerAlive(ctx); alive || err != nil {
-		return cmp.Or(err, errors.New("a worker of an earlier release is still running: stop it"))
+	if err := d.Migration.CheckNoOldWorker(ctx); err != nil {
+		return err
 	}
-	lead, err := d.Store.TakeLead(ctx, d.Name, token)
+	lead, err := d.Fleet.TakeLead(ctx, d.Name, token)
 	if err != nil {
 		return err
 	}
@@ -123,7 +130,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 	during, end := context.WithCancel(ctx)
 	defer t.loops.Wait()
 	defer end()
-	t.loops.Go(func() { d.Store.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
+	t.loops.Go(func() { d.Fleet.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
 	t.loops.Go(func() { t.sweepLoop(during) })
 	t.loops.Go(func() { t.searchGaps(during) })
 	for _, c := range t.chores() {
@@ -134,16 +141,16 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 
 // load reads what the last dispatcher left.
 func (t *term) load(ctx context.Context, resigned bool) error {
-	if err := errors.Join(t.Store.MigrateSlots(ctx), t.watchFleet(ctx)); err != nil {
+	if err := errors.Join(t.Migration.ConvertSlots(ctx), t.watchFleet(ctx)); err != nil {
 		return err
 	}
 	// The state is read again, because others read the view's copy.
-	overview, err := t.Store.Overview(ctx)
+	overview, err := t.Fleet.Overview(ctx)
 	if err != nil {
 		return err
 	}
-	slots, slotsErr := t.Store.Slots(ctx)
-	prices, pricesErr := t.Store.Prices(ctx)
+	slots, slotsErr := t.Fleet.Slots(ctx)
+	prices, pricesErr := t.Ledger.Prices(ctx)
 	if err := cmp.Or(slotsErr, pricesErr); err != nil {
 		return err
 	}
@@ -151,8 +158,8 @@ func (t *term) load(ctx context.Context, resigned bool) error {
 	if err := t.noteSilence(ctx, resigned); err != nil {
 		return err
 	}
-	var writes store.Writes
-	if err := t.adoptFormat1Gate(ctx, &writes); err != nil {
+	var writes db.Writes
+	if err := t.Migration.CarryOn(ctx, t.admission, t.Sume.KeyMark(), t.Alerts, &writes); err != nil {
 		return err
 	}
 	t.raiseAlerts(ctx, &writes)

@@ -8,7 +8,9 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle/loss"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/testing/storetest"
@@ -35,13 +37,16 @@ func newDesk(t *testing.T) *desk {
 	client := sumeclient.New(d.sume.URL, func() string { return sumetest.DefaultKey })
 	t.Cleanup(func() { client.Close(); d.sume.Close() })
 	d.records.Add("a", "b", request.Queued)
-	beat := store.Heartbeat{Name: "one", Replica: admission.Replica{Kinds: []string{"image"}}}
-	require.NoError(t, d.records.Beat(ctx, beat))
-	lead, err := d.records.TakeLead(ctx, "one", "")
+	beat := fleet.Heartbeat{Name: "one", Replica: admission.Replica{Kinds: []string{"image"}}}
+	require.NoError(t, d.records.Fleet.Beat(ctx, beat))
+	lead, err := d.records.Fleet.TakeLead(ctx, "one", "")
 	require.NoError(t, err)
 	d.term = &term{
-		Dispatcher: &Dispatcher{Store: d.records.Store, Sume: client, Replica: roomyReplica{}, Retention: time.Hour},
-		lead:       lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal(),
+		Dispatcher: &Dispatcher{
+			DB: d.records.DB, Ledger: d.records.Ledger, Fleet: d.records.Fleet, Store: d.records.Store, Migration: d.records.Migration,
+			Sume: client, Replica: roomyReplica{}, Retention: time.Hour,
+		},
+		lead: lead, wakeRelease: repeat.NewSignal(), wakeSweep: repeat.NewSignal(),
 	}
 	require.NoError(t, d.load(ctx, true))
 	require.True(t, d.records.Entry("a").InLine)
@@ -53,7 +58,7 @@ func (d *desk) search() {
 	events, done, err := d.searchGap(d.t.Context(), d.admission.Gap)
 	require.NoError(d.t, err)
 	require.True(d.t, done)
-	require.NoError(d.t, d.Store.Report(d.t.Context(), store.Report{Event: events[0]}))
+	require.NoError(d.t, d.Fleet.Report(d.t.Context(), fleet.Report{Event: events[0]}))
 }
 
 // step runs a round, waits for its estimates, and returns the request.
@@ -65,11 +70,12 @@ func (d *desk) step() *store.Entry {
 }
 
 func (d *desk) capBatch(cents int64) {
-	require.NoError(d.t, d.Store.CapBatch(d.t.Context(), "b", "", &cents))
+	_, err := ops.CapBatch.Call(d.t.Context(), d.records.Door, ops.CapInput{Part: ops.Part{Name: "b"}, Body: ops.Amount{USDCents: &cents}})
+	require.NoError(d.t, err)
 }
 
 func (d *desk) used(a admission.Account) int64 {
-	standings, err := d.Store.Standings(d.t.Context(), a)
+	standings, err := d.Ledger.Standings(d.t.Context(), a)
 	require.NoError(d.t, err)
 	return standings[a].Used(a.Periods()[0])
 }
@@ -115,12 +121,12 @@ func TestAnEstimateThatRefusesTheInputArchivesItsRequest(t *testing.T) {
 func TestADeposedDispatcherGrantsNothing(t *testing.T) {
 	d, ctx := newDesk(t), t.Context()
 	d.search()
-	leader, err := d.Store.Leader(ctx)
+	leader, err := d.Fleet.Leader(ctx)
 	require.NoError(t, err)
-	_, err = d.Store.TakeLead(ctx, "two", leader.Token)
+	_, err = d.Fleet.TakeLead(ctx, "two", leader.Token)
 	require.NoError(t, err)
 	_, err = d.round(ctx, false)
-	require.ErrorIs(t, err, store.ErrDeposed)
+	require.ErrorIs(t, err, fleet.ErrDeposed)
 
 	// Nor if it is deposed in the middle of a round.
 	_ = d.grantSends(ctx, []admission.Grant{{Line: d.records.Entry("a").Line()}}, false, d.Store.Now())
@@ -131,7 +137,7 @@ func TestARequestClaimsItsOrphanInPlaceOfAGrant(t *testing.T) {
 	d := newDesk(t)
 	d.search()
 	orphan := loss.Orphan{JobID: "lost", BookedAt: d.Store.Now().UTC(), Cents: new(int64(30))}
-	require.NoError(t, d.Store.KeepOrphan(t.Context(), d.records.Entry("a").IdempotencyKey, orphan))
+	require.NoError(t, d.Ledger.KeepOrphan(t.Context(), d.records.Entry("a").IdempotencyKey, orphan))
 	require.EqualValues(t, 30, d.used(admission.Account{}))
 	e := d.step()
 	require.Equal(t, "lost", e.JobID)

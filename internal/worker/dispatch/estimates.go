@@ -7,6 +7,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
@@ -22,7 +23,7 @@ func (t *term) startEstimates(ctx context.Context, now time.Time) {
 			if err != nil {
 				news = admission.Estimate{Key: q.Key, Void: true}
 			}
-			for ctx.Err() == nil && t.Store.Report(ctx, store.Report{Event: admission.Event{Estimate: &news}}) != nil {
+			for ctx.Err() == nil && t.Fleet.Report(ctx, fleet.Report{Event: admission.Event{Estimate: &news}}) != nil {
 				repeat.Sleep(ctx, time.Second)
 			}
 		})

@@ -8,7 +8,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/sumeq/sumeq/internal/admission"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -31,7 +31,7 @@ type fleetView struct {
 }
 
 func (t *term) watchFleet(ctx context.Context) error {
-	overview, err := t.Store.Overview(ctx)
+	overview, err := t.Fleet.Overview(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (t *term) watchQueues(ctx context.Context, view *fleetView) error {
 	}
 	infos, err := t.Store.Tasks.Info(ctx, func(name string) bool { return slices.Contains(names, name) })
 	if err != nil {
-		return store.Unavailable(err)
+		return db.Unavailable(err)
 	}
 	unadded, err := t.Store.OutboxSize(ctx)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle/loss"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/worker/reconcile"
@@ -26,7 +27,7 @@ func (t *term) noteSilence(ctx context.Context, resigned bool) (err error) {
 		silence.Unused, silence.Wiped = !anyJob, t.sawData
 	}
 	if err == nil {
-		silence.RedisSince, err = t.Store.RedisSince(ctx)
+		silence.RedisSince, err = t.DB.RedisSince(ctx)
 	}
 	a.NoteSilence(silence, t.Store.Now())
 	t.gap.Store(new(a.Gap))
@@ -43,7 +44,7 @@ func (t *term) searchGaps(ctx context.Context) {
 		}
 		events, done, err := t.searchGap(ctx, gap)
 		for _, event := range events {
-			err = cmp.Or(err, t.Store.Report(ctx, store.Report{Event: event}))
+			err = cmp.Or(err, t.Fleet.Report(ctx, fleet.Report{Event: event}))
 		}
 		if err == nil && done {
 			searched = gap
@@ -59,10 +60,10 @@ func (t *term) searchGap(ctx context.Context, gap admission.Gap) (_ []admission.
 	if failed.Refusal != nil {
 		return loss.FailedSearch(gap, failed, began), false, ctx.Err()
 	}
-	losses, err := reconcile.Recent(ctx, t.Store, jobs, since)
+	losses, err := reconcile.Recent(ctx, reconcile.Data{Store: t.Store, Ledger: t.Ledger}, jobs, since)
 	search := losses.Search(gap, began)
 	if err == nil && !gap.NeedsPerson(search) {
-		err = reconcile.Adopt(ctx, t.Store, losses)
+		err = reconcile.Adopt(ctx, reconcile.Data{Store: t.Store, Ledger: t.Ledger}, losses)
 	}
 	if err != nil {
 		return nil, false, err
@@ -76,7 +77,7 @@ func (t *term) claimOrphans(ctx context.Context, entries []*store.Entry) (others
 	for _, e := range entries {
 		keys = append(keys, loss.KeysOf(&e.Request)...)
 	}
-	orphans, err := t.Store.Orphans(ctx, keys)
+	orphans, err := t.Ledger.Orphans(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +89,7 @@ func (t *term) claimOrphans(ctx context.Context, entries []*store.Entry) (others
 			return store.ChangedIf(found)
 		})
 		if err == nil && key != "" {
-			err = t.Store.ForgetOrphan(ctx, key, orphans[key])
+			err = t.Ledger.ForgetOrphan(ctx, key, orphans[key])
 		}
 		if err == nil && found && e.Notice() != nil {
 			err = t.notice(ctx, *e.Notice())

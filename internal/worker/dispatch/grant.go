@@ -71,7 +71,7 @@ func (t *term) applyPicks(
 	if entries, err = t.withTaskInGroup(ctx, entries); err != nil {
 		return nil, err
 	}
-	for _, r := range t.lead.Grant(ctx, entries, func(e *store.Entry) error {
+	for _, r := range t.Store.Grant(ctx, t.lead, entries, func(e *store.Entry) error {
 		was := read[e.ID]
 		if !e.InLine || e.TaskID != was.TaskID || e.IdempotencyKey != was.IdempotencyKey || e.Tally() != was.Tally() {
 			return request.ErrState

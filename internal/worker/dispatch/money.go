@@ -10,12 +10,13 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 )
 
 // standings reads accounts. Only this dispatcher's grants add to what they have reserved, so a reading serves until its next ones.
 func (t *term) standings(ctx context.Context, accounts []admission.Account) (admission.Standings, error) {
-	standings, err := t.Store.Standings(ctx, accounts...)
+	standings, err := t.Ledger.Standings(ctx, accounts...)
 	fleet := standings[admission.Account{}]
 	fleet.Limits = t.fleet.Load().limits
 	standings[admission.Account{}] = fleet
@@ -23,7 +24,7 @@ func (t *term) standings(ctx context.Context, accounts []admission.Account) (adm
 }
 
 // reviewCaps lets admission see what has changed about the money, and adds to writes what must be remembered of that.
-func (t *term) reviewCaps(ctx context.Context, writes *store.Writes, now time.Time) error {
+func (t *term) reviewCaps(ctx context.Context, writes *db.Writes, now time.Time) error {
 	accounts := t.admission.AccountsToReview(now)
 	if len(accounts) == 0 {
 		return nil
@@ -33,14 +34,14 @@ func (t *term) reviewCaps(ctx context.Context, writes *store.Writes, now time.Ti
 		return err
 	}
 	for account, alerts := range t.admission.Review(standings, now) {
-		writes.NoteAlerted(account, alerts)
+		ledger.NoteAlerted(writes, account, alerts)
 	}
 	return nil
 }
 
 // topSpenders names the caller and the batch that have spent most today. It is empty if the books cannot say.
 func (t *term) topSpenders(ctx context.Context, now time.Time) (text string) {
-	book, _ := t.Store.Book(ctx, admission.Day(now))
+	book, _ := t.Ledger.Book(ctx, admission.Day(now))
 	callers, batches := map[string]int64{}, map[string]int64{}
 	for line, b := range book {
 		callers[line.Caller] += b.Cents

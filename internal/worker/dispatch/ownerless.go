@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/hibiken/asynq"
 
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
@@ -30,7 +30,7 @@ func (t *term) ownerless(name string, silent *suspects) (lost []*asynq.TaskInfo,
 			lost = append(lost, task)
 		}
 	}
-	return lost, store.Unavailable(err)
+	return lost, db.Unavailable(err)
 }
 
 // watchCopies returns the chore that takes over the copies of silent replicas.

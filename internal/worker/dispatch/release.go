@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
@@ -50,15 +52,15 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 	a, now := t.admission, t.Store.Now()
 	before := a.Shown()
 	a.TakeIn(t.fleet.Load().Fleet, feed.Feed, now)
-	var writes store.Writes
+	var writes db.Writes
 	if err := t.reviewCaps(ctx, &writes, now); err != nil {
 		return false, err
 	}
-	// Records of format 1 count against the fleet's cap only once they are converted.
+	// Records of an earlier format count against the fleet's cap only once they are converted.
 	feed.More = feed.More || (!t.migrated.Load() && len(t.fleet.Load().limits) > 0)
 	decision := a.Decide(feed.Feed, now)
 	cancels, grants := decision.Cancels, decision.Grants
-	writes.KeepPrices(a.Prices.TakeChanges())
+	ledger.KeepPrices(&writes, a.Prices.TakeChanges())
 	raised := t.raiseAlerts(ctx, &writes)
 	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !reflect.DeepEqual(before, a.Shown())
 	if saved {
@@ -73,7 +75,7 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 }
 
 // raiseAlerts logs the alerts that have come up, adds them to writes, and counts them.
-func (t *term) raiseAlerts(ctx context.Context, writes *store.Writes) int {
+func (t *term) raiseAlerts(ctx context.Context, writes *db.Writes) int {
 	alerts := t.admission.TakeAlerts()
 	for _, alert := range alerts {
 		if alert.NameSpenders {
@@ -85,15 +87,15 @@ func (t *term) raiseAlerts(ctx context.Context, writes *store.Writes) int {
 }
 
 func (t *term) grantCancels(ctx context.Context, ids []string) error {
-	var unreadable store.Writes
+	var unreadable db.Writes
 	for i, r := range t.Store.UpdateMany(ctx, ids, func(e *store.Entry) error {
 		return store.ChangedIf(e.GrantCancel())
 	}) {
 		if errors.Is(r.Err, request.ErrUnavailable) {
 			return r.Err
 		} else if r.Err != nil {
-			unreadable.ForgetCancel(ids[i])
+			store.ForgetCancel(&unreadable, ids[i])
 		}
 	}
-	return t.Store.Write(ctx, unreadable)
+	return t.DB.Write(ctx, unreadable)
 }

@@ -7,11 +7,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-
 	"github.com/hibiken/asynq"
 
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
@@ -43,7 +42,7 @@ func (t *term) dropStrays(ctx context.Context, deadline time.Time) error {
 func (t *term) dropStraysAtFront(ctx context.Context, name, group string) (found bool, err error) {
 	tasks, err := t.Store.Tasks.ListAggregatingTasks(name, group, asynq.PageSize(strayPage))
 	if err != nil {
-		return false, store.Unavailable(err)
+		return false, db.Unavailable(err)
 	}
 	ids := make([]string, len(tasks))
 	for i, task := range tasks {

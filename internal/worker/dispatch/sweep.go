@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/lifecycle/sweep"
 	"github.com/sumeq/sumeq/internal/store"
@@ -78,7 +79,7 @@ func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time,
 	if len(ids) == 0 {
 		return next, err
 	}
-	var after store.Writes
+	var after db.Writes
 	entries, err := t.readable(ctx, ids, &after)
 	if err != nil {
 		return next, err
@@ -95,7 +96,7 @@ func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time,
 		if s.Remedy() != sweep.LeaveAlone {
 			continue
 		}
-		after.Snooze(s.ID, s.Now.Add(s.snooze()))
+		store.Snooze(&after, s.ID, s.Now.Add(s.snooze()))
 		if t.Replica.RedisFull() && !s.Sending() && s.Step != lifecycle.Send && s.Step != lifecycle.Save {
 			t.Replica.RunWithoutAsynq(s.entry)
 		}
@@ -103,7 +104,7 @@ func (t *term) sweepOnce(ctx context.Context, silent *suspects) (next time.Time,
 	if _, err = t.repair(ctx, sightings); err != nil {
 		return next, err
 	}
-	return t.Store.Now().Add(minSnooze), t.Store.Write(ctx, after)
+	return t.Store.Now().Add(minSnooze), t.DB.Write(ctx, after)
 }
 
 const minSnooze = 50 * time.Millisecond
@@ -125,16 +126,16 @@ func (s sighting) snooze() time.Duration {
 }
 
 // readable loads the requests that need a look. It adds to after what must be done about the others.
-func (t *term) readable(ctx context.Context, ids []string, after *store.Writes) (entries []*store.Entry, err error) {
+func (t *term) readable(ctx context.Context, ids []string, after *db.Writes) (entries []*store.Entry, err error) {
 	for i, r := range t.Store.LoadMany(ctx, ids) {
 		switch {
 		case errors.Is(r.Err, request.ErrUnavailable):
 			return nil, r.Err
 		case errors.Is(r.Err, store.ErrNewer):
-			after.Snooze(ids[i], t.Store.Now().Add(5*time.Second))
+			store.Snooze(after, ids[i], t.Store.Now().Add(5*time.Second))
 		case r.Err != nil:
 			t.Log.Error().Err(r.Err).Msg("set a request aside")
-			after.Quarantine(ids[i])
+			store.Quarantine(after, ids[i])
 		case r.Entry.InLine || r.Entry.Step == lifecycle.None:
 			if err := t.Store.Recheck(ctx, r.Entry); err != nil {
 				return nil, err

@@ -65,7 +65,7 @@ func (t *term) walkOn(ctx context.Context, p request.Priority, w *walk) error {
 	if next == "" && w.fast {
 		w.fast = false
 		if w.repaired == 0 {
-			w.calmUntil = time.Now().Add(t.Store.Haste.Of(calmAfterWalk))
+			w.calmUntil = time.Now().Add(t.DB.Haste.Of(calmAfterWalk))
 		}
 	}
 	return err

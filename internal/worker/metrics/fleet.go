@@ -12,7 +12,7 @@ import (
 )
 
 // fleet reads the shared state at each scrape. Every replica reports the same values, so take their max.
-type fleet struct{ reader status.Reader }
+type fleet struct{ read Reader }
 
 // Describe sends nothing, which makes this an unchecked collector.
 func (fleet) Describe(chan<- *prometheus.Desc) {}
@@ -28,7 +28,7 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	f, err := c.reader.Read(ctx)
+	f, err := c.read(ctx)
 	gauge("redis_up", "Whether this replica could read Redis for this scrape.", flag(err == nil), nil)
 	if err != nil {
 		return
@@ -107,3 +107,6 @@ func flag(on bool) float64 {
 	}
 	return 0
 }
+
+// A Reader reads the fleet's state.
+type Reader func(context.Context) (status.Fleet, error)

@@ -5,8 +5,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"github.com/sumeq/sumeq/internal/ops/status"
 )
 
 // Counters are one replica's own. Sum them over the fleet.
@@ -18,7 +16,7 @@ type Counters struct {
 }
 
 // New returns a replica's counters, and a registry that has them and the fleet's gauges.
-func New(reader status.Reader) (*Counters, *prometheus.Registry) {
+func New(reader Reader) (*Counters, *prometheus.Registry) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(fleet{reader}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)

@@ -18,7 +18,7 @@ import (
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/repeat"
-	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/web/link"
 )
 
@@ -52,7 +52,7 @@ type alertBody struct {
 }
 
 // Raise logs an alert, and adds to w the writes that keep it for Deliver.
-func (a Alerts) Raise(w *store.Writes, alert admission.Alert) {
+func (a Alerts) Raise(w *db.Writes, alert admission.Alert) {
 	body := alertBody{Text: alertText(alert), Event: alert.Event, At: alert.At.UTC(), HoldStatus: alert.Hold.Status()}
 	if a.PublicURL != "" {
 		body.URL = a.PublicURL + pageFor(alert)
@@ -72,7 +72,7 @@ func (a Alerts) Raise(w *store.Writes, alert admission.Alert) {
 }
 
 // Keep adds to w the writes that keep an alert's body for Deliver.
-func (a Alerts) Keep(w *store.Writes, body []byte) {
+func (a Alerts) Keep(w *db.Writes, body []byte) {
 	if a.URL != "" {
 		w.Add("RPUSH", alertsKey, string(body))
 		w.Add("LTRIM", alertsKey, strconv.Itoa(-maxAlerts), "-1")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -39,6 +40,7 @@ type Signer interface {
 // Callbacks posts each ending of a request to its callback_url, signed as Standard Webhooks specifies.
 type Callbacks struct {
 	Store *store.Store
+	Fleet *fleet.Fleet
 	// Origins are those that callbacks may go to.
 	Origins []string
 	Signer  Signer
@@ -86,7 +88,7 @@ func (c Callbacks) deliver(ctx context.Context, p queue.CallbackPayload) error {
 		return errNotAllowed
 	}
 	// The origin may have been kept since the request was enqueued.
-	if rules, err := c.Store.Rules(ctx); err != nil {
+	if rules, err := c.Fleet.Rules(ctx); err != nil {
 		return err
 	} else if rules.KeptFrom(p.Caller, origin) {
 		return errNotAllowed

@@ -31,7 +31,7 @@ type Mismatch struct {
 }
 
 // All compares every record with the jobs that were listed since a time. It calls progress after each record.
-func All(ctx context.Context, records *store.Store, sume *sumeclient.Client, jobs []*loss.Job, since time.Time, progress func()) (r Report, err error) {
+func All(ctx context.Context, records Data, sume *sumeclient.Client, jobs []*loss.Job, since time.Time, progress func()) (r Report, err error) {
 	m := loss.NewMatcher(jobs)
 	for e, err := range records.List(ctx, store.Filter{}) {
 		if errors.Is(err, request.ErrUnavailable) {

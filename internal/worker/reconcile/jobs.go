@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle/loss"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -35,4 +37,10 @@ func List(ctx context.Context, sume *sumeclient.Client, since time.Time, progres
 func insist(ctx context.Context, read func() sumeclient.Reply) (r sumeclient.Reply) {
 	_ = repeat.Call(ctx, func() *sumeclient.Refusal { r = read(); return r.Refusal })
 	return r
+}
+
+// Data is what Redis has: the records, and in the ledger the jobs that have none.
+type Data struct {
+	*store.Store
+	Ledger *ledger.Ledger
 }

@@ -14,7 +14,7 @@ import (
 
 // Recent finds the losses among jobs that were listed from loss.ClockSlack before a time on. It reads
 // only the records that have changed since then, and the backlog only while some job is unexplained.
-func Recent(ctx context.Context, records *store.Store, jobs []*loss.Job, since time.Time) (loss.Losses, error) {
+func Recent(ctx context.Context, records Data, jobs []*loss.Job, since time.Time) (loss.Losses, error) {
 	m := loss.NewMatcher(slices.DeleteFunc(jobs, func(j *loss.Job) bool { return !j.Ours() || !j.Matters() }))
 	inFlight, err := records.InFlight(ctx)
 	if err != nil {

@@ -31,7 +31,7 @@ func TestLostJobsAreFoundAndAdoptedOnce(t *testing.T) {
 	s.Add("known", "", request.Completed)
 	s.Add("unsent", "", request.Queued)
 	lostKey := validate.NthKey("lost", 1)
-	losses, err := Recent(ctx, s.Store, []*loss.Job{
+	losses, err := Recent(ctx, Data{s.Store, s.Ledger}, []*loss.Job{
 		listed("job-known", s.Entry("known").IdempotencyKey, 4),
 		listed("job-unsent", s.Entry("unsent").IdempotencyKey, 4),
 		listed("job-lost", lostKey, 30), listed("job-theirs", "theirs", 500),
@@ -41,13 +41,13 @@ func TestLostJobsAreFoundAndAdoptedOnce(t *testing.T) {
 	require.Len(t, losses.Unrecorded, 1)
 
 	for range 2 {
-		require.NoError(t, Adopt(ctx, s.Store, losses))
+		require.NoError(t, Adopt(ctx, Data{s.Store, s.Ledger}, losses))
 		require.Equal(t, "job-unsent", s.Entry("unsent").JobID)
-		standings, err := s.Standings(ctx, admission.Account{})
+		standings, err := s.Ledger.Standings(ctx, admission.Account{})
 		require.NoError(t, err)
 		require.EqualValues(t, 4+4+30, standings[admission.Account{}].Used(admission.PerDay))
 	}
-	orphans, err := s.Orphans(ctx, []string{lostKey})
+	orphans, err := s.Ledger.Orphans(ctx, []string{lostKey})
 	require.NoError(t, err)
 	require.Equal(t, "job-lost", orphans[lostKey].JobID)
 }
@@ -59,9 +59,9 @@ func TestAllNamesEveryDifferenceButAKeptOrphan(t *testing.T) {
 		s.Add(id, "", request.Completed)
 	}
 	kept, lost := listed("job-kept", validate.NthKey("kept", 1), 4), listed("job-lost", validate.NthKey("lost", 1), 4)
-	require.NoError(t, Adopt(ctx, s.Store, loss.Losses{Unrecorded: []*loss.Job{kept}}))
+	require.NoError(t, Adopt(ctx, Data{s.Store, s.Ledger}, loss.Losses{Unrecorded: []*loss.Job{kept}}))
 	jobs := []*loss.Job{listed("job-right", "", 4), listed("job-miscosted", "", 9), kept, lost}
-	report, err := All(ctx, s.Store, sume, jobs, time.Now().Add(-time.Minute), func() {})
+	report, err := All(ctx, Data{s.Store, s.Ledger}, sume, jobs, time.Now().Add(-time.Minute), func() {})
 	require.NoError(t, err)
 	require.Equal(t, Report{
 		Records: 3, Losses: loss.Losses{Unrecorded: []*loss.Job{lost}},
@@ -80,6 +80,6 @@ func TestARefusedListIsNotTakenForAnEmptyOne(t *testing.T) {
 func TestABrokenRedisIsNotTakenForALoss(t *testing.T) {
 	s := storetest.New(t)
 	s.Break()
-	_, err := Recent(t.Context(), s.Store, []*loss.Job{listed("job", validate.NthKey("a", 1), 4)}, time.Time{})
+	_, err := Recent(t.Context(), Data{s.Store, s.Ledger}, []*loss.Job{listed("job", validate.NthKey("a", 1), 4)}, time.Time{})
 	require.ErrorIs(t, err, request.ErrUnavailable)
 }

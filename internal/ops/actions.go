@@ -1,0 +1,140 @@
+package ops
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// An Action is what a Change does to each request.
+type Action string
+
+// The actions.
+const (
+	Canceling   Action = "cancel"
+	Redriving   Action = "redrive"
+	Unfollowing Action = "unfollow"
+	Resending   Action = "resend"  // failed callbacks
+	Dismissing  Action = "dismiss" // failed callbacks
+	Moving      Action = "replace" // to another model
+	// Running and Archiving are the dashboard's buttons.
+	Running   Action = "run"
+	Archiving Action = "archive"
+)
+
+// An action is all that differs between them.
+type action struct {
+	// usual are the states that it takes unless others are named, and further those that it takes only then.
+	usual, further []request.State
+	// needs is a right beyond ChangeRequests.
+	needs Right
+	// takes, if it is set, says why a request is not for this action.
+	takes func(c Change, e *store.Entry) error
+	do    func(run *changeRun, e *store.Entry) error
+}
+
+var (
+	ended             = slices.DeleteFunc(request.States(), func(state request.State) bool { return !state.Ended() })
+	unpaid            = []request.State{request.Failed, request.Canceled}
+	hasFailedCallback = func(_ Change, e *store.Entry) error { return e.CheckCallbackFailed() }
+)
+
+var actions = map[Action]action{
+	Canceling: {
+		usual: []request.State{request.Queued, request.Submitted, request.Archived},
+		do:    func(_ *changeRun, e *store.Entry) error { e.RequestCancel(); return nil },
+	},
+	Redriving: {usual: []request.State{request.Archived}, further: unpaid, do: redrive},
+	Unfollowing: {
+		usual: []request.State{request.Submitted},
+		do:    func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },
+	},
+	Resending: {
+		usual: ended, takes: hasFailedCallback,
+		do: func(_ *changeRun, e *store.Entry) error { return e.RetryCallback() },
+	},
+	Dismissing: {
+		usual: ended, takes: hasFailedCallback,
+		do: func(_ *changeRun, e *store.Entry) error { e.CallbackDismissed = true; return nil },
+	},
+	Moving:    {usual: []request.State{request.Queued, request.Archived}, further: unpaid, takes: canMove, do: move},
+	Running:   {usual: []request.State{request.Queued, request.Archived}, further: unpaid[:1], needs: Operate, do: runNow},
+	Archiving: {usual: []request.State{request.Queued}, needs: Operate, do: archive},
+}
+
+// Actions lists the actions.
+func Actions() []Action { return slices.Sorted(maps.Keys(actions)) }
+
+// Usual lists the states that the action takes unless others are named.
+func (a Action) Usual() []request.State { return slices.Clone(actions[a].usual) }
+
+// Allowed lists the states that the action can take.
+func (a Action) Allowed() []request.State { return slices.Concat(actions[a].usual, actions[a].further) }
+
+// redrive takes back the cancel only of a request that is named by its id, or as canceled.
+func redrive(run *changeRun, e *store.Entry) error {
+	if len(run.IDs) > 0 || e.State == request.Canceled {
+		e.WithdrawCancel()
+	}
+	return e.Redrive()
+}
+
+func canMove(c Change, e *store.Entry) error {
+	switch {
+	case e.Model == c.ToModel:
+		return errors.New("it has that model already")
+	case e.Cancel != "" && e.State != request.Canceled:
+		return errors.New("it was asked to stop")
+	case e.InputFreed():
+		return errors.New("its input is no longer stored")
+	}
+	return nil
+}
+
+// move gives a request the likeness of its new input, so that a file which now names the new model cannot buy it twice.
+func move(run *changeRun, e *store.Entry) error {
+	stored, err := run.Store.Input(run.ctx, e)
+	if err != nil {
+		return err
+	}
+	var input map[string]jsontext.Value
+	if err := json.Unmarshal(stored, &input); err != nil {
+		return err
+	}
+	input["model"] = db.JSON(run.ToModel)
+	moved := request.Request{ID: e.ID, Input: db.JSON(input)}
+	_, likeness := validate.ContentNames(e.Kind, input)
+	return e.Replace(run.rules, moved, likeness)
+}
+
+func runNow(_ *changeRun, e *store.Entry) error {
+	switch {
+	case e.NeedsPerson():
+		return e.Redrive()
+	case e.RunAt.After(e.Now):
+		e.RunAt = time.Time{}
+		return nil
+	}
+	return errors.New("it is waiting for its turn, for as long as Sume asked, or for a hold to lift, and runs by itself after that")
+}
+
+func archive(run *changeRun, e *store.Entry) error {
+	if err := e.ParkWithTask(); err != nil || !e.TaskArchived {
+		return err
+	}
+	// The task goes first: once the record is parked, any run of the task is a redrive.
+	if state, _ := run.Store.Tasks.State(e.TaskQueue, e.TaskID); state == queue.Archived {
+		return nil
+	}
+	return run.Store.Tasks.ArchiveTask(e.TaskQueue, e.TaskID)
+}

@@ -1,0 +1,91 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/request"
+)
+
+// AuditInput is the input of Audit.
+type AuditInput struct {
+	Since time.Time `query:"since"`
+	Until time.Time `query:"until"`
+	request.Paging
+}
+
+// An AuditPage is a part of the audit log.
+type AuditPage struct {
+	Entries    []ledger.AuditEntry `json:"entries"`
+	NextCursor *string             `json:"next_cursor"`
+}
+
+func (s Session) audit(ctx context.Context, in AuditInput) (AuditPage, error) {
+	limit, err := store.PageLimit(in.Paging)
+	if err != nil {
+		return AuditPage{}, err
+	}
+	entries, next, err := s.Ledger.Audit(ctx, in.Since, in.Until, in.Cursor, limit)
+	return AuditPage{entries, nullable(next)}, err
+}
+
+// A bulkEntry is the audit log's entry for a change to many requests. Each request's own write carries the entry,
+// so none is changed without one. At the end the entry gets the counts.
+type bulkEntry struct {
+	Session
+	entry ledger.AuditEntry
+	begun ledger.Note
+	// before and after count the changed requests by state.
+	before, after map[request.State]int64
+}
+
+func (s Session) beginBulk(what, target string) *bulkEntry {
+	entry := ledger.AuditEntry{What: what, Target: target, After: "under way, or cut off"}
+	return &bulkEntry{s, entry, s.Ledger.Note(s.Who.Actor(), entry), map[request.State]int64{}, map[request.State]int64{}}
+}
+
+// apply is Store.ApplyConfirmed with the entry. It also reports which of the requests it wrote.
+func (b *bulkEntry) apply(ctx context.Context, read []store.Result, change store.Change) (_ []store.Result, written []bool) {
+	note, was := b.begun.Writes(), map[string]request.State{}
+	results := b.Store.ApplyConfirmed(ctx, read, func(e *store.Entry) error {
+		delete(was, e.ID)
+		state := e.State
+		err := change(e)
+		if err == nil {
+			e.Also(note)
+			was[e.ID] = state
+		}
+		return err
+	})
+	written = make([]bool, len(results))
+	for i, r := range results {
+		if written[i] = r.Err == nil && was[r.Entry.ID] != ""; written[i] {
+			b.before[was[r.Entry.ID]]++
+			b.after[r.Entry.State]++
+		}
+	}
+	return results, written
+}
+
+func (b *bulkEntry) finish(ctx context.Context) {
+	if len(b.after) > 0 {
+		b.entry.Before, b.entry.After = DescribeCounts(b.before), DescribeCounts(b.after)
+		_ = b.Ledger.Finish(context.WithoutCancel(ctx), b.begun, b.Ledger.Note(b.Who.Actor(), b.entry)) // or the first entry stays
+	}
+}
+
+// DescribeCounts writes counts by state as "2 queued, 1 failed".
+func DescribeCounts(byState map[request.State]int64) string {
+	var parts []string
+	for _, state := range request.States() {
+		if n := byState[state]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}

@@ -1,0 +1,223 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// A change to many requests has two steps. Preview says what it would touch, and gives the time of that question.
+// Apply takes that time, and leaves every request that has come or changed since, because nobody was told of it.
+
+// A Change is an action, and the requests that it is for.
+type Change struct {
+	Action Action `json:"action"`
+	Selection
+	All     bool   `json:"all,omitzero" doc:"Required if nothing else selects"`
+	ToModel string `json:"to_model,omitzero" doc:"For the action replace"`
+}
+
+// A changeRun is a Change that has been checked.
+type changeRun struct {
+	Session
+	Change
+	action
+	ctx    context.Context
+	rules  validate.Rules
+	filter store.Filter
+	// askedAt is zero if no question was put.
+	askedAt time.Time
+}
+
+func (s Session) prepare(ctx context.Context, c Change) (*changeRun, error) {
+	a, known := actions[c.Action]
+	switch {
+	case !known:
+		return nil, invalid("action", "%.40q is not one of %v", c.Action, Actions())
+	case c.IsEmpty() && !c.All:
+		return nil, invalid("all", "must be true if no id and no filter is given")
+	case (c.Action == Moving) != (strings.TrimSpace(c.ToModel) != ""), len(c.ToModel) > 100:
+		return nil, invalid("to_model", "must name a model for the action replace, and be left out for any other")
+	case slices.ContainsFunc(c.States, func(state request.State) bool { return !slices.Contains(c.Action.Allowed(), state) }):
+		return nil, invalid("state", "%s acts only on %v", c.Action, c.Action.Allowed())
+	}
+	if err := cmp.Or(s.Who.Check(a.needs), store.Filter(c.Filter).Check(), s.Who.confine(&c.Caller)); err != nil {
+		return nil, err
+	}
+	run := &changeRun{Session: s, Change: c, action: a, ctx: ctx, filter: store.Filter(c.Filter)}
+	if len(c.States) == 0 {
+		run.filter.States = a.usual
+	}
+	var err error
+	run.rules, err = s.rules(ctx)
+	return run, err
+}
+
+// ErrSinceAsked is why a change leaves a request that nobody was told of.
+var ErrSinceAsked = errors.New("it has come or changed since the question")
+
+// unfit says why the change does not take a request, or returns nil.
+func (run *changeRun) unfit(e *store.Entry) error {
+	inState := slices.Contains(run.filter.States, e.State)
+	// A request that has moved on from waiting was in the question if that took the waiting ones.
+	movedIn := e.UpdatedAt.After(run.askedAt) && !slices.Contains(run.filter.States, request.Queued)
+	switch {
+	case !inState && slices.Contains(run.further, e.State) && len(run.States) == 0:
+		return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
+	case !inState:
+		return fmt.Errorf("it is %s", e.State)
+	case !run.filter.Match(e):
+		return errors.New("it does not match the filter")
+	case !run.askedAt.IsZero() && (movedIn || e.OpenedAt().After(run.askedAt)):
+		return ErrSinceAsked
+	case run.takes != nil:
+		return run.takes(run.Change, e)
+	}
+	return nil
+}
+
+// Left is the requests that a change does not make.
+type Left struct {
+	Refused int64 `json:"refused"`
+	// Unread counts the records that cannot be opened, and so may or may not have been meant.
+	Unread     int64   `json:"unread"`
+	Reasons    Reasons `json:"reasons" doc:"For the first few of both"`
+	SinceAsked int64   `json:"since_asked" doc:"Those that match, but have come or changed since the question"`
+}
+
+func (l *Left) refuse(err error) {
+	l.Refused++
+	l.Reasons.add(err)
+}
+
+// walk visits the requests that the change takes. One that was named by its id is refused aloud,
+// and any other is passed over. An id that is unknown ends the walk.
+func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) {
+	for e, err := range run.entries(run.ctx, run.IDs, run.filter) {
+		if errors.Is(err, request.ErrUnavailable) || errors.Is(err, request.ErrNotFound) {
+			return left, err
+		} else if err != nil {
+			left.Unread++
+			left.Reasons.add(err)
+		} else if reason := run.unfit(e); reason != nil && len(run.IDs) > 0 {
+			left.refuse(fmt.Errorf("request %q: %w", e.ID, reason))
+		} else if errors.Is(reason, ErrSinceAsked) {
+			left.SinceAsked++
+		} else if reason == nil {
+			if err := visit(e); err != nil {
+				return left, err
+			}
+		}
+	}
+	return left, nil
+}
+
+// Answer is the input of Apply: a change, and the time of its preview.
+type Answer struct {
+	Change
+	AskedAt      time.Time `json:"asked_at"`
+	CountCancels bool      `json:"count_cancels,omitzero" doc:"Wait up to 2 s for Sume's answers to the cancels, and count them"`
+}
+
+// ApplyInput is the input of Apply.
+type ApplyInput struct{ Body Answer }
+
+// An Outcome is what came of a change.
+type Outcome struct {
+	Changed int64 `json:"changed"`
+	Left
+	Cancels *CancelCounts `json:"cancels,omitzero"`
+	// ChangedIDs does not travel over HTTP.
+	ChangedIDs []string `json:"-"`
+}
+
+func (s Session) apply(ctx context.Context, in ApplyInput) (Outcome, error) {
+	if in.Body.AskedAt.IsZero() {
+		return Outcome{}, invalid("asked_at", "is required; take it from the preview")
+	}
+	out, err := s.change(ctx, in.Body.Change, in.Body.AskedAt)
+	if err == nil && in.Body.CountCancels {
+		out.Cancels = new(s.awaitCancels(ctx, out.ChangedIDs))
+	}
+	return out, err
+}
+
+// change lists the requests first, so that one which the change moves in an index is not met again.
+func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out Outcome, _ error) {
+	run, err := s.prepare(ctx, c)
+	if err != nil {
+		return out, err
+	}
+	run.askedAt = askedAt
+	var ids []string
+	if out.Left, err = run.walk(func(e *store.Entry) error { ids = append(ids, e.ID); return nil }); err != nil {
+		return out, err
+	}
+	what := string(c.Action)
+	if c.Action == Moving {
+		what = fmt.Sprintf("replace the model with %q", redact.Text(c.ToModel, 100))
+	}
+	entry := s.beginBulk(what, run.Selection.String())
+	defer entry.finish(ctx)
+	for page := range slices.Chunk(ids, 200) {
+		results, _ := entry.apply(ctx, s.load(ctx, page...), func(e *store.Entry) error {
+			if err := run.unfit(e); err != nil {
+				return err
+			}
+			return run.do(run, e)
+		})
+		for _, r := range results {
+			if r.Err == nil {
+				out.Changed, out.ChangedIDs = out.Changed+1, append(out.ChangedIDs, r.Entry.ID)
+			} else if !errors.Is(r.Err, request.ErrUnavailable) {
+				out.refuse(r.Err)
+			}
+		}
+		if err := store.FirstUnavailable(results); err != nil {
+			return out, fmt.Errorf("stopped after %d; repeat it to finish: %w", out.Changed, err)
+		}
+	}
+	return out, nil
+}
+
+// CancelCounts says how far some cancels have come.
+type CancelCounts struct {
+	// Canceled ones cost nothing, Requested ones wait for Sume's answer, and TooLate ones have a job that had started.
+	Canceled  int `json:"canceled"`
+	Requested int `json:"requested"`
+	TooLate   int `json:"too_late"`
+}
+
+// awaitCancels gives the workers a moment to bring Sume's answers to these requests' cancels, and counts them.
+func (s Session) awaitCancels(ctx context.Context, ids []string) (counts CancelCounts) {
+	const patience, looks = 2 * time.Second, 10
+	for look := 0; len(ids) > 0 && look <= looks && (look == 0 || repeat.Sleep(ctx, patience/looks)); look++ {
+		var open []string
+		for page := range slices.Chunk(ids, db.PageSize) {
+			for i, read := range s.Store.LoadMany(ctx, page) {
+				switch {
+				case read.Err == nil && read.Entry.Cancel == request.CancelDone:
+					counts.Canceled++
+				case read.Err == nil && read.Entry.Cancel == request.CancelTooLate:
+					counts.TooLate++
+				default:
+					open = append(open, page[i])
+				}
+			}
+		}
+		ids = open
+	}
+	counts.Requested = len(ids)
+	return counts
+}
