@@ -9,7 +9,7 @@ scrape_configs:
   # Give each fleet a job of its own: the alert rules tell fleets apart by it.
   - job_name: sumeq
     authorization:
-      credentials_file: /run/secrets/sumeq_api_token # holds SUMEQ_API_TOKEN
+      credentials_file: /run/secrets/sumeq_metrics_token # from: sumeqctl caller add prometheus --role metrics
     # Docker's DNS has an address for each replica. On Kubernetes, name a headless Service.
     dns_sd_configs:
       - names: [worker]

@@ -37,7 +37,7 @@ func onPracticeSetup(t *testing.T, files map[string]string, commands ...string) 
 	}
 	root, err := filepath.Abs("..")
 	require.NoError(t, err)
-	script := slices.Concat([]string{`trap 'kill -9 $(jobs -p) 2> /dev/null || true; wait' EXIT`}, blocks(t, "testing", "sh")[:1], commands)
+	script := slices.Concat([]string{`trap 'kill -9 $(jobs -p) 2> /dev/null || true; wait' EXIT`}, blocks(t, "testing", "sh")[:1], []string{`test -z "${REDIS_URL:-}"`}, commands)
 	return runScript(t, dir, []string{"SUMEQ_GO=" + root}, local.Replace(strings.Join(script, "\n")))
 }
 
@@ -50,7 +50,7 @@ func TestTheServiceGuideRunsAsWritten(t *testing.T) {
 	files := map[string]string{"shop.py": blocks(t, "service", "python")[0], "main.go": blocks(t, "service", "go")[0]}
 	out := onPracticeSetup(t, files, append(blocks(t, "service", "sh"), "cat go.sum")...)
 	require.Regexp(t, `(?s)hero-python completed \['http://.*hero-go completed\nhttp://`, out)
-	require.NotRegexp(t, `(asynqmon|prometheus|miniredis|excelize|gocloud|zerolog)\S* \S+[^d] h1:`, out, "go mod tidy downloads only what a producer uses")
+	require.NotRegexp(t, `(asynqmon|prometheus|miniredis|excelize|gocloud|zerolog|huma)\S* \S+[^d] h1:`, out, "go mod tidy downloads only what a producer uses")
 }
 
 func TestTheAlertGuideRunsAsWritten(t *testing.T) {
@@ -64,10 +64,8 @@ func TestTheDeployGuideRunsAsWritten(t *testing.T) {
 }
 
 func TestTheBudgetGuideRunsAsWritten(t *testing.T) {
-	s := newMoneyStack(t, sume{})
-	s.Start()
-	out := runScript(t, t.TempDir(), s.Env(), blocks(t, "budget", "sh")...)
-	require.Regexp(t, `catalogue +1 +4 .*\n.*storefront +1 +4 (?s).*2 record\(s\) compared: 0 difference`, out)
+	out := onPracticeSetup(t, nil, append(blocks(t, "budget", "sh"), "cat statement.csv", "env $(cat worker.env) sumeqctl reconcile")...)
+	require.Regexp(t, `(?s)\$299.96 is left.*on-call +api +cap .*catalogue,1,4,0.04\n[\d-]+,storefront,1,4,0.04\n.*2 record\(s\) compared: 0 difference`, out)
 }
 
 // It runs alone, since it keeps both cores busy.
@@ -81,18 +79,19 @@ func TestTheBatchGuideTakesAWorkbookToItsFilesBesideAnotherTeamsBatch(t *testing
 		}
 		return plan
 	}})
-	s.Spawn()
+	s.Spawn("SUMEQ_API_TOKEN=api", "SUMEQ_ADMIN_TOKEN=admin")
+	team := []string{"SUMEQ_URL=" + s.URL, "SUMEQ_TOKEN=" + addCaller(s, "shop")}
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("../docs/guides")))
 	commands := blocks(t, "batch", "sh")
 
-	out := runScript(t, dir, s.Env(), commands[:2]...)
-	require.Regexp(t, `gpt-image-2 +3000 +\$120.00\n(?s).*The balance is`, out)
+	out := runScript(t, dir, team, commands[:2]...)
+	require.Regexp(t, `gpt-image-2 +3000 +\$120.00\n`, out)
 	require.Len(t, s.Sume.Calls(sumetest.Estimate), 1)
 	s.RequireCharges(5)
 
 	enqueueN(s, "other", others, inBatch("banners"), byCaller("ads"))
-	out = runScript(t, dir, s.Env(), commands[2:]...)
+	out = runScript(t, dir, team, commands[2:]...)
 	require.Contains(t, out, "2995 new, 5 already known")
 	var replaced, left int
 	_, err := fmt.Sscanf(regexp.MustCompile(`\d+ replaced.*`).FindString(out), "%d replaced, %d left as bought", &replaced, &left)
