@@ -48,6 +48,7 @@ func TestTheAuditLogNamesEachChangeWhicheverWayItCame(t *testing.T) {
 	require.Equal(t, 204, as(s, "admin", "DELETE", "/dashboard/api/queues/"+task.Queue+"/scheduled_tasks/"+task.ID, "").Status)
 	ctl(shop, "cancel --label shopper=secret --yes")
 	require.NoError(t, s.Client.PauseCaller(t.Context(), "shop"))
+	require.Equal(t, 204, as(s, ana, "POST", "/dashboard/api/queues/sume-low:pause", "").Status)
 	ctl(ana, "caller rotate shop")
 	ctl(ana, "caller remove shop")
 
@@ -68,6 +69,7 @@ func TestTheAuditLogNamesEachChangeWhicheverWayItCame(t *testing.T) {
 		`SUMEQ_ADMIN_TOKEN | dashboard | cancel | requests: 1 named by id | 1 queued | 1 canceled`,
 		`shop | api | cancel | requests: caller "shop", 1 label(s) | 1 queued | 1 canceled`,
 		`user@host | redis | pause | the caller "shop" | not paused | paused`,
+		`ana | dashboard | pause | the queue "sume-low" | not paused | paused`,
 		`ana | api | tokens | the caller "shop" | … | … until …, …`,
 		`ana | api | role | the caller "shop" | team | none`,
 		`ana | api | tokens | the caller "shop" | … until …, … | none`,

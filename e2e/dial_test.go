@@ -65,7 +65,9 @@ func TestADialedClientRepeatsOnlyWhatIsSafeAndNoSoonerThanAsked(t *testing.T) {
 		case 1:
 			w.Header().Set("Retry-After", "2")
 			w.WriteHeader(http.StatusTooManyRequests)
-		case 2, 5: // the worker does it, and its answer is lost
+		case 4: // as from a balancer that has no worker just now
+			http.NotFound(w, r)
+		case 2, 6: // the worker does it, and its answer is lost
 			pass.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)
 		default:
@@ -84,7 +86,7 @@ func TestADialedClientRepeatsOnlyWhatIsSafeAndNoSoonerThanAsked(t *testing.T) {
 	require.ErrorContains(t, err, "it may have been done")
 	mu.Lock()
 	defer mu.Unlock()
-	require.Len(t, times, 5)
+	require.Len(t, times, 6)
 	require.GreaterOrEqual(t, times[1].Sub(times[0]), 2*time.Second)
 	require.Len(t, listed(s), 1)
 }
@@ -113,7 +115,7 @@ func TestDialAndOpenRefuseTheSameRequests(t *testing.T) {
 	require.ErrorIs(t, err, sumeq.ErrInvalid)
 	require.True(t, outcomes[len(requests)].Created)
 	require.Len(t, listed(s), 1)
-	for _, id := range []string{"", "..", "nobody"} {
+	for _, id := range []string{"", "..", "nobody", "\xff"} {
 		_, err := client.Get(ctx, id)
 		require.ErrorIs(t, err, sumeq.ErrNotFound)
 		_, err = client.Wait(ctx, id)
@@ -156,4 +158,16 @@ func TestManyWaitersOfADialedClientShareAFewConnections(t *testing.T) {
 	require.NoError(t, s.Client.CancelBatch(ctx, "b"))
 	require.NoError(t, waiters.Wait())
 	require.LessOrEqual(t, link.Dials.Load(), int64(8))
+}
+
+func TestAnAnswerThatLacksAResultStoresNothingInSilence(t *testing.T) {
+	t.Parallel()
+	other := newReceiver(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"results":[],"found":[{"id":"a"}]}`)
+	})
+	client := dialClient(t, other.URL, "token")
+	_, err := client.EnqueueMany(t.Context(), []sumeq.Request{later("a")})
+	require.ErrorContains(t, err, "is not a sumeq worker")
+	_, err = client.Wait(t.Context(), "a")
+	require.ErrorContains(t, err, "is not a sumeq worker")
 }

@@ -6,10 +6,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq"
@@ -69,6 +71,7 @@ func probes() []probe {
 		probeOf(ops.Replace, ops.ReplaceInput{ByID: id, Body: ops.Replacement{Input: raw(`{}`)}}, "ts"),
 		probeOf(ops.Preview, ops.PreviewInput{Body: ops.Question{Change: cancelAll}}, "ts"),
 		probeOf(ops.Preview, ops.PreviewInput{Body: ops.Question{Change: ops.Change{Action: ops.Archiving, All: true}}}, ""),
+		probeOf(ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: ops.Change{Action: ops.Unfollowing, All: true}, AskedAt: never}}, ""),
 		probeOf(ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: cancel, AskedAt: never}}, "ts"),
 		probeOf(ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: cancelAll, AskedAt: never}}, "ts"),
 		probeOf(ops.Cancel, id, "ts"),
@@ -165,10 +168,14 @@ func TestATeamsFileGoesOnBesideAnotherTeamsOfTheSameRows(t *testing.T) {
 	require.Equal(t, sumeq.Low, s.Entry(listed(s)[3]).Priority, "a caller that names no priority gets its highest")
 
 	// Rows that were enqueued with no caller may be this team's own, from before it had a token.
-	s.RunWith("prompt\na cat\n", nil, "enqueue", args...).OK(t)
-	exit := withToken(s, addCaller(s, "c"), "prompt\na cat\n", "enqueue", args...)
-	require.Equal(t, 2, exit.Code)
-	require.Contains(t, exit.Err, "--again buys it once more")
+	const linked = "prompt,image_url\na cat,https://example.com/cat.png?sig="
+	s.RunWith(linked+"old\n", nil, "enqueue", args...).OK(t)
+	token := addCaller(s, "c")
+	for _, signature := range []string{"old\n", "renewed\n"} {
+		exit := withToken(s, token, linked+signature, "enqueue", args...)
+		require.Equal(t, 2, exit.Code, signature)
+		require.Contains(t, exit.Err, "--again buys it once more")
+	}
 	s.RequireCharges(5)
 }
 
@@ -193,4 +200,17 @@ func TestATeamSeesItsCapsAndItsOwnStatement(t *testing.T) {
 	require.Equal(t, "caller,batch,jobs,usd_cents,usd\nshop,'=HYPERLINK(1),1,4,0.04\n", as(s, shop, "GET", path, "").Body)
 	require.Contains(t, as(s, finance, "GET", "/v1/spend?until=2026-12", "").Body, `"total_usd_cents":0`)
 	require.Equal(t, 400, as(s, finance, "GET", "/v1/spend?since=2026-12&until=2026-12", "").Status)
+}
+
+func TestAWaitKeepsNoRoomForItsBody(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start(withBothTokens)
+	_, err := s.Client.Enqueue(t.Context(), later("a"))
+	require.NoError(t, err)
+	padded := `{"ids":["a"]` + strings.Repeat(" ", 1000<<10) + "}"
+	var waits sync.WaitGroup
+	for range 16 { // more than there is room for at once
+		waits.Go(func() { assert.Equal(t, 200, as(s, "api", "POST", "/v1/waits?wait=7s", padded).Status) })
+	}
+	waits.Wait()
 }

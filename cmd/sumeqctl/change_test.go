@@ -6,10 +6,12 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/clitest"
 	"github.com/sumeq/sumeq/request"
 )
@@ -102,4 +104,18 @@ func TestTwoPeopleWhoRedriveOneFailureBuyOneJob(t *testing.T) {
 	})
 	clitest.Run(t, answering(yes), "", "redrive --state failed").Is(t, cli.ExitFailed, "1 request(s) have changed since the question")
 	require.Empty(t, s.IDs(request.Queued))
+}
+
+func TestWhatStopsDuringTheQuestionIsNotMovedToAnotherModel(t *testing.T) {
+	s, _ := setUp(t, request.Queued, request.Archived)
+	yes := slowYes(func() { s.Move("queued", request.Archived) })
+	clitest.Run(t, answering(yes), "", "replace --code parked --to-model m2").Is(t, 0, "1 done", "1 more request(s) have come")
+	require.Equal(t, []string{"m", "m2"}, []string{s.Entry("queued").Model, s.Entry("archived").Model})
+}
+
+func TestAnotherModelBuysNothingPastItsDeadline(t *testing.T) {
+	s, _ := setUp(t, request.Archived)
+	s.Edit("archived", func(e *store.Entry) { e.ExpiresAt = time.Now().Add(-time.Hour) })
+	ctl(t, "replace archived --to-model m2 --yes").Is(t, cli.ExitFailed, "its expires_at has passed")
+	require.Equal(t, request.Archived, s.Entry("archived").State)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/worker/binding"
 	"github.com/sumeq/sumeq/request"
 )
@@ -36,7 +38,9 @@ func (c *rebindCmd) Run(ctx context.Context, s *session) error {
 			return err
 		}
 	}
-	if err := binding.New(s.service.DB, s.service.Store, base).Rebind(ctx, key()); err != nil {
+	rebind := func() error { return binding.New(s.service.DB, s.service.Store, base).Rebind(ctx, key()) }
+	entry := ledger.AuditEntry{What: "rebind", Target: "the fleet", After: "a workspace at " + base}
+	if err := s.service.As(ops.Direct()).Noted(ctx, entry, rebind); err != nil {
 		return err
 	}
 	if s.json {

@@ -11,7 +11,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle/loss"
 	"github.com/sumeq/sumeq/internal/ops"
@@ -105,18 +105,18 @@ func (s *session) data() reconcile.Data {
 // adopt first tells the dispatcher what was found. One that has yet to search the
 // list would otherwise find nothing wrong, and send before a person has resumed.
 func (s *session) adopt(ctx context.Context, losses loss.Losses) error {
-	var w db.Writes
-	if n := len(losses.Unbound) + len(losses.Orphans(s.service.DB.Now())); n > 0 {
-		entry := ledger.AuditEntry{What: "adopt jobs", Target: "the fleet", Before: fmt.Sprintf("%d lost", n), After: "adopted"}
-		w = s.service.Ledger.Note(ops.Direct().Actor(), entry).Writes()
+	now := s.service.DB.Now()
+	if search := losses.Search(admission.Gap{Stage: admission.LongGap}, now); search.Unsent+search.Unrecorded > 0 {
+		if err := s.service.Fleet.Report(ctx, fleet.Report{Event: admission.Event{GapSearch: &search}}); err != nil {
+			return err
+		}
 	}
-	if search := losses.Search(admission.Gap{Stage: admission.LongGap}, s.service.DB.Now()); search.Unsent+search.Unrecorded > 0 {
-		w.Tell(admission.Event{GapSearch: &search})
+	lost := len(losses.Unbound) + len(losses.Orphans(now))
+	if lost == 0 {
+		return nil
 	}
-	if err := s.service.DB.Write(ctx, w); err != nil {
-		return err
-	}
-	return reconcile.Adopt(ctx, s.data(), losses)
+	entry := ledger.AuditEntry{What: "adopt jobs", Target: "the fleet", Before: fmt.Sprintf("%d lost", lost), After: "adopted"}
+	return s.service.As(ops.Direct()).Noted(ctx, entry, func() error { return reconcile.Adopt(ctx, s.data(), losses) })
 }
 
 func (c *reconcileCmd) differences(found reconcile.Report) (all []difference) {

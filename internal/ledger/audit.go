@@ -16,13 +16,14 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// The audit log is several sorted sets, so that no team's changes can push out another's, or an operator's.
+// The audit log is several sorted sets, so that no team's changes can push out another's, or an operator's. A team has
+// two, so that its pauses and cancels cannot push out the changes to its caps either.
 // A member is a time in microseconds, and then the AuditEntry.
 const (
 	// auditLogsKey names the sets.
 	auditLogsKey = "sumeq:audit-logs"
-	// These are how many of the latest entries are kept: for all operators together, and for each other actor.
-	operatorEntries, otherEntries = 100_000, 1000
+	// These are how many of the latest entries are kept: for all operators together, and in each other set.
+	operatorEntries, otherEntries = 100_000, 2000
 	auditStampLen                 = 16
 )
 
@@ -59,6 +60,8 @@ func (l *Ledger) Note(by Actor, e AuditEntry) Note {
 	n := Note{log: by.Name, kept: otherEntries}
 	if by.Operator {
 		n = Note{kept: operatorEntries}
+	} else if strings.HasSuffix(e.What, "cap") {
+		n.log += "\tcaps"
 	}
 	e.At, e.Who, e.Via = l.db.Now(), by.Name, by.Via
 	n.member = auditStamp(db.NextMicro(e.At)) + string(db.JSON(e))

@@ -16,6 +16,7 @@ func TestATeamsEntriesPushOutOnlyItsOwn(t *testing.T) {
 	var w db.Writes
 	l.note(&w, Actor{Name: "ana", Operator: true}, AuditEntry{After: "first"})
 	l.note(&w, Actor{Name: "quiet"}, AuditEntry{After: "second"})
+	l.note(&w, Actor{Name: "busy"}, AuditEntry{What: "cap", After: "third"})
 	for n := range otherEntries + 5 {
 		l.note(&w, Actor{Name: "busy"}, AuditEntry{After: strconv.Itoa(n)})
 	}
@@ -32,9 +33,9 @@ func TestATeamsEntriesPushOutOnlyItsOwn(t *testing.T) {
 			break
 		}
 	}
-	require.Len(t, got, otherEntries+2)
+	require.Len(t, got, otherEntries+3)
 	require.Equal(t, strconv.Itoa(otherEntries+4), got[0])
-	require.Equal(t, []string{"5", "second", "first"}, got[otherEntries-1:])
+	require.Equal(t, []string{"5", "third", "second", "first"}, got[otherEntries-1:])
 
 	hence := time.Now().Add(time.Hour)
 	for _, span := range [][2]time.Time{{hence, {}}, {{}, time.Now().Add(-time.Hour)}} {

@@ -55,9 +55,9 @@ var actions = map[Action]action{
 		do:    func(_ *changeRun, e *store.Entry) error { e.RequestCancel(); return nil },
 	},
 	Redriving: {usual: []request.State{request.Archived}, further: unpaid, do: redrive},
-	Unfollowing: {
-		usual: []request.State{request.Submitted},
-		do:    func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },
+	Unfollowing: { // a team could free its slots and its reserved money with it, while its jobs run on
+		usual: []request.State{request.Submitted}, needs: Operate,
+		do: func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },
 	},
 	Resending: {
 		usual: ended, takes: hasFailedCallback,
@@ -95,13 +95,15 @@ func canMove(c Change, e *store.Entry) error {
 		return errors.New("it has that model already")
 	case e.Cancel != "" && e.State != request.Canceled:
 		return errors.New("it was asked to stop")
+	case e.PastExpiry():
+		return errors.New("its expires_at has passed")
 	case e.InputFreed():
 		return errors.New("its input is no longer stored")
 	}
 	return nil
 }
 
-// move gives a request the likeness of its new input, so that a file which now names the new model cannot buy it twice.
+// move gives a request the likeness of its new input, so that a file which now names the new model finds its record.
 func move(run *changeRun, e *store.Entry) error {
 	stored, err := run.Store.Input(run.ctx, e)
 	if err != nil {

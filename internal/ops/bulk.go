@@ -107,6 +107,14 @@ type Results struct {
 	Results []Result `json:"results"`
 }
 
+// Answers makes it Counted.
+func (r *Results) Answers(in any) bool {
+	if rows, isRows := in.(*RowsInput); isRows {
+		return len(r.Results) == rows.Body.count()
+	}
+	return len(r.Results) == in.(*NewRequests).Body.count()
+}
+
 // A Result is what became of one request of many.
 type Result struct {
 	Status int             `json:"status" doc:"The status that the request would have got alone"`
@@ -206,9 +214,7 @@ func EnqueueAll(ctx context.Context, door Door, requests []request.Request, perC
 			continue
 		}
 		var stored Results
-		if stored, failed = EnqueueMany.Call(ctx, door, NewRequests{Requests{Requests: page}}); failed == nil && len(stored.Results) != len(page) {
-			failed = errors.New("the answer does not have a result for each request")
-		}
+		stored, failed = EnqueueMany.Call(ctx, door, NewRequests{Requests{Requests: page}})
 		for n, i := range indexes {
 			if outcomes[i].Err = failed; failed == nil {
 				outcomes[i] = stored.Results[n].Outcome()

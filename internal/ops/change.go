@@ -52,7 +52,7 @@ func (s Session) prepare(ctx context.Context, c Change) (*changeRun, error) {
 	case slices.ContainsFunc(c.States, func(state request.State) bool { return !slices.Contains(c.Action.Allowed(), state) }):
 		return nil, invalid("state", "%s acts only on %v", c.Action, c.Action.Allowed())
 	}
-	if err := cmp.Or(s.Who.Check(a.needs), store.Filter(c.Filter).Check(), s.Who.confine(&c.Caller)); err != nil {
+	if err := cmp.Or(s.Who.Check(a.needs), IDs{c.IDs}.check(maxNamed), store.Filter(c.Filter).Check(), s.Who.confine(&c.Caller)); err != nil {
 		return nil, err
 	}
 	run := &changeRun{Session: s, Change: c, action: a, ctx: ctx, filter: store.Filter(c.Filter)}
@@ -70,8 +70,6 @@ var ErrSinceAsked = errors.New("it has come or changed since the question")
 // unfit says why the change does not take a request, or returns nil.
 func (run *changeRun) unfit(e *store.Entry) error {
 	inState := slices.Contains(run.filter.States, e.State)
-	// A request that has moved on from waiting was in the question if that took the waiting ones.
-	movedIn := e.UpdatedAt.After(run.askedAt) && !slices.Contains(run.filter.States, request.Queued)
 	switch {
 	case !inState && slices.Contains(run.further, e.State) && len(run.States) == 0:
 		return fmt.Errorf("it is %s, so this buys a new job: add --state %[1]s", e.State)
@@ -79,13 +77,25 @@ func (run *changeRun) unfit(e *store.Entry) error {
 		return fmt.Errorf("it is %s", e.State)
 	case !run.filter.Match(e):
 		return errors.New("it does not match the filter")
-	case !run.askedAt.IsZero() && (movedIn || e.OpenedAt().After(run.askedAt)):
+	case !run.askedAt.IsZero() && !run.wasAsked(e):
 		return ErrSinceAsked
 	case run.takes != nil:
 		return run.takes(run.Change, e)
 	}
 	return nil
 }
+
+// wasAsked reports whether a request that matches now must also have matched at the time of the question.
+func (run *changeRun) wasAsked(e *store.Entry) bool {
+	f, since := run.filter, func(t time.Time) bool { return t.After(run.askedAt) }
+	// One that has only moved on from waiting did, if the filter takes the waiting ones and asks nothing that can change.
+	steady := slices.Contains(f.States, request.Queued) && f.Code == "" && f.Since.IsZero()
+	newCode := f.Code != "" && since(e.LastSentAt)
+	return !since(e.OpenedAt()) && !newCode && (steady || !since(e.UpdatedAt))
+}
+
+// maxNamed bounds the ids of a change. It is more than a command line holds.
+const maxNamed = 100_000
 
 // Left is the requests that a change does not make.
 type Left struct {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/request"
@@ -53,4 +54,14 @@ func (s Session) liftHolds(ctx context.Context, in LiftInput) (Lifted, error) {
 	}).Writes()
 	w.Tell(admission.Event{Resume: true})
 	return out, s.DB.Write(ctx, w)
+}
+
+// PauseQueue pauses or resumes one of asynq's queues, for the dashboard's button.
+func (s Session) PauseQueue(ctx context.Context, name string, paused bool) error {
+	entry, change := ledger.AuditEntry{Before: "paused", After: "not paused"}, s.Store.Tasks.UnpauseQueue
+	if paused {
+		entry, change = ledger.AuditEntry{Before: "not paused", After: "paused"}, s.Store.Tasks.PauseQueue
+	}
+	entry.What, entry.Target = "pause", fmt.Sprintf("the queue %q", redact.Text(name, 200))
+	return s.Noted(ctx, entry, func() error { return change(name) })
 }

@@ -55,13 +55,13 @@ var (
 		Detail:  "The answer has only those that have ended or cannot be read, and is empty when the time is up.",
 	})
 	Preview = declare(Session.preview, Operation{
-		Name: "preview", Route: "POST /v1/changes/preview", Needs: ChangeRequests, Load: Scan,
+		Name: "preview", Route: "POST /v1/changes/preview", Needs: ChangeRequests, Load: Scan, OnlyReads: true,
 		Summary: "Say what a change to many requests would touch",
 	})
 	Apply = declare(Session.apply, Operation{
-		Name: "apply", Route: "POST /v1/changes", Needs: ChangeRequests, Load: Scan,
+		Name: "apply", Route: "POST /v1/changes", Needs: ChangeRequests, Load: Scan, Once: true,
 		Summary: "Change many requests",
-		Detail:  "Pass the preview's asked_at. Nothing newer is touched, so a repeat is harmless.",
+		Detail:  "Pass the preview's asked_at. Nothing newer is touched, so a repeat changes only what is left, and counts only that.",
 	})
 )
 
@@ -85,7 +85,7 @@ var (
 		Detail:  "It is the bulk call for `enqueue --file`, and answers with no records.",
 	})
 	Estimate = declare(Session.estimate, Operation{
-		Name: "estimate", Route: "POST /v1/estimates", Needs: ChangeRequests, Load: Single,
+		Name: "estimate", Route: "POST /v1/estimates", Needs: ChangeRequests, Load: Single, OnlyReads: true,
 		Summary: "Ask Sume for the price of an input",
 		Detail:  "All tokens share 60 a minute.",
 	})

@@ -91,7 +91,10 @@ type Operation struct {
 	Summary, Detail string
 	Needs           Right
 	Load            Load
-	// Once means that a repeat may do more than the first call did. So it is not repeated if that may have arrived.
+	// OnlyReads is for one that needs the right to change something, and yet changes nothing.
+	OnlyReads bool
+	// Once means that a repeat may do or say something else than the first call. So it is not repeated if that
+	// may have arrived.
 	Once bool
 	// In is a struct whose fields are tagged `path` or `query`, or are named Body. Out is the answer.
 	In, Out reflect.Type
@@ -110,6 +113,11 @@ const (
 	Report      // it reads the whole fleet, or a large input
 	Scan        // it reads many records
 )
+
+// Changes reports whether the operation can change anything.
+func (op *Operation) Changes() bool {
+	return (op.Needs == ChangeRequests || op.Needs == Operate) && !op.OnlyReads
+}
 
 // MaxBody bounds the body of a call over HTTP.
 func (op *Operation) MaxBody() int {
@@ -131,6 +139,9 @@ func (op Op[In, Out]) Call(ctx context.Context, door Door, in In) (out Out, err 
 	err = door.Run(ctx, op.Operation, &in, &out)
 	return out, err
 }
+
+// A Counted answer has an item for each thing in its input. One that has come over HTTP is checked for that.
+type Counted interface{ Answers(in any) bool }
 
 // Nothing is the input or the answer of an operation that has none.
 type Nothing struct{}

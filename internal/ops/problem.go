@@ -33,6 +33,9 @@ type Problem struct {
 // ErrSumeAway means that Sume could not be asked.
 var ErrSumeAway = errors.New("cannot reach Sume for an estimate; check SUME_API_BASE_URL")
 
+// ErrBusy means that a worker has not begun the call. It is a request.ErrUnavailable.
+var ErrBusy = fmt.Errorf("%w for now", request.ErrUnavailable)
+
 // kinds has the errors that a Problem keeps, each before any wider one that it also matches.
 var kinds = []struct {
 	err    error
@@ -47,6 +50,7 @@ var kinds = []struct {
 	{request.ErrState, "state", http.StatusConflict},
 	{ErrSumeAway, "sume_away", http.StatusFailedDependency},
 	{ledger.ErrOverShare, "over_share", http.StatusTooManyRequests},
+	{ErrBusy, "busy", http.StatusServiceUnavailable},
 	{request.ErrUnavailable, "unavailable", http.StatusServiceUnavailable},
 	{store.ErrNewer, "newer", http.StatusServiceUnavailable},
 }
@@ -54,6 +58,13 @@ var kinds = []struct {
 // NewProblem returns a problem that has no code.
 func NewProblem(status int, detail string) *Problem {
 	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+// Busy returns the problem of a worker that has not begun a call.
+func Busy(detail string) *Problem {
+	p := ProblemOf(ErrBusy)
+	p.Detail, p.cause = detail, nil
+	return p
 }
 
 // ProblemOf describes an error, and is nil for none. It holds no secret.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -69,6 +70,9 @@ type Known struct {
 
 // Expired reports whether only the request's receipt is left.
 func (k *Known) Expired() bool { return k.Receipt != nil }
+
+// IsAnotherTeams reports whether it is Foreign, and not the default caller's.
+func (k *Known) IsAnotherTeams() bool { return k.Foreign && k.Caller == "" }
 
 // SameWork reports whether it is c's id, kind and input.
 func (k *Known) SameWork(c validate.Checked) bool {
@@ -167,15 +171,16 @@ func (s Session) alikeRows(ctx context.Context, in AlikeInput) (Alike, error) {
 	return out, err
 }
 
+// keepOwn leaves a team its own rows, and those with no id that name no caller, which may be its own from before it had a token.
 func (s Session) keepOwn(ctx context.Context, found map[Likeness][]string) error {
 	own := map[string]bool{}
 	for ids := range slices.Chunk(slices.Concat(slices.Collect(maps.Values(found))...), db.PageSize) {
-		results := s.load(ctx, ids...)
+		results := s.Store.LoadMany(ctx, ids)
 		if err := store.FirstUnavailable(results); err != nil {
 			return err
 		}
 		for i, r := range results {
-			own[ids[i]] = r.Err == nil
+			own[ids[i]] = r.Err == nil && (!s.Who.isOthers(r) || (r.Entry.Caller == request.DefaultCaller && strings.HasPrefix(ids[i], "row-")))
 		}
 	}
 	for l, ids := range found {

@@ -17,6 +17,7 @@ import (
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -145,6 +146,14 @@ type Findings struct {
 	Found []Found `json:"found"`
 }
 
+// Answers makes it Counted.
+func (f *Findings) Answers(in any) bool {
+	if look, is := in.(*LookUpInput); is && (Selection{Filter: look.Body.Filter}).IsEmpty() && len(f.Found) != len(look.Body.IDs) {
+		return false
+	}
+	return !slices.ContainsFunc(f.Found, func(one Found) bool { return one.Record == nil && (one.Error == nil || one.Settled) })
+}
+
 // Found is what stands under one id. With an error it has a record only if that has expired: the little that is left.
 type Found struct {
 	ID     string          `json:"id"`
@@ -197,6 +206,9 @@ type AwaitInput struct {
 func (s Session) await(ctx context.Context, in AwaitInput) (Findings, error) {
 	if err := cmp.Or(in.check(), in.Body.check(MaxIDs)); err != nil {
 		return Findings{}, err
+	}
+	if slices.ContainsFunc(in.Body.IDs, func(id string) bool { return !validate.CouldBeID(id) }) {
+		return Findings{}, invalid("ids", "has one that no request can have")
 	}
 	patience, stop := context.WithTimeout(ctx, in.Wait)
 	defer stop()

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"slices"
@@ -37,7 +36,13 @@ type Likeness struct {
 // Alike returns the ids of the rows that have each likeness.
 func (s *Store) Alike(ctx context.Context, wanted []Likeness) (map[Likeness][]string, error) {
 	const most = 100_000
-	wanted = slices.Compact(slices.SortedFunc(slices.Values(wanted), Likeness.compare))
+	seen := map[[2]string]bool{} // each part of an index is read once, however many likenesses lead to it
+	wanted = slices.DeleteFunc(slices.Clone(wanted), func(l Likeness) bool {
+		part := [2]string{likenessKey(l.Likeness), batchMark(l.Batch)}
+		again := seen[part]
+		seen[part] = true
+		return again
+	})
 	keys := make([]string, len(wanted))
 	for i, l := range wanted {
 		keys[i] = likenessKey(l.Likeness)
@@ -61,8 +66,4 @@ func (s *Store) Alike(ctx context.Context, wanted []Likeness) (map[Likeness][]st
 		}
 	}
 	return ids, db.Unavailable(err)
-}
-
-func (l Likeness) compare(other Likeness) int {
-	return cmp.Or(cmp.Compare(l.Likeness, other.Likeness), cmp.Compare(l.Batch, other.Batch))
 }

@@ -151,6 +151,9 @@ func checkText(field, value string) error {
 	return nil
 }
 
+// CouldBeID reports whether a text may be some spelling of a request's id.
+func CouldBeID(text string) bool { return len(text) <= 2*maxNameBytes && utf8.ValidString(text) }
+
 // CheckBatch refuses a name that no batch can have.
 func CheckBatch(name string) error { return checkName("batch", name) }
 

@@ -14,52 +14,69 @@ import (
 
 // serve returns the handler of an operation: it reads the input, runs the operation as the visitor, and writes the answer.
 func (s *Server) serve(op *ops.Operation) handler {
-	run := func(w http.ResponseWriter, r *http.Request, body []byte) error {
-		if calls := s.limits.calls[op.Load]; calls != nil {
-			if err := acquire(r.Context(), calls, 1); err != nil {
-				return err
-			}
-			defer calls.Release(1)
-		}
+	return func(w http.ResponseWriter, r *http.Request) error {
 		in, out := reflect.New(op.In).Interface(), reflect.New(op.Out).Interface()
-		if err := wire.Read(r, body, in); err != nil {
-			return err
-		} else if err := s.run(w, r, op, in, out); err != nil {
-			return err
+		waits := false
+		err := s.withBodyOf(op, func(w http.ResponseWriter, r *http.Request, body []byte) error {
+			return s.counted(op.Load, func(w http.ResponseWriter, r *http.Request) error {
+				err := wire.Read(r, body, in)
+				waiter, may := in.(ops.Waiter)
+				if waits = may && waiter.Waits() > 0; err != nil || waits { // a wait must not keep its body's room
+					return err
+				}
+				return s.run(w, r, op, in, out)
+			})(w, r)
+		})(w, r)
+		if err == nil && waits {
+			return s.longPoll(w, r, op, in, out)
 		}
-		return writeAnswer(w, r, out)
+		return err
 	}
+}
+
+func (s *Server) withBodyOf(op *ops.Operation, next bodyHandler) handler {
 	switch {
 	case wire.BodyOf(op.In) == nil:
-		return withoutBody(func(w http.ResponseWriter, r *http.Request) error { return run(w, r, nil) })
+		return withoutBody(func(w http.ResponseWriter, r *http.Request) error { return next(w, r, nil) })
 	case op.Load == ops.Bulk:
-		return withBody(s.limits.bulkBodies, int64(op.MaxBody()), run)
+		return withBody(s.limits.bulkBodies, int64(op.MaxBody()), next)
 	}
-	return withBody(s.limits.singleBodies, int64(op.MaxBody()), run)
+	return withBody(s.limits.singleBodies, int64(op.MaxBody()), next)
 }
 
 func (s *Server) run(w http.ResponseWriter, r *http.Request, op *ops.Operation, in, out any) error {
-	ctx, session := r.Context(), s.Service.As(visitorOf(r))
-	if waiter, may := in.(ops.Waiter); !may || waiter.Waits() <= 0 {
-		if op.Needs == ops.Operate || op.Needs == ops.ChangeRequests { // a client that hangs up must not leave a change half done
-			ctx = context.WithoutCancel(ctx)
-		}
-		return session.Run(ctx, op, in, out)
+	ctx := r.Context()
+	if op.Changes() { // a client that hangs up must not leave a change half done
+		ctx = context.WithoutCancel(ctx)
 	}
-	if !s.limits.longPolls.TryAcquire(1) {
+	if err := s.Service.As(visitorOf(r)).Run(ctx, op, in, out); err != nil {
+		return err
+	}
+	return writeAnswer(w, r, out)
+}
+
+// longPoll runs an operation that waits. A worker that shuts down ends the wait.
+func (s *Server) longPoll(w http.ResponseWriter, r *http.Request, op *ops.Operation, in, out any) error {
+	room, size := s.limits.longPolls.of(r), int64(1)
+	if many, is := in.(*ops.AwaitInput); is {
+		size += int64(min(len(many.Body.IDs), ops.MaxIDs) / idsPerLongPoll)
+	}
+	if !room.tryTake(size) {
 		return ops.NewProblem(http.StatusTooManyRequests, "this replica holds all the long polls that it can; repeat the call, or read without wait")
 	}
-	defer s.limits.longPolls.Release(1)
-	ctx, cancel := context.WithCancel(ctx)
+	defer room.release(size)
+	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.draining, cancel)()
-	err := session.Run(ctx, op, in, out)
+	err := s.Service.As(visitorOf(r)).Run(ctx, op, in, out)
 	if now, ended := s.authorize(w, r, op.Needs); ended != nil { // the token may have ended or changed meanwhile
 		return ended
-	} else if now != session.Who {
-		return ops.NewProblem(http.StatusServiceUnavailable, "the token's role has changed; repeat the call")
+	} else if now != visitorOf(r) {
+		return ops.Busy("the token's role has changed; repeat the call")
+	} else if err != nil {
+		return err
 	}
-	return err
+	return writeAnswer(w, r, out)
 }
 
 func writeAnswer(w http.ResponseWriter, r *http.Request, out any) error {

@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -34,10 +32,10 @@ func openBody(w http.ResponseWriter, r *http.Request, limit int64) (io.Reader, e
 // A bodyHandler is a handler that is given the request's whole body.
 type bodyHandler func(w http.ResponseWriter, r *http.Request, body []byte) error
 
-// withBody reads a body of at most limit bytes, and counts it against room until next returns.
-func withBody(room *semaphore.Weighted, limit int64, next bodyHandler) handler {
+// withBody reads a body of at most that many bytes, and counts it against a limit until next returns.
+func withBody(bodies *limit, most int64, next bodyHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		from, err := openBody(w, r, limit)
+		from, err := openBody(w, r, most)
 		if err != nil {
 			return err
 		}
@@ -49,21 +47,21 @@ func withBody(room *semaphore.Weighted, limit int64, next bodyHandler) handler {
 			return next(w, r, start)
 		}
 
-		held := r.ContentLength
+		room, held := bodies.of(r), r.ContentLength
 		if held < 0 {
-			held = limit // a chunked body counts as the largest until it has ended
+			held = most // a chunked body counts as the largest until it has ended
 		}
-		if err := acquire(r.Context(), room, held); err != nil {
+		if err := room.take(r.Context(), held); err != nil {
 			// Many clients read no reply until they have sent the whole body.
 			_, _ = io.Copy(io.Discard, from)
 			return err
 		}
-		defer func() { room.Release(held) }()
+		defer func() { room.release(held) }()
 		body, err := readAll(io.MultiReader(bytes.NewReader(start), from), r.ContentLength)
 		if err != nil {
 			return err
 		}
-		room.Release(held - int64(len(body)))
+		room.release(held - int64(len(body)))
 		held = int64(len(body))
 		return next(w, r, body)
 	}

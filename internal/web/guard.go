@@ -92,7 +92,7 @@ func (s *Server) identifyCaller(ctx context.Context, token string) (ops.Principa
 	case errors.Is(err, request.ErrNotFound):
 		return ops.Principal{}, nil
 	case err != nil: // Redis's address is not for strangers
-		return ops.Principal{}, ops.NewProblem(http.StatusServiceUnavailable, "the token cannot be checked while Redis is away")
+		return ops.Principal{}, ops.Busy("the token cannot be checked while Redis is away")
 	default:
 		return ops.Principal{Name: c.Name, Role: c.Of()}, nil
 	}

@@ -3,11 +3,13 @@ package web
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // These bound the memory of the calls in progress to about 200 MB. docs/http.md lists them.
@@ -25,46 +27,97 @@ const (
 	maxScans = 6
 	// longPollPercent leaves the rest of the connections to enqueues and health checks.
 	longPollPercent = 80
+	// idsPerLongPoll is how many ids of one wait take the memory of a long poll's connection.
+	idsPerLongPoll = 20
 	// maxQueueTime lets a burst wait its turn, and is well within the usual client's timeout.
 	maxQueueTime = 5 * time.Second
 )
 
 // limits are what one replica's calls share. Each kind of call has its own, so that it cannot starve another.
 type limits struct {
-	bulkBodies, singleBodies, webhookBodies *semaphore.Weighted // bytes
-	calls                                   map[ops.Load]*semaphore.Weighted
-	longPolls                               *semaphore.Weighted
+	bulkBodies, singleBodies, webhookBodies *limit // bytes
+	calls                                   map[ops.Load]*limit
+	longPolls                               *limit
 }
 
 func newLimits(connections int) limits {
+	longPolls := int64(connections * longPollPercent / 100)
 	return limits{
-		bulkBodies: semaphore.NewWeighted(bulkBodyBytes), singleBodies: semaphore.NewWeighted(singleBodyBytes),
-		webhookBodies: semaphore.NewWeighted(webhookBodyBytes),
-		calls: map[ops.Load]*semaphore.Weighted{
-			ops.Bulk: semaphore.NewWeighted(maxBulkCalls), ops.Report: semaphore.NewWeighted(maxReports), ops.Scan: semaphore.NewWeighted(maxScans),
+		bulkBodies:    newLimit(bulkBodyBytes, ops.MaxBulkBytes),
+		singleBodies:  newLimit(singleBodyBytes, singleBodyBytes-validate.MaxRequestBytes),
+		webhookBodies: newLimit(webhookBodyBytes, 0),
+		calls: map[ops.Load]*limit{
+			ops.Bulk: newLimit(maxBulkCalls, maxBulkCalls-1), ops.Report: newLimit(maxReports, maxReports*3/4), ops.Scan: newLimit(maxScans, maxScans/2),
 		},
-		longPolls: semaphore.NewWeighted(int64(connections * longPollPercent / 100)),
+		longPolls: newLimit(longPolls, longPolls*9/10),
 	}
 }
 
-// acquire takes n from a limit, or fails with 503 after maxQueueTime.
-func acquire(ctx context.Context, limit *semaphore.Weighted, n int64) error {
+// A limit is room of which one team may take only a share, so that it cannot keep the others out.
+type limit struct {
+	all   *semaphore.Weighted
+	share int64
+	teams sync.Map // by name
+}
+
+func newLimit(size, share int64) *limit {
+	return &limit{all: semaphore.NewWeighted(size), share: share}
+}
+
+// of returns the room that a call must take from.
+func (l *limit) of(r *http.Request) room {
+	who, _ := r.Context().Value(visitorKey{}).(ops.Principal)
+	if who.Role != validate.Team {
+		return room{l.all}
+	}
+	own, _ := l.teams.LoadOrStore(who.Name, semaphore.NewWeighted(l.share))
+	return room{own.(*semaphore.Weighted), l.all}
+}
+
+// A room is a team's share, if the caller is a team, and then the whole.
+type room []*semaphore.Weighted
+
+// take takes n, or fails with 503 after maxQueueTime.
+func (parts room) take(ctx context.Context, n int64) error {
 	ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 	defer cancel()
-	if limit.Acquire(ctx, n) != nil {
-		return ops.NewProblem(http.StatusServiceUnavailable, "this replica is busy with other calls like this one, and did nothing; repeat the call")
+	if !parts.takeEach(n, func(part *semaphore.Weighted) bool { return part.Acquire(ctx, n) == nil }) {
+		return ops.Busy("this replica is busy with other calls like this one, and did nothing; repeat the call")
 	}
 	return nil
 }
 
-// asReport counts a handler's calls against maxReports.
-func (s *Server) asReport(next handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		calls := s.limits.calls[ops.Report]
-		if err := acquire(r.Context(), calls, 1); err != nil {
-			return err
+// tryTake takes n if that needs no wait.
+func (parts room) tryTake(n int64) bool {
+	return parts.takeEach(n, func(part *semaphore.Weighted) bool { return part.TryAcquire(n) })
+}
+
+func (parts room) takeEach(n int64, take func(*semaphore.Weighted) bool) bool {
+	for i, part := range parts {
+		if !take(part) {
+			parts[:i].release(n)
+			return false
 		}
-		defer calls.Release(1)
+	}
+	return true
+}
+
+func (parts room) release(n int64) {
+	for _, part := range parts {
+		part.Release(n)
+	}
+}
+
+// counted counts a handler's calls against the limit of a load, if that has one.
+func (s *Server) counted(load ops.Load, next handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if calls := s.limits.calls[load]; calls != nil {
+			room := calls.of(r)
+			if err := room.take(r.Context(), 1); err != nil {
+				return err
+			}
+			defer room.release(1)
+		}
 		return next(w, r)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/web/console"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/request"
@@ -17,7 +18,7 @@ const maxPageSize = 1000
 
 // asPages puts pages for people under the same limits as the API.
 func (s *Server) asPages(pages http.Handler) handler {
-	limited := s.asReport(infallible(pages))
+	limited := s.counted(ops.Report, infallible(pages))
 	return withBody(s.limits.singleBodies, maxOtherBytes, func(w http.ResponseWriter, r *http.Request, body []byte) error {
 		r = r.Clone(r.Context())
 		r.Body = io.NopCloser(bytes.NewReader(body))

@@ -60,7 +60,7 @@ func (s *Server) otherRoutes() []otherRoute {
 	metrics := infallible(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	document := sync.OnceValues(s.openAPI)
 	return []otherRoute{
-		{ops.Operation{Name: "metrics", Route: "GET /metrics", Needs: ops.ReadFleet, Summary: "Prometheus metrics"}, withoutBody(s.asReport(metrics))},
+		{ops.Operation{Name: "metrics", Route: "GET /metrics", Needs: ops.ReadFleet, Summary: "Prometheus metrics"}, withoutBody(s.counted(ops.Report, metrics))},
 		{ops.Operation{Name: "health", Route: "GET /healthz", Summary: "The process is alive"}, withoutBody(alive)},
 		{ops.Operation{Name: "ready", Route: "GET /readyz", Summary: "Redis takes writes"}, withoutBody(s.ready)},
 		{ops.Operation{

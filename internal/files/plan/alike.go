@@ -86,12 +86,12 @@ func (c *comparison) inFile(id string) bool {
 	return found
 }
 
-// loadTwins returns, by id, those of the ids that have a record or a receipt which the token may see.
+// loadTwins returns, by id, those of the ids that have a record or a receipt, but for another team's.
 func (c *comparison) loadTwins(ctx context.Context, ids []string) (map[string]twin, error) {
 	results, err := c.load(ctx, ids)
 	stored := map[string]twin{}
 	for i, r := range results {
-		if r != nil && !r.Foreign {
+		if r != nil && !r.IsAnotherTeams() {
 			stored[ids[i]] = twin{ids[i], r}
 		}
 	}

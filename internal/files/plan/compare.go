@@ -203,7 +203,7 @@ func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, othe
 		case c.Again:
 			row.ID = ownIDs[i]
 			c.addFresh(row)
-		case others[i].Foreign && others[i].Caller == "":
+		case others[i].IsAnotherTeams():
 			row.ID = ownIDs[i]
 			unseen = append(unseen, row)
 		default:

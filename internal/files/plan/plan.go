@@ -133,12 +133,15 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 			case errors.Is(o.Err, lifecycle.ErrUnsettled):
 				p.unsettled = append(p.unsettled, rows[i])
 			case o.Err != nil:
-				return fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))
+				err = cmp.Or(err, fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))) // later rows may be stored, so count on
 			case o.Created:
 				*changed++
 			default: // its input is restored, or another producer was quicker
 				p.known++
 			}
+		}
+		if err != nil {
+			return err
 		}
 		progress(len(stored.Results))
 		rows = rows[len(stored.Results):]

@@ -121,7 +121,7 @@ func (d *Door) Run(ctx context.Context, op *ops.Operation, in, out any) error {
 	}
 	var failingSince time.Time
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, longestPause) {
-		f := d.try(ctx, timeout, method, target, body, out)
+		f := d.try(ctx, call{timeout, method, target, body, in, out})
 		if f == nil {
 			return nil
 		} else if ctx.Err() != nil {
@@ -143,12 +143,36 @@ func (d *Door) Run(ctx context.Context, op *ops.Operation, in, out any) error {
 	}
 }
 
-func (d *Door) try(ctx context.Context, timeout time.Duration, method, target string, body []byte, out any) *failure {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// A call is an operation's input as HTTP, and the place for its answer.
+type call struct {
+	timeout        time.Duration
+	method, target string
+	body           []byte
+	in, out        any
+}
+
+// take accepts an answer only if it has the shape of a worker's. A request must not count as stored because some
+// other server has said 200.
+func (c call) take(status int, answer []byte) bool {
+	if _, wantsNothing := c.out.(*ops.Nothing); wantsNothing {
+		return status == http.StatusNoContent
+	}
+	out := reflect.ValueOf(c.out).Elem()
+	out.SetZero()
+	counted, isCounted := c.out.(ops.Counted)
+	if status/100 == 2 && json.Unmarshal(answer, c.out, wire.Lenient) == nil && !out.IsZero() && (!isCounted || counted.Answers(c.in)) {
+		return true
+	}
+	out.SetZero()
+	return false
+}
+
+func (d *Door) try(ctx context.Context, c call) *failure {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	req, err := http.NewRequestWithContext(ctx, method, d.base+target, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, c.method, d.base+c.target, bytes.NewReader(c.body))
 	if err != nil {
 		return &failure{error: err}
 	}
@@ -165,7 +189,11 @@ func (d *Door) try(ctx context.Context, timeout time.Duration, method, target st
 	if err != nil {
 		return d.noAnswer(err, false)
 	}
-	return d.read(resp, answer, out)
+	if c.take(resp.StatusCode, answer) {
+		d.answered.Store(true)
+		return nil
+	}
+	return d.refusal(resp, answer)
 }
 
 func (d *Door) noAnswer(err error, untouched bool) *failure {
@@ -174,36 +202,35 @@ func (d *Door) noAnswer(err error, untouched bool) *failure {
 	}
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	if badCertificate || errors.Is(err, http.ErrSchemeMismatch) || (isDNS && dns.IsNotFound && !d.answered.Load()) {
-		return d.noWorker(err.Error())
+	if badCertificate || errors.Is(err, http.ErrSchemeMismatch) || (isDNS && dns.IsNotFound) {
+		return d.noWorker(err.Error(), untouched)
 	}
 	return &failure{error: fmt.Errorf("%w: no worker answers at %s: %w", request.ErrUnavailable, d.base, err), passing: true, untouched: untouched}
 }
 
-func (d *Door) noWorker(why string) *failure {
-	return &failure{error: &request.InvalidError{Field: d.urlName, Reason: fmt.Sprintf("%s is not a sumeq worker: %s", d.base, redact.Text(why, 200))}}
+// noWorker is for a sign that the address is wrong. Once a worker has answered there, it is a passing fault of the way to it.
+func (d *Door) noWorker(why string, untouched bool) *failure {
+	if why = redact.Text(why, 200); d.answered.Load() {
+		return &failure{error: fmt.Errorf("%w: no worker answers at %s: %s", request.ErrUnavailable, d.base, why), passing: true, untouched: untouched}
+	}
+	return &failure{error: &request.InvalidError{Field: d.urlName, Reason: fmt.Sprintf("%s is not a sumeq worker: %s", d.base, why)}}
 }
 
-// read takes an answer for a worker's only if it has the shape of one. A request must not count as stored
-// because some other server has said 200.
-func (d *Door) read(resp *http.Response, answer []byte, out any) *failure {
+// refusal reads any answer but a worker's success.
+func (d *Door) refusal(resp *http.Response, answer []byte) *failure {
 	status, p := resp.StatusCode, &ops.Problem{}
-	_, wantsNothing := out.(*ops.Nothing)
+	isProblem := json.Unmarshal(answer, p) == nil && p.Status == status
 	busy := status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || (status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout)
-	f := &failure{error: p, passing: busy, untouched: status == http.StatusTooManyRequests, wait: retryAfter(resp.Header)}
+	f := &failure{error: p, passing: busy, untouched: status == http.StatusTooManyRequests || errors.Is(p, ops.ErrBusy), wait: retryAfter(resp.Header)}
 	switch {
-	case wantsNothing && status == http.StatusNoContent,
-		!wantsNothing && status/100 == 2 && json.Unmarshal(answer, out, wire.Lenient) == nil && !reflect.ValueOf(out).Elem().IsZero():
-		d.answered.Store(true)
-		return nil
 	case status/100 == 3:
-		return d.noWorker("it redirects to " + resp.Header.Get("Location") + ", and a token follows no redirect")
-	case status >= 400 && json.Unmarshal(answer, p) == nil && p.Code != "":
+		return d.noWorker("it redirects to "+resp.Header.Get("Location")+", and a token follows no redirect", true)
+	case status >= 400 && isProblem && p.Code != "":
 		f.passing = busy && !errors.Is(p, ledger.ErrOverShare) && !errors.Is(p, store.ErrNewer)
 	case busy:
 		f.error = fmt.Errorf("%w: no worker takes the call at %s: %s", request.ErrUnavailable, d.base, cmp.Or(p.Detail, resp.Status))
-	case p.Status != status || status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		return d.noWorker("it answers " + resp.Status + "; a worker of an earlier release may do so too")
+	case status < 400 || !isProblem || status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
+		return d.noWorker("it answers "+resp.Status+"; a worker of an earlier release may do so too", false)
 	}
 	return f
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -41,6 +42,9 @@ type waits struct {
 
 // Wait is the ops.Door's. Once it has seen the request, it outlasts any absence of the workers.
 func (d *Door) Wait(ctx context.Context, id string) (request.Record, error) {
+	if !validate.CouldBeID(id) { // it would spoil the poll of the others
+		return request.Record{}, fmt.Errorf("request %.200q: %w", id, request.ErrNotFound)
+	}
 	w := d.addWaiter(id)
 	defer d.dropWaiter(id, w)
 	select {
@@ -129,7 +133,7 @@ func (d *Door) poll(ids []string, wait time.Duration) {
 	for group := range slices.Chunk(ids, ops.MaxIDs) {
 		groups.Go(func() error {
 			for end := time.Now().Add(wait); len(group) > 0 && time.Now().Before(end) && d.life.Err() == nil; {
-				group = d.pollGroup(group, time.Until(end))
+				group = d.pollGroup(group, max(0, time.Until(end)))
 				repeat.Sleep(d.life, time.Duration(len(group))*restPerID)
 			}
 			return nil

@@ -36,6 +36,10 @@ func (p period) dimension() dimension {
 }
 
 func parseDimensions(names []string) (all []dimension, err error) {
+	const most = 8
+	if len(names) > most {
+		return nil, &request.InvalidError{Field: "by", Reason: fmt.Sprintf("takes at most %d dimensions", most)}
+	}
 	for _, name := range names {
 		var d dimension
 		switch label, byLabel := strings.CutPrefix(name, "label:"); {

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store/queue"
 )
 
@@ -65,19 +67,26 @@ func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) 
 		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
 		return
 	}
-	who := d.visitor(r)
-	who.Via = "dashboard"
+	ctx, door := context.WithoutCancel(r.Context()), d.door(r) // a closed tab must not leave a bulk action half done
 	var done, refused []string
 	var reason error
-	for page := range slices.Chunk(ids, 1000) {
-		// A closed tab must not leave a bulk action half done.
-		for i, err := range d.act(context.WithoutCancel(r.Context()), d.As(who), c, page) {
-			if err == nil {
-				done = append(done, page[i])
-			} else {
-				refused, reason = append(refused, page[i]), err
+	act := func() error {
+		for page := range slices.Chunk(ids, 1000) {
+			for i, err := range d.act(ctx, door, c, page) {
+				if err == nil {
+					done = append(done, page[i])
+				} else {
+					refused, reason = append(refused, page[i]), err
+				}
 			}
 		}
+		return nil
+	}
+	if c.taskID != "" || !queue.IsCallback(c.queue) {
+		_ = act() // a change to requests writes its own entry
+	} else {
+		entry := ledger.AuditEntry{What: c.verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(ids), c.queue), Before: string(c.tab), After: "done"}
+		reason = cmp.Or(door.Noted(ctx, entry, act), reason)
 	}
 	reply := clickReply{NDeleted: len(done), NRun: len(done)}
 	if !c.all {

@@ -57,6 +57,8 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch c, isClick := parseClick(r.Method, name); {
 	case strings.HasPrefix(name, askPrefix):
 		d.serveQuestion(w, r, strings.TrimPrefix(name, askPrefix))
+	case r.Method == http.MethodPost && pausePath.MatchString(name):
+		d.servePause(w, r, pausePath.FindStringSubmatch(name))
 	case isClick:
 		d.serveClick(w, r, c)
 	case r.Method == http.MethodDelete && slices.Contains(append(queue.Submits(), queue.Poll, queue.Save), strings.TrimPrefix(name, "api/queues/")):
@@ -75,6 +77,23 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		d.servePage(w, r)
 	}
+}
+
+// door runs operations as the visitor.
+func (d *dashboard) door(r *http.Request) ops.Session {
+	who := d.visitor(r)
+	who.Via = "dashboard"
+	return d.As(who)
+}
+
+var pausePath = regexp.MustCompile(`^api/queues/([^/]+):(pause|resume)$`)
+
+func (d *dashboard) servePause(w http.ResponseWriter, r *http.Request, match []string) {
+	if err := d.door(r).PauseQueue(r.Context(), match[1], match[2] == "pause"); err != nil {
+		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
 }
 
 var remoteFonts = regexp.MustCompile(`<link[^>]*fonts\.googleapis[^>]*>`)
