@@ -44,6 +44,9 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 	s.Await("a", sumeq.Completed)
 
 	tested := map[string]bool{}
+	for _, p := range probes() { // TestEveryOperationWithEveryRole has those that are missing here
+		tested[p.op.Route] = true
+	}
 	for _, route := range []struct {
 		pattern, body string
 		// The statuses for no token, the three bad ones, another caller, a read-only one, the owner, and the API and admin tokens.

@@ -59,8 +59,8 @@ func TestRequestsThatWereRedrivenPastA402ArePaidOnceAfterAWipe(t *testing.T) {
 			s.Start()
 			s.AwaitCount(sumeq.Completed, n)
 			s.RequireCharges(n)
+			s.Until("the search has ended with an alert", func() bool { return strings.Contains(s.Logs()[logged:], `"code":"redis_empty"`) })
 			require.Equal(t, 1, strings.Count(s.Logs()[logged:], `"alert":true`))
-			require.Contains(t, s.Logs()[logged:], `"code":"redis_empty"`)
 		})
 	}
 }

@@ -34,7 +34,7 @@ func TestTheFleetsMonthlyCapBindsBesideTheDailyOne(t *testing.T) {
 	s.Start(fleetCap("50"), func(c *config.Worker) { c.MaxUSDPerMonth = "1.09" })
 	awaitCap(s, admission.Account{})
 	requireCharged(s, 8)
-	awaitWaiting(s, "a4", "cap: the cap of $1.09 a month for the fleet is reached")
+	awaitWaiting(s, "a4", "cap: the monthly cap for the fleet is reached")
 
 	fleet := testkit.Decode[status.Fleet](t, documented(s)(200, "GET", "/v1/status", ""))
 	require.Equal(t, status.Month{ChargedUSDCents: 108, CapUSDCents: new(int64(109))}, fleet.Month)

@@ -168,7 +168,7 @@ func TestATeamsFileGoesOnBesideAnotherTeamsOfTheSameRows(t *testing.T) {
 	require.Equal(t, sumeq.Low, s.Entry(listed(s)[3]).Priority, "a caller that names no priority gets its highest")
 
 	// Rows that were enqueued with no caller may be this team's own, from before it had a token.
-	const linked = "prompt,image_url\na cat,https://example.com/cat.png?sig="
+	const linked = "prompt,image_urls\na cat,https://example.com/cat.png?sig="
 	s.RunWith(linked+"old\n", nil, "enqueue", args...).OK(t)
 	token := addCaller(s, "c")
 	for _, signature := range []string{"old\n", "renewed\n"} {
