@@ -161,8 +161,8 @@ type Admission struct {
 	// highTakesNearlyAll means that they had at most a fifth.
 	highTakesMost, highTakesNearlyAll bool
 	highSentAt                        time.Time
-	// wasted counts each caller's refused sends, less its accepted ones.
-	wasted recents
+	// wasted counts each caller's refused sends, less its accepted ones. Those of held lines are failedTrials instead.
+	wasted, failedTrials recents
 	// startedAt is when a job was last seen to start, by batch and by caller's model.
 	startedAt map[Scope]time.Time
 	tickedAt  time.Time
@@ -199,9 +199,10 @@ func New(state State, settings Settings) *Admission {
 	state.Writes.ceiling, state.Estimates.ceiling, state.Estimates.Trust = settings.MaxWritesPerMinute, estimatesPerMinute, 1
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
-		wasted: recents{}, startedAt: map[Scope]time.Time{},
+		wasted: recents{}, failedTrials: recents{}, startedAt: map[Scope]time.Time{},
 		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
+		highTakesMost: true, // until it is measured, so that a new dispatcher does not start the time of starving again
 	}
 }
 
@@ -220,6 +221,7 @@ func (a *Admission) Tick(now time.Time) {
 		a.fadeDelays(now.Sub(a.tickedAt))
 		a.Senders.fade(now.Sub(a.tickedAt))
 		a.wasted.fade(now.Sub(a.tickedAt))
+		a.failedTrials.fade(now.Sub(a.tickedAt))
 		a.Askers.fade(now.Sub(a.tickedAt))
 	}
 	a.tickedAt = now

@@ -233,3 +233,20 @@ func BenchmarkRelease(b *testing.B) {
 		})
 	}
 }
+
+func TestTrialsCostACallerNoneOfItsShare(t *testing.T) {
+	s := newScript()
+	dead, healthy, others := lineBy("x", "image/dead/1"), lineBy("x", "image/m"), lineBy("y", "image/m")
+	s.answer(dead, inARun.things, overloaded)
+	s.SetWaiting(dead, 100, "")
+	for range 30 {
+		s.wait(10 * time.Second)
+		s.answer(dead, 1, overloaded)
+	}
+	require.Equal(t, []string{"outage image/dead 1"}, s.holds())
+	s.SetWaiting(dead, 0, "")
+	s.SetWaiting(healthy, 1000, "")
+	s.SetWaiting(others, 1000, "")
+	granted := s.release()
+	require.InDelta(t, granted[others], granted[healthy], 1)
+}

@@ -39,13 +39,14 @@ type Grant struct {
 func (a *Admission) Release(now time.Time) (grants []Grant) {
 	u := a.measure(now)
 	a.SlotsForHigh, a.Bottleneck = a.slotsForHigh(now), ""
+	a.highTakesNearlyAll = u.share[priorityOf(request.High)] > 0.8*u.load // on a small plan, one grant would hide that
 	for !a.Gap.stopsSends(now) && u.sending < maxSending*len(a.fleet.Replicas) && len(a.lines.byName) > 0 && a.mayGrant(u, now) {
 		line := a.next(u, len(grants) == 0, now)
 		if line == nil {
 			break
 		}
 		incident := a.incidentCovering(Outage, line.Line)
-		isTrial := a.isHeld(line.Line, true) || a.isHeld(line.Line, false)
+		isTrial := a.isHeldAtAll(line.Line)
 		failing := incident != nil || isTrial || a.evidence.failing(line.Line)
 		grants = append(grants, Grant{Line: line.Line, Free: incident != nil, LeastTried: failing})
 		a.addUsage(u, lineCount{line: line.Line, all: 1, unstarted: 1})
@@ -55,7 +56,6 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 	}
 	a.load, a.Target = u.load, a.target(u)
 	a.highTakesMost = u.share[priorityOf(request.High)] >= u.load/2 || a.Bottleneck == FewWrites
-	a.highTakesNearlyAll = u.share[priorityOf(request.High)] > 0.8*u.load
 	return grants
 }
 
@@ -86,12 +86,12 @@ func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 // next picks the line of the next grant. A round has one trial at most.
 func (a *Admission) next(u *usage, mayTry bool, now time.Time) (line *waitingLine) {
 	if mayTry {
-		line = a.nextTrial(func(caller string) bool { return a.wasted[caller] < fewWasted }, now)
+		line = a.nextTrial(func(caller string) bool { return a.wasted[caller]+a.failedTrials[caller] < fewWasted }, now)
 	}
 	if line == nil {
 		line = a.nextInTurn(u, now)
 	}
-	if line == nil && mayTry && len(a.wasted) > 0 && !a.Writes.NextAt(now, false).After(now) {
+	if line == nil && mayTry && len(a.wasted)+len(a.failedTrials) > 0 && !a.Writes.NextAt(now, false).After(now) {
 		line = a.nextTrial(func(string) bool { return true }, now)
 	}
 	return line
@@ -131,6 +131,8 @@ func (a *Admission) nextInTurn(u *usage, now time.Time) *waitingLine {
 	}
 	return nil
 }
+
+func (a *Admission) isHeldAtAll(l Line) bool { return a.isHeld(l, true) || a.isHeld(l, false) }
 
 func (a *Admission) sendable(l Line) bool {
 	return !slices.Contains(a.fleet.Paused, l.Priority) && a.canServe(l.Kind)

@@ -134,16 +134,20 @@ func lineOf(l Line) group { return group{"everything", l} }
 
 // ofCaller is a caller's share of the slots. A refused send frees its slot at once, so a caller with nothing but
 // those would always have the smallest share, and take every write. So each wasted send counts as a job for a while.
+// Trials do not: they keep to a schedule, and would starve the caller's healthy work for as long as its hold lasts.
 func (u *usage) ofCaller(l Line) float64 {
 	return u.share[callerOf(l)] + min(u.wasted[l.Caller], u.mostWasted)
 }
 
 func (a *Admission) countWaste(answer Answer) {
-	switch r, caller := answer.Refusal, answer.Line.Caller; {
-	case r == nil && a.wasted[caller] > 0:
-		a.wasted[caller] = max(0, a.wasted[caller]-1)
-	case r != nil && r.Effect != retrypolicy.Throttle && r.Effect != retrypolicy.Full:
-		a.wasted[caller]++
+	switch r, l := answer.Refusal, answer.Line; {
+	case r == nil && a.wasted[l.Caller] > 0:
+		a.wasted[l.Caller] = max(0, a.wasted[l.Caller]-1)
+	case r == nil || r.Effect == retrypolicy.Throttle || r.Effect == retrypolicy.Full:
+	case a.isHeldAtAll(l):
+		a.failedTrials[l.Caller]++
+	default:
+		a.wasted[l.Caller]++
 	}
 }
 

@@ -16,7 +16,9 @@ const OrphansKey = "sumeq:orphans"
 
 func chargeOrphan(w *db.Writes, o loss.Orphan, sign int64) {
 	if fleet := (admission.Account{}); o.Cents != nil {
-		w.Increase(accountKey(fleet), chargedField(fleet, o.BookedAt), sign**o.Cents)
+		for _, at := range o.ChargedAt() {
+			w.Increase(accountKey(fleet), chargedField(fleet, at), sign**o.Cents)
+		}
 	}
 }
 

@@ -92,7 +92,21 @@ func TestWhichOrphanARequestClaims(t *testing.T) {
 
 func TestOfTwoJobsUnderOneKeyTheLiveOneIsKept(t *testing.T) {
 	l := Losses{Unrecorded: []*Job{job(ownKey, "canceled", 1), job(ownKey, "queued", 2), job("theirs", "queued", 3)}}
-	require.Equal(t, Orphans{ownKey: {JobID: "queued", BookedAt: enqueued, Cents: new(int64(4))}}, l.Orphans(enqueued))
+	require.Equal(t, Orphans{ownKey: {JobID: "queued", BookedAt: enqueued, Cents: new(int64(4)), Unfinished: true}}, l.Orphans(enqueued))
+}
+
+func TestAnOrphanThatMayRunOverMidnightCountsOnBothDays(t *testing.T) {
+	noon := time.Date(2027, 3, 31, 12, 0, 0, 0, time.UTC)
+	late := noon.Add(11*time.Hour + 50*time.Minute)
+	days := func(o Orphan) (days []string) {
+		for _, at := range o.ChargedAt() {
+			days = append(days, admission.Day(at))
+		}
+		return days
+	}
+	require.Equal(t, []string{"2027-03-31"}, days(Orphan{BookedAt: noon, Unfinished: true}))
+	require.Equal(t, []string{"2027-03-31"}, days(Orphan{BookedAt: late}))
+	require.Equal(t, []string{"2027-03-31", "2027-04-01"}, days(Orphan{BookedAt: late, Unfinished: true}))
 }
 
 func TestAJobIsBoundOnlyToARequestThatHasNotMovedOn(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
 )
@@ -12,14 +13,28 @@ import (
 // laterKeys is how many changes of its idempotency key Redis may have lost with a request's job.
 const laterKeys = 4
 
+// longestJob is how long an orphan that is found unfinished is taken to need at most.
+const longestJob = time.Hour
+
 // An Orphan is a job whose record Redis has lost. If its request is enqueued again, it gets this job and buys no other.
 type Orphan struct {
 	JobID string `json:"job_id"`
 	// BookedAt is when it ended, or when it was found unfinished.
 	BookedAt time.Time `json:"created"`
-	// Cents counts against the fleet's cap on that day until a request has taken the job. It is nil if Sume did not say.
+	// Cents counts against the fleet's caps until a request has taken the job. It is nil if Sume did not say.
 	Cents *int64 `json:"cents"`
 	Dead  bool   `json:"dead,omitzero"`
+	// Unfinished means that it had not ended when it was found.
+	Unfinished bool `json:"unfinished,omitzero"`
+}
+
+// ChargedAt has a time in each day on which the orphan counts against the caps.
+// Nobody follows it, so one that may run over midnight counts on both days.
+func (o Orphan) ChargedAt() []time.Time {
+	if endsBy := o.BookedAt.Add(longestJob); o.Unfinished && admission.Day(endsBy) != admission.Day(o.BookedAt) {
+		return []time.Time{o.BookedAt, endsBy}
+	}
+	return []time.Time{o.BookedAt}
 }
 
 // Orphans are keyed by their idempotency key.
@@ -31,7 +46,9 @@ func (l Losses) Orphans(now time.Time) Orphans {
 	for _, dead := range []bool{false, true} {
 		for _, job := range l.Unrecorded {
 			if job.Ours() && job.Dead == dead && orphans[job.Key].JobID == "" {
-				orphans[job.Key] = Orphan{JobID: job.ID, BookedAt: cmp.Or(job.Ended, now), Cents: job.Price, Dead: dead}
+				orphans[job.Key] = Orphan{
+					JobID: job.ID, BookedAt: cmp.Or(job.Ended, now), Cents: job.Price, Dead: dead, Unfinished: job.Ended.IsZero(),
+				}
 			}
 		}
 	}

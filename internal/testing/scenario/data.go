@@ -239,7 +239,9 @@ func (d *data) standing(name admission.Account, fleetLimits []admission.Limit, n
 // chargeOrphan counts an orphan against the fleet's cap, or with a sign of -1 takes that back.
 func (d *data) chargeOrphan(o loss.Orphan, sign int64) {
 	if o.Cents != nil {
-		d.edit(admission.Account{}, func(a *account) { a.charged[day(o.BookedAt)] += sign * *o.Cents })
+		for _, at := range o.ChargedAt() {
+			d.edit(admission.Account{}, func(a *account) { a.charged[day(at)] += sign * *o.Cents })
+		}
 	}
 }
 

@@ -92,6 +92,9 @@ func (f *fleet) takeLead() {
 	if silence.Unused && len(f.data.ids) > 0 {
 		silence.AliveAt = f.data.records[f.data.ids[0]].CreatedAt
 	}
+	if silence.Unused {
+		f.looksNew = !silence.Wiped && (len(f.sume.jobs) == 0 || f.elapsed-f.sume.jobs[0].Created < f.story.Sume.ListLag)
+	}
 	a.NoteSilence(silence, f.now())
 	f.leader = leader{admission: a, leads: true, term: f.term, roundAt: Never, idle: cmp.Or(f.idle, idleRound)}
 	f.sawData = true

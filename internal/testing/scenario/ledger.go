@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -111,8 +112,7 @@ func (l *ledger) buying(j *job) {
 	l.unforeseen[j] = l.excuse(j)
 	for _, name := range j.input.line().Accounts() {
 		for _, limit := range l.standing(name).Limits {
-			justSet := l.now().Sub(l.data.accounts[name].cappedAt) < newsTime
-			if cents := l.committed(limit) + j.billed - l.unforeseen[j]; cents > limit.Cents && !justSet {
+			if cents := l.committed(limit) + j.billed - l.unforeseen[j]; cents > limit.Cents && !l.justCapped(name) {
 				l.fail(CapPassed, "%s brings %s to %d cents (its model's pricing is %q)", j.ID, limit, cents, l.story.model(j.input).Pricing)
 			}
 		}
@@ -126,6 +126,8 @@ func (l *ledger) excuse(j *job) int64 {
 		return 0
 	}
 	switch {
+	case !l.underCap(j) && l.data.records[j.ID].PriceCents == nil: // with no cap, no price is asked for
+		return j.billed
 	case !model.hasEstimate():
 		if l.unanswered(j, func(other *job) bool {
 			return !l.story.model(other.input).hasEstimate() && l.shapeOf(other.input).shownAt == Never
@@ -153,6 +155,17 @@ func (l *ledger) excuse(j *job) int64 {
 	return j.billed - j.usual
 }
 
+// underCap reports whether a job's send was granted under a cap.
+func (l *ledger) underCap(j *job) bool {
+	return slices.ContainsFunc(j.input.line().Accounts(), func(name admission.Account) bool {
+		return len(l.standing(name).Limits) > 0 && !l.justCapped(name)
+	})
+}
+
+func (l *ledger) justCapped(name admission.Account) bool {
+	return l.now().Sub(l.data.accounts[name].cappedAt) < newsTime
+}
+
 // unanswered counts the like jobs of the same caller whose price has not reached a worker.
 func (l *ledger) unanswered(j *job, like func(*job) bool) (n int) {
 	for _, other := range l.sume.jobs {
@@ -177,6 +190,7 @@ func (l *ledger) committed(limit admission.Limit) (cents int64) {
 		case j.otherBody && !known: // it stands for a job that was bought before the story began
 		case j.Created <= l.lostAt && name != admission.Account{} && (!known || l.now().Sub(r.SubmittedAt) < newsTime):
 			// Nobody can tell whose it is, or could when the new job was granted.
+		case j.Created <= l.lostAt && !known && l.looksNew && j.Created > l.lostAt-l.story.Sume.ListLag:
 		case known && r.State == request.Archived && day(r.EndedAt) < first: // it was given up, and booked then
 		case known && r.CostUSDCents != nil && l.elapsed-l.billedAt[j] > newsTime:
 			cents += j.billed

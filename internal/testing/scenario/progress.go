@@ -187,7 +187,7 @@ func (p *progress) checkSilence(r *record, still map[admission.Line]time.Duratio
 	l := r.Line()
 	since, stood := p.stillSince[l]
 	// Work that waits its turn behind jobs of its own priority or a lower one needs nobody, however long those take.
-	overtaken := p.ledger.lastSent.Priority == request.High && l.Priority != request.High && p.ledger.sentAt[p.ledger.lastSent] > p.elapsed-time.Minute
+	overtaken := l.Priority != request.High && p.highHasTheTurns()
 	if !stood || p.ledger.sentAt[l] > since || p.paused(r) || ((p.sume.running > 0 || p.elapsed-p.sume.lastStart < lookGap) && !overtaken) {
 		since = p.elapsed
 	}
@@ -195,6 +195,22 @@ func (p *progress) checkSilence(r *record, still map[admission.Line]time.Duratio
 	if p.elapsed-since > longestSilence && !p.alerted(r, func(admission.Alert) bool { return true }) {
 		p.fail(Silent, "%s has waited since %s: %s", r.ID, since, p.reason(r))
 	}
+}
+
+// highHasTheTurns reports whether high priority had the latest send, and has at least half of the unfinished jobs.
+func (p *progress) highHasTheTurns() bool {
+	if last := p.ledger.lastSent; last.Priority != request.High || p.ledger.sentAt[last] <= p.elapsed-time.Minute {
+		return false
+	}
+	lead := 0
+	for _, j := range p.sume.jobs {
+		if j.Ended == Never && j.input.Priority == request.High {
+			lead++
+		} else if j.Ended == Never {
+			lead--
+		}
+	}
+	return lead >= 0
 }
 
 // checkAlerts finds the new alerts that need nobody.
