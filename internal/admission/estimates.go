@@ -99,12 +99,13 @@ func (a *Admission) Questions(now time.Time) (questions []Question) {
 	return questions
 }
 
-// mayAsk lets a caller that has asked little, or much less than another, use what the budget keeps for urgent calls.
+// mayAsk lets a caller that has asked little, or clearly less than another, use what the budget keeps for urgent calls.
+// It may not catch up in full that way, or two floods would leave nothing for a third caller.
 func (a *Admission) mayAsk(caller string, now time.Time) bool {
 	e := &a.estimates
 	underWay := count(slices.Collect(maps.Values(e.asking)), func(l Line) bool { return l.Caller == caller })
 	most := slices.Max(append(slices.Collect(maps.Values(a.Askers)), 0))
-	return underWay < askedAtOnce && !a.Estimates.NextAt(now, a.Askers[caller] < max(fewEstimates, most/2)).After(now)
+	return underWay < askedAtOnce && !a.Estimates.NextAt(now, a.Askers[caller] < max(fewEstimates, most*3/4)).After(now)
 }
 
 func (a *Admission) estimated(news Estimate, now time.Time) {
