@@ -151,7 +151,8 @@ func (a *Admission) noticeStall(now time.Time) {
 	a.StallAlerted = true
 	a.alerts = append(a.alerts, Alert{
 		Event: Noticed, At: now, Hold: Hold{Cause: Cause{Code: "stalled", Remedy: "Run `sumeqctl status`."}},
-		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s", stallPatience, a.WhyWaiting(line, a.fleet.Replicas, a.fleet.PausedAccounts, now)),
+		Summary: fmt.Sprintf("requests are waiting, and nothing has moved for %s: %s",
+			stallPatience, a.WhyWaiting(line, a.fleet.Replicas, a.fleet.PausedAccounts, now)),
 	})
 }
 

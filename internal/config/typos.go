@@ -41,7 +41,8 @@ func Typos(environ []string) (typos []error) {
 			return levenshtein.Distance(upper, setting, nil)
 		}
 		// Kubernetes sets SUMEQ_HOST and the like for a service of that name, and short names are all near each other.
-		if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= nearMiss && !slices.Contains([]string{"SUMEQ_PORT", "SUMEQ_URL", "SUMEQ_TOKEN"}, nearest) {
+		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+		if distance(nearest) <= nearMiss && !slices.Contains([]string{"SUMEQ_PORT", "SUMEQ_URL", "SUMEQ_TOKEN"}, nearest) {
 			typos = append(typos, fmt.Errorf("%s: is no setting; did you mean %s?", name, nearest))
 		}
 	}

@@ -128,7 +128,7 @@ type fact struct{ what, value string }
 func (c *Caller) facts(registered bool, now time.Time) []fact {
 	role := "none"
 	if registered {
-		role = string(c.Rights.Of())
+		role = string(c.EffectiveRole())
 	}
 	facts := []fact{
 		{"role", role},

@@ -106,7 +106,7 @@ func (l *Ledger) SetCap(ctx context.Context, by Actor, r Row, change func(*int64
 		after := change(before)
 		setCap(&w, r.Account, standings[r.Account], r.capKind(), after)
 		listCap(&w, r, after != nil)
-		l.note(&w, by, AuditEntry{What: r.named("cap"), Target: r.Account.String(), Before: capText(before), After: capText(after)})
+		l.note(&w, by, AuditEntry{What: r.named("cap"), Target: r.String(), Before: capText(before), After: capText(after)})
 		if written, err := l.db.WriteIf(ctx, accountKey(r.Account), r.capKind().field(), expected, append(w, with...)); err != nil {
 			return err
 		} else if written {

@@ -72,7 +72,7 @@ func (l *Ledger) Pause(ctx context.Context, by Actor, r Row, with db.Writes) err
 		return err
 	}
 	with.Add("SADD", pausedKey, pauseName(r))
-	l.note(&with, by, AuditEntry{What: r.named("pause"), Target: r.Account.String(), Before: "not paused", After: "paused"})
+	l.note(&with, by, AuditEntry{What: r.named("pause"), Target: r.String(), Before: "not paused", After: "paused"})
 	return l.db.WriteConfirmed(ctx, with)
 }
 
@@ -80,7 +80,7 @@ func (l *Ledger) Pause(ctx context.Context, by Actor, r Row, with db.Writes) err
 func (l *Ledger) Resume(ctx context.Context, by Actor, rows []Row, with db.Writes) error {
 	for _, r := range rows {
 		with.Add("SREM", pausedKey, pauseName(r))
-		l.note(&with, by, AuditEntry{What: r.named("pause"), Target: r.Account.String(), Before: "paused", After: "not paused"})
+		l.note(&with, by, AuditEntry{What: r.named("pause"), Target: r.String(), Before: "paused", After: "not paused"})
 	}
 	return l.db.WriteConfirmed(ctx, with)
 }

@@ -70,5 +70,8 @@ func (r *Request) Notice() *admission.Notice {
 	case r.State == request.Archived:
 		return &admission.Notice{Cause: cause, ID: r.ID, Line: r.Line(), About: r.Caller}
 	}
-	return &admission.Notice{Cause: cause, ID: r.ID, About: r.Caller, Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code)}
+	return &admission.Notice{
+		Cause: cause, ID: r.ID, About: r.Caller,
+		Summary: fmt.Sprintf("a job ended oddly: %s. `sumeqctl list --code %s` shows all such requests", f.Message, f.Code),
+	}
 }

@@ -116,7 +116,7 @@ func (s Session) listBatches(ctx context.Context, in BatchesInput) (BatchPage, e
 		return page, err
 	} else if in.State != "" && !slices.Contains(request.BatchStates(), in.State) {
 		return page, invalid("state", "must be one of %v", request.BatchStates())
-	} else if othersWork := s.Who.confine(&in.Caller) != nil; othersWork {
+	} else if !s.Who.narrow(&in.Caller) {
 		return page, nil
 	}
 	if in.Limit = limit; in.State != "" {

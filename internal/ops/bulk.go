@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// MaxBulk is the most requests in a call of EnqueueMany over HTTP, and MaxRows the most in one of StoreRows.
-	MaxBulk, MaxRows = 1000, 10_000
+	// MaxBulk is the most requests in a call of EnqueueMany over HTTP.
+	MaxBulk = 1000
+	// MaxRows is the most in a call of StoreRows.
+	MaxRows = 10_000
 	// MaxBulkBytes bounds the body of either.
 	MaxBulkBytes = 32 << 20
 	// groupBytes is how much of such a body is parsed at a time, since parsing multiplies its size.

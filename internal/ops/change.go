@@ -178,7 +178,7 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 	if c.Action == Moving {
 		what = fmt.Sprintf("replace the model with %q", redact.Text(c.ToModel, 100))
 	}
-	entry := s.beginBulk(what, run.Selection.String())
+	entry := s.beginBulk(what, run.String())
 	defer entry.finish(ctx)
 	for page := range slices.Chunk(ids, 200) {
 		results, _ := entry.apply(ctx, s.load(ctx, page...), func(e *store.Entry) error {

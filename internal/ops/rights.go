@@ -96,12 +96,19 @@ func (p Principal) team() (name string, confined bool) {
 	return p.Name, true
 }
 
-// confine fills in a team's own name for a caller that is left out, and refuses any other.
-func (p Principal) confine(caller *string) error {
-	if team, confined := p.team(); confined && cmp.Or(*caller, team) != team {
-		return p.denied("name another caller")
-	} else if confined {
+// narrow fills in a team's own name for a caller that is left out, and reports whether the principal may name the caller.
+func (p Principal) narrow(caller *string) (allowed bool) {
+	team, confined := p.team()
+	if confined && *caller == "" {
 		*caller = team
+	}
+	return !confined || *caller == team
+}
+
+// confine is narrow for the operations that refuse another's name, where a list is only empty.
+func (p Principal) confine(caller *string) error {
+	if !p.narrow(caller) {
+		return p.denied("name another caller")
 	}
 	return nil
 }

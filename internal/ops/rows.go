@@ -100,13 +100,14 @@ func (s Session) knownRows(ctx context.Context, in KnownInput) (KnownIDs, error)
 	}
 	for i, r := range s.Store.LoadLikelyNew(ctx, ids) {
 		var k *Known
-		if receipt, expired := errors.AsType[store.Receipt](r.Err); expired {
+		switch receipt, expired := errors.AsType[store.Receipt](r.Err); {
+		case expired:
 			k = &Known{Receipt: receipt.Caller[:], Work: receipt.Work[:], Bought: true}
-		} else if errors.Is(r.Err, request.ErrNotFound) {
+		case errors.Is(r.Err, request.ErrNotFound):
 			continue
-		} else if r.Err != nil {
+		case r.Err != nil:
 			return KnownIDs{}, r.Err
-		} else {
+		default:
 			k = knownOf(r.Entry, ids[i])
 		}
 		if known[ids[i]] = k; s.Who.isOthers(r) {

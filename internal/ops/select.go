@@ -106,7 +106,7 @@ func Cursor(next *string) string { return *cmp.Or(next, new("")) }
 
 func (s Session) list(ctx context.Context, in ListInput) (Page, error) {
 	out := Page{Requests: []request.Record{}}
-	if othersWork := s.Who.confine(&in.Caller) != nil; othersWork {
+	if !s.Who.narrow(&in.Caller) {
 		return out, nil
 	}
 	page, err := s.Store.Page(ctx, store.Filter(in.Filter), in.Paging, false)

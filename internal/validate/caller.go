@@ -33,8 +33,8 @@ type Rights struct {
 	CallbackOrigins []string `json:"callback_origins,omitempty"`
 }
 
-// Of returns the caller's role.
-func (r Rights) Of() Role {
+// EffectiveRole is the role that applies, also where none is stored.
+func (r Rights) EffectiveRole() Role {
 	if r.ReadOnly {
 		return Reader
 	}
@@ -82,7 +82,7 @@ func (rules Rules) checkCaller(r request.Request) error {
 	switch {
 	case name != cmp.Or(rules.Team, name):
 		return invalid("caller", "must be left out, or be the token's own: %q", rules.Team)
-	case rights.Of() != Team && rights.Of() != Operator:
+	case rights.EffectiveRole() != Team && rights.EffectiveRole() != Operator:
 		return invalid("caller", "%q is read-only", name)
 	case slices.Index(urgency, r.Priority) < slices.Index(urgency, rights.MaxPriority):
 		return invalid("priority", "%s is above %s, the highest that the caller %q may use", r.Priority, rights.MaxPriority, name)

@@ -94,7 +94,7 @@ func (s *Server) identifyCaller(ctx context.Context, token string) (ops.Principa
 	case err != nil: // Redis's address is not for strangers
 		return ops.Principal{}, ops.Busy("the token cannot be checked while Redis is away")
 	default:
-		return ops.Principal{Name: c.Name, Role: c.Of()}, nil
+		return ops.Principal{Name: c.Name, Role: c.EffectiveRole()}, nil
 	}
 }
 

@@ -73,7 +73,10 @@ func New(cfg Config) (*Door, error) {
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.ContainsAny(cfg.URL, "?#"):
 		return nil, &request.InvalidError{Field: cfg.URLName, Reason: "must be a worker's address, such as https://sumeq.example.com"}
 	case u.Scheme == "http" && !cfg.AllowHTTP && !loopback.Is(u.Host):
-		return nil, &request.InvalidError{Field: cfg.URLName, Reason: "must use https, or the token would travel in the clear; plain http is for loopback, unless you allow it"}
+		return nil, &request.InvalidError{
+			Field:  cfg.URLName,
+			Reason: "must use https, or the token would travel in the clear; plain http is for loopback, unless you allow it",
+		}
 	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }):
 		return nil, &request.InvalidError{Field: cfg.TokenName, Reason: "must be one line of text"}
 	}

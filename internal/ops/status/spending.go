@@ -83,7 +83,7 @@ func ReadSpending(ctx context.Context, money *ledger.Ledger, fleetLimits []admis
 	for i, c := range callers {
 		valid := slices.DeleteFunc(c.Tokens, func(t ledger.Token) bool { return !t.Valid(now) })
 		s.Callers = append(s.Callers, Caller{
-			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), Role: c.Of(), ReadOnly: c.ReadOnly,
+			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), Role: c.EffectiveRole(), ReadOnly: c.ReadOnly,
 			CallbackOrigins: c.CallbackOrigins,
 			Tokens:          len(valid), Backlog: states[i+1].Queued,
 			Today: dayOf(states[i+1].Standing), Month: monthOf(states[i+1].Standing),

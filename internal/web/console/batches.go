@@ -28,7 +28,8 @@ func (c *console) batches(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	found, err := ops.ListBatches.Call(r.Context(), c.door(r), in)
-	return page{template: "batches", Title: "Batches", Section: "batches", Live: true, Data: batchesData{found.Batches, nextPage(r, ops.Cursor(found.NextCursor))}}, err
+	data := batchesData{found.Batches, nextPage(r, ops.Cursor(found.NextCursor))}
+	return page{template: "batches", Title: "Batches", Section: "batches", Live: true, Data: data}, err
 }
 
 type batchData struct {

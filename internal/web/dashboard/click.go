@@ -85,7 +85,10 @@ func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) 
 	if c.taskID != "" || !queue.IsCallback(c.queue) {
 		_ = act() // a change to requests writes its own entry
 	} else {
-		entry := ledger.AuditEntry{What: c.verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(ids), c.queue), Before: string(c.tab), After: "done"}
+		entry := ledger.AuditEntry{
+			What: c.verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(ids), c.queue),
+			Before: string(c.tab), After: "done",
+		}
 		reason = cmp.Or(door.Noted(ctx, entry, act), reason)
 	}
 	reply := clickReply{NDeleted: len(done), NRun: len(done)}
