@@ -147,9 +147,14 @@ func (p *progress) checkReason(r *record) {
 		delete(p.falseFor, r.ID)
 		return
 	}
-	if p.falseFor[r.ID]++; p.falseFor[r.ID] >= falseLooks {
-		p.fail(FalseReason, "%s says %q", r.ID, reason)
+	if p.falseFor[r.ID]++; p.falseFor[r.ID] < falseLooks {
+		return
 	}
+	p.after(newsTime, func() { // the looks may have fallen in step with such moments
+		if r := p.data.records[r.ID]; p.leads && r != nil && r.Waits() && !p.isTrue(p.reason(r), r) {
+			p.fail(FalseReason, "%s says %q", r.ID, p.reason(r))
+		}
+	})
 }
 
 // tellsOfOthers reports whether a reason names another caller, or the amount of a cap that callers share.
