@@ -112,11 +112,12 @@ type BatchPage struct {
 func (s Session) listBatches(ctx context.Context, in BatchesInput) (BatchPage, error) {
 	page := BatchPage{Batches: []request.Batch{}}
 	limit, err := store.PageLimit(in.Paging)
-	if err != nil {
+	switch {
+	case err != nil:
 		return page, err
-	} else if in.State != "" && !slices.Contains(request.BatchStates(), in.State) {
+	case in.State != "" && !slices.Contains(request.BatchStates(), in.State):
 		return page, invalid("state", "must be one of %v", request.BatchStates())
-	} else if !s.Who.narrow(&in.Caller) {
+	case !s.Who.narrow(&in.Caller):
 		return page, nil
 	}
 	if in.Limit = limit; in.State != "" {

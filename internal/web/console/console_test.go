@@ -54,7 +54,8 @@ func textOf(reply *httptest.ResponseRecorder) string {
 func TestPages(t *testing.T) {
 	s := newSite(t, request.Queued, request.Completed, request.Archived)
 	large := `{"model":"m","prompt":"` + strings.Repeat("x", largestLiveInput) + `"}`
-	require.NoError(t, s.Store.Store.Enqueue(t.Context(), validate.Rules{}, []request.Request{request.Request{ID: "large", Kind: "image", Input: []byte(large)}}, nil)[0].Err)
+	requests := []request.Request{{ID: "large", Kind: "image", Input: []byte(large)}}
+	require.NoError(t, s.Store.Store.Enqueue(t.Context(), validate.Rules{}, requests, nil)[0].Err)
 	for _, c := range []struct {
 		path   string
 		status int
