@@ -80,12 +80,7 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	if len(lines) == 0 {
 		return
 	}
-	// A send or a job that fails teaches no price, so its line would want every turn. Such work goes last.
-	byHealth := func(x, y *asideLine) int {
-		by := func(level Level) int { return a.setbacks(x.Line, level) - a.setbacks(y.Line, level) }
-		return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
-	}
-	for _, line := range slices.SortedFunc(maps.Values(lines), byHealth) {
+	for _, line := range slices.SortedFunc(maps.Values(lines), a.healthiestFirst) {
 		switch price, _ := a.Prices.Of(line.Order, now); {
 		case price != nil:
 			a.bringBack(line)
@@ -99,6 +94,13 @@ func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 			a.noticeUnpricedWait(line, now)
 		}
 	}
+}
+
+// healthiestFirst orders the lines that wait for a turn to learn a price.
+// A send or a job that fails teaches none, so its line would want every turn.
+func (a *Admission) healthiestFirst(x, y *asideLine) int {
+	by := func(level Level) int { return a.setbacks(x.Line, level) - a.setbacks(y.Line, level) }
+	return cmp.Or(by(OneModel), by(OneBatch), x.compare(y))
 }
 
 // setbacks counts the latest sends and jobs that have failed in the line's scope of that level.

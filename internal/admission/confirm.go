@@ -72,7 +72,7 @@ func (a *Admission) bringBackConfirmed(now time.Time) {
 	unanswered := a.unansweredSends(now)
 	for model, lines := range a.aside.unconfirmed {
 		if n := a.sendsAllowed(model, now) - unanswered[model]; n > 0 {
-			free = append(free, slices.SortedFunc(maps.Values(lines), (*asideLine).compare)[:min(n, len(lines))]...)
+			free = append(free, slices.SortedFunc(maps.Values(lines), a.healthiestFirst)[:min(n, len(lines))]...)
 		}
 	}
 	a.bringBackInTurn(free)
