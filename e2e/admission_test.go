@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -93,7 +94,9 @@ func TestAnotherApplicationsJobsAreLeftRoom(t *testing.T) {
 
 func TestWithNoLimitFieldsTheFleetGrowsPastItsFirstWindow(t *testing.T) {
 	s := newStack(t, sume{HideLimits: true, JobTime: forever, PollHint: time.Minute})
-	s.EnqueueMany("a", 100, sumeq.Default)
+	for i := range 100 {
+		s.Enqueue(fmt.Sprint("a", i), dearVideo) // an image's start counts only if it is seen within a second
+	}
 	s.Start()
 	s.AwaitSends(40)
 	require.Nil(t, s.Status().Slots.RunningLimit)

@@ -250,3 +250,23 @@ func TestTrialsCostACallerNoneOfItsShare(t *testing.T) {
 	granted := s.release()
 	require.InDelta(t, granted[others], granted[healthy], 1)
 }
+
+func TestWithNoKnownPlanImagesThatStartAtOnceRaiseTheGuess(t *testing.T) {
+	sentAfterRounds := func(seenAfter time.Duration) int {
+		s := newScript()
+		s.Plan = Plan{}
+		s.SetWaiting(line("image/m"), 100, "")
+		for range 5 {
+			s.release()
+			s.now = s.now.Add(seenAfter)
+			for id, slot := range s.slots {
+				started := slot.Slot
+				started.Started = true
+				s.Apply(Event{Slot: &SlotChange{ID: id, Slot: &started}}, s.now)
+			}
+		}
+		return len(s.slots)
+	}
+	require.GreaterOrEqual(t, sentAfterRounds(100*time.Millisecond), 40)
+	require.Less(t, sentAfterRounds(2*time.Second), smallestTotal, "those may have waited for a slot")
+}
