@@ -25,6 +25,8 @@ const (
 	longJob = 20.0
 	// delayHalfLife makes a learned Delay fade, so that the queue shrinks once Sume is prompt again.
 	delayHalfLife = 10 * time.Minute
+	// waitMemory is how long one job's short wait shows that Delay is no longer.
+	waitMemory = 20 * time.Second
 	// shortestRun and longestOverhead, in seconds, keep a few odd jobs from swinging the averages.
 	shortestRun, longestOverhead = 0.1, 15
 	// maxModels bounds the paces that are remembered.
@@ -43,6 +45,9 @@ type Pace struct {
 	Jobs   int       `json:"jobs"`
 	SeenAt time.Time `json:"seen_at"`
 
+	// leastWait is the shortest recent wait in Sume's queue, of the job that ended at leastWaitAt.
+	leastWait   float64
+	leastWaitAt time.Time
 	// unfinished is added to Run for the jobs that are still running; see countRunningJobs.
 	unfinished float64
 	// leastHeld is the shortest time for which a slot can be held, however short its job.
@@ -108,10 +113,13 @@ func (a *Admission) learnPace(slot *usedSlot, v Verdict, now time.Time) {
 	average := func(old *float64, sample float64, over int) { *old += (sample - *old) / float64(min(p.Jobs, over)) }
 	average(&p.Run, max(v.Ran, shortestRun), 50)
 	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
-	// Only a job that sat measures Delay. Any other also waited behind running jobs, so its wait can only
-	// lower Delay. Delay follows quickly, as it changes with Sume's load, so one sample is capped.
+	// Only a job that sat can raise Delay. It may have waited behind running jobs as well, so the shortest recent wait counts.
+	// Delay follows quickly, as it changes with Sume's load, so one sample is capped.
+	if v.Waited <= p.leastWait || now.Sub(p.leastWaitAt) > waitMemory {
+		p.leastWait, p.leastWaitAt = v.Waited, now
+	}
 	if slot.sitting || v.Waited < p.Delay {
-		average(&p.Delay, min(v.Waited, 2*p.Delay+15), 4)
+		average(&p.Delay, min(p.leastWait, 2*p.Delay+15), 4)
 	}
 	a.remember(slot.Line.modelName(), p)
 	if v.Timed {

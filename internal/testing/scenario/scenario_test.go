@@ -45,6 +45,16 @@ func TestTheSlotsStayBusy(t *testing.T) {
 	}
 }
 
+func TestAStartDelayAtSumeDoesNotLengthenItsQueue(t *testing.T) {
+	for _, delay := range []time.Duration{9 * time.Second, 15 * time.Second} {
+		s := underBacklog(delay.String(), sumetest.Config{Running: 40, StartDelay: delay}, imageTime)
+		run(t, Virtual{}, s, func(t *testing.T, v *Virtual) {
+			require.GreaterOrEqual(t, v.Busy(), 0.98)
+			require.LessOrEqual(t, v.UrgentWait(0.5), delay+3*time.Second)
+		})
+	}
+}
+
 func TestTheWriteBudgetIsUsed(t *testing.T) {
 	for _, s := range WriteBound() {
 		run(t, Virtual{}, s, func(t *testing.T, v *Virtual) {
