@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/width"
 )
@@ -63,6 +62,13 @@ func asNumber(c cell) (jsontext.Value, error) {
 	return jsontext.Value(sign + strings.TrimSuffix(cmp.Or(whole, "0")+"."+fraction, ".")), notRounded(c.text)
 }
 
+func asNumberOrAuto(c cell) (jsontext.Value, error) {
+	if strings.EqualFold(c.text, "auto") {
+		return jsontext.Value(`"auto"`), nil
+	}
+	return asNumber(c)
+}
+
 func notRounded(text string) error {
 	if rounded.MatchString(text) {
 		return fmt.Errorf("a spreadsheet has rounded this to %q: format the column as text and enter it again", text)
@@ -75,15 +81,6 @@ func asJSON(c cell) (jsontext.Value, error) {
 		return v, nil
 	}
 	return nil, fmt.Errorf(`%.40q is not JSON such as {"name":"value"}`, c.text)
-}
-
-var beforeURL = regexp.MustCompile(`[\s,;|]+(https?://)`)
-
-func asURLs(c cell) (jsontext.Value, error) {
-	if c.text[0] == '[' {
-		return asJSON(c)
-	}
-	return json.Marshal(strings.Split(beforeURL.ReplaceAllString(c.text, "\x00$1"), "\x00"))
 }
 
 func asObjectOrString(c cell) (jsontext.Value, error) {

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/when"
+	"github.com/sumeq/sumeq/internal/sumeclient/router"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -88,12 +88,15 @@ func (r *reader) finish(d draft) (Row, error) {
 	req.RunAt, req.ExpiresAt = cmp.Or(req.RunAt, defaults.RunAt), cmp.Or(req.ExpiresAt, defaults.ExpiresAt)
 	req.CallbackURL, req.Labels = cmp.Or(req.CallbackURL, defaults.CallbackURL), withDefaults(req.Labels, defaults.Labels)
 	maps.Copy(d.input, withDefaults(d.input, r.defaultInput))
-	req.Input, _ = json.Marshal(d.input) // each value is valid JSON
 	if req.Kind == "" {
 		return Row{}, &request.InvalidError{Field: "kind", Reason: "is required; --kind gives every row one"}
 	}
+	if err := r.resolveMedia(req.Kind, d.input); err != nil {
+		return Row{}, err
+	}
+	req.Input, _ = json.Marshal(d.input) // each value is valid JSON
 	checked, err := r.Rules.Check(req)
-	if err == nil && (req.Kind == "image" || req.Kind == "video") {
+	if err == nil && router.Serves(req.Kind) {
 		err = d.input.checkForRouter()
 	}
 	row := Row{Request: checked.Request, NamesPriority: req.Priority != ""}
@@ -114,20 +117,18 @@ func withDefaults[M ~map[string]V, V any](own, defaults M) M {
 }
 
 func isSubject(name string) bool {
-	return inputColumns[name].media || slices.Contains([]string{"prompt", "task", "draft_job_id", "frame_images", "input_references"}, name)
+	return typeOf(name).IsMedia() || slices.Contains([]string{"prompt", "task", "draft_job_id"}, name)
 }
 
 // hasSubject reports whether an input says what to make, and not only how.
 func (f fields) hasSubject() bool {
 	for name, value := range f {
-		if _, known := inputColumns[name]; isSubject(name) || (!known && strings.ContainsAny(string(value[:1]), `"[{`)) {
+		if isSubject(name) || (typeOf(name) == router.Unknown && strings.ContainsAny(string(value[:1]), `"[{`)) {
 			return true
 		}
 	}
 	return false
 }
-
-var mediaURL = regexp.MustCompile(`^(?i:https?://\S|data:)`)
 
 // checkForRouter refuses what Sume's image and video routers are sure to refuse.
 func (f fields) checkForRouter() error {
@@ -135,20 +136,10 @@ func (f fields) checkForRouter() error {
 		return &request.InvalidError{Field: "model", Reason: "is required; --model gives every row one"}
 	}
 	for name, value := range f {
-		var urls []string
-		switch typ := inputColumns[name]; {
-		case typ.whole && value.Kind() == '0':
+		if typ := typeOf(name); (typ == router.Integer || typ == router.IntegerOrAuto) && value.Kind() == '0' {
 			if n, _ := strconv.ParseFloat(string(value), 64); n != math.Trunc(n) {
 				return &request.InvalidError{Field: name, Reason: fmt.Sprintf("%s is not a whole number, and Sume takes no other", value)}
 			}
-		case typ.media && value.Kind() == '"':
-			urls = []string{""}
-			_ = json.Unmarshal(value, &urls[0])
-		case typ.media && json.Unmarshal(value, &urls) != nil: // any other shape is Sume's to judge
-			urls = nil
-		}
-		if i := slices.IndexFunc(urls, func(url string) bool { return !mediaURL.MatchString(url) }); i >= 0 {
-			return &request.InvalidError{Field: name, Reason: fmt.Sprintf("%.60q is not a URL; Sume fetches media itself, so put the file where it can reach it", redact.Message(urls[i]))}
 		}
 	}
 	return nil
@@ -193,7 +184,7 @@ func (c cell) exact() string {
 
 func (r *reader) set(d *draft, name string, c cell) (err error) {
 	prefix, field, _ := strings.Cut(name, ".")
-	typ, known := inputColumns[field]
+	typ := router.FieldNamed(field).Type
 	switch isStructure := c.typed.Kind() == '{' || c.typed.Kind() == '['; {
 	case checkFormula(c) != nil:
 		err = fmt.Errorf("%w: mend its formula", checkFormula(c))
@@ -201,7 +192,7 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 		err, d.wholeInput = merge(&d.input, name, c.text), isStructure
 	case name == "labels":
 		err = merge(&d.Labels, name, c.text)
-	case isStructure && (prefix != "input" || (known && !typ.isJSON)):
+	case isStructure && (prefix != "input" || !takesJSON(typ)):
 		err = errors.New("must be text, a number, true or false")
 	case name == "id":
 		d.ID, err = idText(c)
@@ -224,8 +215,8 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 		d.ExpiresAt, err = when.Time(c.text, r.Zone)
 	case prefix == "label":
 		d.Labels = withDefaults(map[string]string{field: c.text}, d.Labels)
-	case known:
-		d.input[field], err = typ.convert(c)
+	case typ != router.Unknown:
+		d.input[field], err = converters[typ](c)
 	case c.typed != nil:
 		d.input[field] = c.typed
 	default:

@@ -48,6 +48,8 @@ type Options struct {
 	List bool
 	// Sheet names a workbook's sheet.
 	Sheet string
+	// LocalFile returns the reference for a path in a media field, as it was typed. Without it a path is refused.
+	LocalFile func(path string) (ref string, err error)
 }
 
 // fields is an input object. Its members are Sume's to define.

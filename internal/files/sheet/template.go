@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/sumeclient/router"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
@@ -93,10 +94,8 @@ func (t template) checkBraces() error {
 }
 
 func (t template) isJSON() bool {
-	name, isInput := strings.CutPrefix(t.field, "input.")
-	typ, known := inputColumns[name]
-	takesJSON := t.field == "input" || t.field == "labels" || (isInput && (typ.isJSON || !known))
-	return takesJSON && len(t.parts) > 0 && strings.IndexAny(strings.TrimSpace(t.parts[0].literal), "{[") == 0
+	mayBe := t.field == "input" || t.field == "labels" || (strings.HasPrefix(t.field, "input.") && takesJSON(typeOf(t.field)))
+	return mayBe && len(t.parts) > 0 && strings.IndexAny(strings.TrimSpace(t.parts[0].literal), "{[") == 0
 }
 
 var urlSoFar = regexp.MustCompile(`(^|[\s"])https?://[^\s"]*$`)
@@ -108,7 +107,7 @@ func (t template) escapeHere() func(string) (string, error) {
 		before.WriteString(p.literal)
 	}
 	quotes := strings.Count(strings.NewReplacer(`\\`, "", `\"`, "").Replace(before.String()), `"`)
-	isURL := t.isJSON() || strings.HasSuffix(t.field, "_url") || inputColumns[strings.TrimPrefix(t.field, "input.")].media
+	isURL := t.isJSON() || strings.HasSuffix(t.field, "_url") || typeOf(t.field).IsMedia()
 	switch address := urlSoFar.FindString(before.String()); {
 	case isURL && strings.Contains(address, "?"):
 		return func(text string) (string, error) { return url.QueryEscape(text), nil }
@@ -153,7 +152,7 @@ func (t template) fill(cellOf func(column string) (cell, error)) (cell, error) {
 	c := cell{text: validate.Tidy(text.String())}
 	if t.isJSON() {
 		c.text = text.String()
-	} else if _, known := inputColumns[strings.TrimPrefix(t.field, "input.")]; !known && len(t.parts) > 1 {
+	} else if typeOf(t.field) == router.Unknown && len(t.parts) > 1 {
 		c.typed, _ = jsontext.AppendQuote(nil, c.text) // it is text, whatever it has come to look like
 	}
 	return c, nil
