@@ -92,7 +92,7 @@ func TestARequestIsFoundByAnyOfItsNamesAndItsPageTellsItsStory(t *testing.T) {
 		require.Regexp(t, `Enqueued .*Sent, and not accepted rate_limited HTTP 429 .*Not to be repeated for `+seconds+` s.*has it as the job `+e.JobID+
 			` .*Ended as completed .*Callback not taken.*HTTP 502.*Callback delivered .* the end .*\$0\.04`, shown(s, "requests?q="+url.QueryEscape(name)))
 	}
-	require.Contains(t, shown(s, "requests?q=nothing"), "No request has")
+	require.Contains(t, shown(s, "requests?q=nothing"), "No request matches")
 	require.Contains(t, shown(s, "requests?state=completed&batch=&model=m"), id)
 	require.NotContains(t, shown(s, "requests?state=queued"), id)
 	require.Equal(t, 400, s.HTTP("GET", "/console/requests?since=soon", "").Status)

@@ -148,7 +148,7 @@ func TestEveryOperationWithEveryRole(t *testing.T) {
 		require.Equal(t, who.letter != "s" && who.letter != "", before == ownersWork(), "%q: %s", who.letter, ownersWork())
 		metrics := as(s, who.token, "GET", "/metrics", "").Status
 		require.Equal(t, slices.Contains([]string{"", "s", "r", "m"}, who.letter), metrics == 200, "%q: %d", who.letter, metrics)
-		require.Equal(t, who.letter == "", as(s, who.token, "GET", "/console/", "").Status == 200, who.letter)
+		require.Equal(t, who.letter == "", as(s, who.token, "GET", "/dashboard/", "").Status == 200, who.letter)
 	}
 }
 

@@ -107,11 +107,12 @@ type Load int
 
 // The loads.
 const (
-	Light  Load = iota
-	Single      // its body is one request
-	Bulk        // its body or its answer is many requests
-	Report      // it reads the whole fleet, or a large input
-	Scan        // it reads many records
+	Light    Load = iota
+	Single        // its body is one request
+	Bulk          // its body or its answer is many requests
+	Report        // it reads the whole fleet, or a large input
+	Scan          // it reads many records
+	Download      // it sends a file as that is made
 )
 
 // Changes reports whether the operation can change anything.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -61,22 +62,64 @@ type Page struct {
 	Unread []error
 	// Next is the cursor of the next page. It is empty on the last.
 	Next string
+	// Looked counts the records that were looked at. If they come in order of age, Reached is the last one's CreatedAt.
+	Looked  int64
+	Reached time.Time
+}
+
+// A Walk says how a page is looked for. It ends once the page is full, or at one of its bounds that is set.
+type Walk struct {
+	NewestFirst bool
+	// Most is how many records may be looked at.
+	Most     int
+	Deadline time.Time
+	// Keep, if it is set, picks among the entries that match the filter.
+	Keep func(*Entry) (bool, error)
+}
+
+// isOver is false until a record has been looked at, so that the next walk always starts further on.
+func (w Walk) isOver(looked int) bool {
+	return looked > 0 && (looked == w.Most || (!w.Deadline.IsZero() && time.Now().After(w.Deadline)))
+}
+
+// take adds a record to the page, if it belongs there.
+func (page *Page) take(r Result, f Filter, w Walk) (err error) {
+	keep := r.Err == nil && f.Match(r.Entry)
+	if keep && w.Keep != nil {
+		keep, err = w.Keep(r.Entry)
+	}
+	if keep {
+		page.Entries = append(page.Entries, r.Entry)
+	} else if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
+		page.Unread = append(page.Unread, r.Err)
+	}
+	return err
 }
 
 // Page returns a page of the entries that match.
-func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirst bool) (page Page, err error) {
+func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirst bool) (Page, error) {
+	return s.Walk(ctx, f, p, Walk{NewestFirst: newestFirst, Most: MaxLimit})
+}
+
+// Walk is Page with other bounds.
+func (s *Store) Walk(ctx context.Context, f Filter, p request.Paging, w Walk) (page Page, err error) {
 	limit, at, err := readPaging(p)
 	err = cmp.Or(err, f.Check())
 	indexes := f.indexes()
-	for looked := 0; err == nil && at.n < len(indexes); {
-		if len(page.Entries) == limit || looked >= MaxLimit {
+	looked := 0
+	isOver := func() bool { return len(page.Entries) == limit || w.isOver(looked) }
+	for err == nil && at.n < len(indexes) {
+		if isOver() {
 			page.Next = at.String()
 			break
 		}
-		n := min(max(limit-len(page.Entries), looked), MaxLimit-looked)
+		n := min(max(limit-len(page.Entries), looked), MaxLimit)
+		if w.Most > 0 {
+			n = min(n, w.Most-looked)
+		}
 		var members []string
 		var results []Result
-		if members, results, err = s.readOn(ctx, indexes[at.n], f, at.member, n, newestFirst); err != nil {
+		if members, results, err = s.readOn(ctx, indexes[at.n], f, at.member, n, w.NewestFirst); err != nil {
 			break
 		}
 		// A cursor shows an id, so it must not come from another caller's part of a batch.
@@ -85,19 +128,17 @@ func (s *Store) Page(ctx context.Context, f Filter, p request.Paging, newestFirs
 			continue
 		}
 		taken := 0
-		for ; taken < len(members) && len(page.Entries) < limit; taken++ {
-			at.member = members[taken]
-			if r := results[taken]; r.Err == nil && f.Match(r.Entry) {
-				page.Entries = append(page.Entries, r.Entry)
-			} else if r.Err != nil && !errors.Is(r.Err, request.ErrNotFound) {
-				page.Unread = append(page.Unread, r.Err)
-			}
+		for ; taken < len(members) && !isOver() && err == nil; taken, looked = taken+1, looked+1 {
+			at.member, err = members[taken], page.take(results[taken], f, w)
 		}
-		looked += taken
+		if taken > 0 && !f.byState() {
+			page.Reached, _ = db.SplitMember(at.member)
+		}
 		if taken == len(members) && len(members) < n {
 			at = cursor{n: at.n + 1}
 		}
 	}
+	page.Looked = int64(looked)
 	s.Explain(ctx, page.Entries...)
 	return page, err
 }

@@ -13,28 +13,43 @@ import (
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
 )
 
 type visitorKey struct{}
 
-// visitorOf returns who makes a call that has passed a guard.
-func visitorOf(r *http.Request) ops.Principal { return r.Context().Value(visitorKey{}).(ops.Principal) }
+// visitorOf returns who makes a call. It is the zero Principal until the call has passed a guard.
+func visitorOf(r *http.Request) ops.Principal {
+	who, _ := r.Context().Value(visitorKey{}).(ops.Principal)
+	return who
+}
 
-// guard keeps out those who lack the right, before their body is read. It also keeps out other sites'
-// pages, which a browser would let use a loopback address or its remembered Basic password.
-func (s *Server) guard(need ops.Right, next http.Handler) http.Handler {
+// sameOrigin keeps out other sites' pages, which a browser would let use a loopback address or its remembered Basic password.
+func sameOrigin(next handler) handler {
 	crossOrigin := http.NewCrossOriginProtection()
-	return handler(func(w http.ResponseWriter, r *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
 		if crossOrigin.Check(r) != nil {
 			return ops.NewProblem(http.StatusForbidden, "calls from another site are refused")
 		}
-		who, err := s.authorize(w, r, need)
-		if err == nil {
+		return next(w, r)
+	}
+}
+
+// guard keeps out those who lack the right, before their body is read.
+func (s *Server) guard(need ops.Right, next http.Handler) http.Handler {
+	return sameOrigin(func(w http.ResponseWriter, r *http.Request) error {
+		switch who, err := s.authorize(w, r, need); {
+		case err == nil:
 			protectConn(r)
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, who)))
+		case wantsHTML(r) && ops.ProblemOf(err).Status == http.StatusUnauthorized:
+			hangUp(w)
+			askToSignIn(w, r, who)
+		default:
+			return err
 		}
-		return err
+		return nil
 	})
 }
 
@@ -45,18 +60,20 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request, need ops.Righ
 		return who, err
 	}
 	who.Via = "api"
-	denied := who.Check(need)
-	switch isPage := !strings.HasPrefix(r.URL.Path, "/v1/") && r.URL.Path != "/metrics"; {
-	case denied == nil:
-		return who, nil
-	case isPage: // only a 401 has a browser ask for another password
-		w.Header().Set("WWW-Authenticate", `Basic realm="sumeq"`)
-		return who, unauthorized("give SUMEQ_ADMIN_TOKEN or an operator's token as the password, or as a Bearer token")
-	case who.Role == "" || (who.Name == loopbackName && need == ops.Operate):
+	switch denied := who.Check(need); {
+	case isPage(r) && (denied != nil || !opensPages(who)):
+		challenge := `Basic realm="sumeq"`
+		if isBrowser := isNavigation(r) || r.Referer() != ""; isBrowser { // for Basic, it would hide the sign-in page behind its own
+			challenge = "Bearer"
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
+		return who, unauthorized("sign in at " + link.SignIn + " with an operator's token, or send one as a Bearer token")
+	case denied != nil && (who.Role == "" || (who.Name == loopbackName && need == ops.Operate)):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return who, unauthorized("the token is missing, unknown or has ended; send a valid one as Authorization: Bearer TOKEN")
+	default:
+		return who, denied
 	}
-	return who, denied
 }
 
 func unauthorized(detail string) error {
@@ -68,9 +85,20 @@ func unauthorized(detail string) error {
 // loopbackName is who calls a worker that asks for no token. No caller can have such a name.
 const loopbackName = "(no token)"
 
-// identify returns the zero Principal for a token that is not valid.
+// identify goes by the token in the call's header, or else in its cookie. It returns the zero Principal for one that is not valid.
 func (s *Server) identify(r *http.Request) (ops.Principal, error) {
-	switch token := tokenOf(r); {
+	token, hasCookie := tokenOf(r), false
+	if token == "" {
+		token, hasCookie = s.signedInToken(r)
+	}
+	if hasCookie && token == "" {
+		return ops.Principal{}, nil
+	}
+	return s.holderOf(r, token)
+}
+
+func (s *Server) holderOf(r *http.Request, token string) (ops.Principal, error) {
+	switch {
 	case same(token, s.AdminToken):
 		return ops.Principal{Name: "SUMEQ_ADMIN_TOKEN", Role: validate.Operator}, nil
 	case same(token, s.APIToken):

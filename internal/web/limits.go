@@ -25,6 +25,8 @@ const (
 	maxReports = 16
 	// maxScans bounds the calls that read many records: lists, and changes to a whole batch.
 	maxScans = 6
+	// maxDownloads bounds the files that are being sent from the console, which can take minutes each.
+	maxDownloads = 12
 	// longPollPercent leaves the rest of the connections to enqueues and health checks.
 	longPollPercent = 80
 	// idsPerLongPoll is how many ids of one wait take the memory of a long poll's connection.
@@ -48,6 +50,7 @@ func newLimits(connections int) limits {
 		webhookBodies: newLimit(webhookBodyBytes, 0),
 		calls: map[ops.Load]*limit{
 			ops.Bulk: newLimit(maxBulkCalls, maxBulkCalls-1), ops.Report: newLimit(maxReports, maxReports*3/4), ops.Scan: newLimit(maxScans, maxScans/2),
+			ops.Download: newLimit(maxDownloads, maxDownloads/3),
 		},
 		longPolls: newLimit(longPolls, longPolls*9/10),
 	}
@@ -66,7 +69,7 @@ func newLimit(size, share int64) *limit {
 
 // of returns the room that a call must take from.
 func (l *limit) of(r *http.Request) room {
-	who, _ := r.Context().Value(visitorKey{}).(ops.Principal)
+	who := visitorOf(r)
 	if who.Role != validate.Team {
 		return room{l.all}
 	}

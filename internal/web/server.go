@@ -4,6 +4,7 @@ package web
 
 import (
 	"context"
+	"crypto/cipher"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -16,8 +17,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/ops"
-	"github.com/sumeq/sumeq/internal/web/dashboard"
-	"github.com/sumeq/sumeq/internal/web/link"
+	"github.com/sumeq/sumeq/internal/web/console"
 )
 
 // A Server holds what the handlers need.
@@ -32,15 +32,22 @@ type Server struct {
 	Working func() bool
 
 	limits limits
+	// seal encrypts the cookies.
+	seal func() cipher.AEAD
 	// draining ends when the replica begins to shut down, which answers every waiter.
 	draining context.Context
 }
 
-// A handler writes its reply, or returns an error that is sent as a problem document.
+// A handler writes its reply, or returns an error that is sent as a problem document, or to a person as a page.
 type handler func(http.ResponseWriter, *http.Request) error
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := h(w, r); err != nil {
+	switch err := h(w, r); {
+	case err == nil:
+	case wantsHTML(r):
+		hangUp(w)
+		console.ShowError(w, r, visitorOf(r), problemFor(err))
+	default:
 		writeProblem(w, problemFor(err))
 	}
 }
@@ -79,6 +86,7 @@ func (s *Server) otherRoutes() []otherRoute {
 
 // handler returns all the routes behind their guards.
 func (s *Server) handler() http.Handler {
+	s.seal = sync.OnceValue(s.newSeal)
 	mux := http.NewServeMux()
 	for _, op := range ops.All() {
 		mux.Handle(op.Route, s.guard(op.Needs, s.serve(op)))
@@ -90,9 +98,7 @@ func (s *Server) handler() http.Handler {
 			mux.Handle(rt.Route, s.guard(rt.Needs, rt.handle))
 		}
 	}
-	mux.Handle(dashboard.Path, s.guard(ops.Operate, s.dashboard()))
-	mux.Handle(link.Console, s.guard(ops.Operate, s.console()))
-	mux.Handle("GET /{$}", withoutBody(infallible(http.RedirectHandler(link.Console, http.StatusFound))))
+	s.routePages(mux)
 	noRoute := withoutBody(func(w http.ResponseWriter, r *http.Request) error { mux.ServeHTTP(unrouted{w}, r); return nil })
 	return logFailures(s.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")

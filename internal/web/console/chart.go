@@ -1,9 +1,6 @@
 package console
 
-import (
-	"github.com/sumeq/sumeq/internal/base/usd"
-	"github.com/sumeq/sumeq/internal/ledger"
-)
+import "github.com/sumeq/sumeq/internal/ledger"
 
 // A chart has a bar for each hour, in an SVG that is 240 wide and chartHeight high.
 type chart struct {
@@ -21,7 +18,7 @@ type bar struct {
 func chartsOf(hours []ledger.Hour) []chart {
 	return []chart{
 		chartOf("Completed jobs", hours, func(h ledger.Hour) int64 { return h.Jobs }, number),
-		chartOf("Spend", hours, func(h ledger.Hour) int64 { return h.Cents }, usd.Format),
+		chartOf("Spend", hours, func(h ledger.Hour) int64 { return h.Cents }, money),
 	}
 }
 

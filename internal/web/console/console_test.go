@@ -67,7 +67,12 @@ func TestPages(t *testing.T) {
 		{"requests?batch=other", 200, true, "No request matches."},
 		{"requests?limit=1", 200, true, "Next page"},
 		{"requests?since=soon", 400, false, "Since"},
-		{"requests?q=compl", 200, false, "The whole of it is needed."},
+		{"requests?q=OMPL", 200, false, "completed completed completed"},
+		{"requests?q=nothing", 200, false, "No request matches. Looked at 4 requests, newest first, and reached the end."},
+		{"spend", 200, true, "All teams $0.04 with no monthly cap, for 1 job"},
+		{"spend?month=2020-02", 200, true, "February 2020 Previous month Next month"},
+		{"spend?month=soon", 400, false, "as in 2027-03"},
+		{"audit", 200, true, "Nothing has been changed."},
 		{"requests/completed", 200, true, "Cost $0.04"},
 		{"requests/archived", 200, true, "$0.00 nothing bought"},
 		{"requests/large", 200, false, "does not refresh itself, since its input is large"},
@@ -131,9 +136,8 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestThePolicyAllowsOnlyThePlainOriginsOfThePagesMedia(t *testing.T) {
-	c := console{Config: Config{Service: &ops.Service{SumeURL: "http://127.0.0.1:8090/v1"}}}
-	policy := c.policy([]string{
-		"https://cdn.example/a.png", "https://cdn.example/b.png", "https://a;script-src/", "https://*/", "data:,",
+	policy := policy([]string{
+		"https://cdn.example/a.png", "https://cdn.example/b.png", "https://a;script-src/", "https://*/", "data:,", "http://127.0.0.1:8090/v1",
 	})
 	assert.Contains(t, policy, "; media-src https://media.sume.com https://cdn.example http://127.0.0.1:8090; ")
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/text/language"
 	textmessage "golang.org/x/text/message"
 
-	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
 )
@@ -20,7 +19,7 @@ import (
 // functions are those that the templates may call.
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
-	"usd": usd.Format, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
+	"usd": money, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
 	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
 	"whole":   func(n float64) int64 { return int64(math.Round(n)) },
@@ -36,6 +35,9 @@ var functions = template.FuncMap{
 var english = textmessage.NewPrinter(language.English)
 
 func number(n int64) string { return english.Sprintf("%d", n) }
+
+// money writes cents as $1,234.50.
+func money(cents int64) string { return english.Sprintf("$%d.%02d", cents/100, cents%100) }
 
 // count puts a number before a noun, as in "1 request" and "2 requests".
 func count(n int64, noun string) string {

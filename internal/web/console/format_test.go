@@ -14,6 +14,8 @@ func TestFormats(t *testing.T) {
 		{count(0, "job"), "0 jobs"},
 		{count(1, "job"), "1 job"},
 		{count(1234567, "job"), "1,234,567 jobs"},
+		{money(5), "$0.05"},
+		{money(123456700), "$1,234,567.00"},
 		{span(-time.Minute), "under 1 s"},
 		{span(time.Second), "1 s"},
 		{span(119 * time.Second), "119 s"},

@@ -6,6 +6,9 @@ import "net/url"
 // Console is the overview's path.
 const Console = "/console/"
 
+// SignIn is the path of the page that asks for a token.
+const SignIn = Console + "sign-in"
+
 // Request is the path of a request's page.
 func Request(id string) string { return Console + "requests/" + url.PathEscape(id) }
 
