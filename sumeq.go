@@ -124,6 +124,14 @@ func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 	return ops.Cancel.Call(ctx, c.door, ops.ByID{ID: id})
 }
 
+// Erase removes a request's input, labels, links, error text, saved copies and pending callbacks, and cancels it if it
+// has not ended. It returns the bare record that stays, so that the ID buys nothing again. While a job still runs, that
+// says [ErasureRequested]; the workers finish by themselves. What Sume has, and what backups and logs have, stays.
+func (c *Client) Erase(ctx context.Context, id string) (Record, error) {
+	erased, err := ops.Erase.Call(ctx, c.door, ops.ByID{ID: id})
+	return erased.Record, err
+}
+
 // List returns a page of the requests that match a filter, oldest first. Go on until NextCursor is empty.
 func (c *Client) List(ctx context.Context, f Filter, p Paging) (RequestPage, error) {
 	page, err := ops.List.Call(ctx, c.door, ops.ListInput{Filter: f, Paging: p})

@@ -93,6 +93,12 @@ const (
 	CancelTooLate   = request.CancelTooLate // the job runs on and is charged
 )
 
+// The values of Record.Erasure.
+const (
+	ErasureRequested = request.ErasureRequested // its job may still run, or its saved copies are not deleted yet
+	ErasureDone      = request.ErasureDone
+)
+
 // Errors to test for with errors.Is.
 var (
 	ErrInvalid     = request.ErrInvalid     // any *InvalidError

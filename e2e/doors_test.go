@@ -116,6 +116,8 @@ func (tr *tour) requests() {
 	visit(tr, ops.LookUp, ops.LookUpInput{Body: ops.Selection{IDs: []string{"done", "nobody"}}}, nil, `"settled":true`, `"not_found"`)
 	filter := sumeq.Filter{States: []sumeq.State{sumeq.Queued, sumeq.Failed}, Batch: "b/1", Since: time.Unix(1, 0)}
 	visit(tr, ops.List, ops.ListInput{Filter: filter, Inputs: true}, nil, `"inputs":{"two":`)
+	visit(tr, ops.Erase, id, nil, `"erasure":"done"`)
+	visit(tr, ops.Erase, ops.ByID{ID: "nobody"}, sumeq.ErrNotFound)
 	visit(tr, ops.List, ops.ListInput{Paging: sumeq.Paging{Limit: 1001}}, sumeq.ErrInvalid)
 }
 
@@ -243,6 +245,7 @@ func TestEveryCommandPrintsTheSameWithATokenAsWithRedis(t *testing.T) {
 		{"", "sumeqctl batches", 0, "paused"},
 		{"", "sumeqctl resume", 0, "1 pause(s) stay"},
 		{"", "sumeqctl resume --batch nobody", 4, "not found"},
+		{"y\n", "sumeqctl erase --label sku==1", 0, "erase: 1 done"},
 		{"", "sumeqctl caller set shop --max-priority low", 0, "enqueue up to low"},
 		{"", "sumeqctl caller rotate shop", 0, "sumeq_caller_"},
 		{"", "sumeqctl caller remove shop", 0, "Removed shop"},

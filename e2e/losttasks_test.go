@@ -29,7 +29,7 @@ func TestAKilledWorkersCopyIsTakenOver(t *testing.T) {
 	s.Enqueue("a")
 	s.AwaitThat("a", "billed", func(e *store.Entry) bool { return e.CostUSDCents != nil })
 	doomed := s.Spawn("SUMEQ_SAVE_URL=file://" + dir)
-	s.Edit("a", (*store.Entry).WantSaved)
+	s.Edit("a", func(e *store.Entry) { e.WantSaved() })
 	s.AwaitTask("a", "active")
 	s.Until("the copy has begun", func() bool { return len(s.Sume.Calls(sumetest.Download)) == 1 })
 	doomed.Kill()

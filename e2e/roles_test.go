@@ -76,6 +76,7 @@ func probes() []probe {
 		probeOf(ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: cancelAll, AskedAt: never}}, "ts"),
 		probeOf(ops.Cancel, id, "ts"),
 		probeOf(ops.Redrive, id, "ts"),
+		probeOf(ops.Erase, id, "ts"),
 		probeOf(ops.PauseBatch, part, "ts"),
 		probeOf(ops.ResumeBatch, part, "ts"),
 		probeOf(ops.CancelBatch, part, "ts"),

@@ -37,7 +37,10 @@ type Record struct {
 	Cancel   CancelStatus `json:"cancel,omitempty"`
 	Callback *Delivery    `json:"callback,omitzero"`
 	// Save is the progress of copying the artifacts to SUMEQ_SAVE_URL. It is nil if none is due, or once all are copied.
+	// After an erasure it is the progress of deleting the copies.
 	Save *Delivery `json:"save,omitzero"`
+	// Erasure is empty unless the request was erased.
+	Erasure ErasureStatus `json:"erasure,omitempty" enum:"requested,done"`
 
 	CreatedAt   time.Time `json:"created_at"`
 	RunAt       time.Time `json:"run_at,omitzero"`
@@ -79,6 +82,16 @@ const (
 	CancelDone      CancelStatus = "done"
 	// CancelTooLate means that Sume had started the job, which runs on and is charged.
 	CancelTooLate CancelStatus = "too_late"
+)
+
+// ErasureStatus says how far an erasure has come.
+type ErasureStatus string
+
+// The stages of an erasure. In both, the record has lost its input, labels, links and error text.
+const (
+	// ErasureRequested means that a job may still run, or that the saved copies are not deleted yet.
+	ErasureRequested ErasureStatus = "requested"
+	ErasureDone      ErasureStatus = "done"
 )
 
 // A Failure is a refusal by Sume, a job's own error, or a reason of sumeq's.

@@ -24,6 +24,7 @@ type changeReport struct {
 	Changed  int64 `json:"changed"`
 	Refused  int64 `json:"refused"`
 	*ops.CancelCounts
+	StillErasing int64 `json:"still_erasing,omitzero"`
 }
 
 // change previews a change, asks, and then makes it to just the requests that it showed. note comes before the question.
@@ -75,7 +76,11 @@ func (s *session) ask(ctx context.Context, c ops.Change, shown ops.Stakes, note 
 
 // printOutcome prints what a change came to, and returns what it left as an error.
 func (s *session) printOutcome(action ops.Action, done ops.Outcome) (err error) {
-	report, text := changeReport{done.Changed + done.Refused, done.Changed, done.Refused, nil}, fmt.Sprintf("%d done", done.Changed)
+	report := changeReport{done.Changed + done.Refused, done.Changed, done.Refused, nil, done.StillErasing}
+	text := fmt.Sprintf("%d done", done.Changed-done.StillErasing)
+	if done.StillErasing > 0 {
+		text += fmt.Sprintf(", %d once their jobs end or their copies are deleted", done.StillErasing)
+	}
 	if n := done.Cancels; action == ops.Canceling {
 		report.CancelCounts, text = n, fmt.Sprintf("%d canceled, %d requested, %d too late", n.Canceled, n.Requested, n.TooLate)
 	}

@@ -60,6 +60,7 @@ func (c *getCmd) print(s *session, f ops.Found) error {
 		show("outcome", "unknown: a send went unanswered, so a job may exist")
 	}
 	show("cancel", string(e.Cancel))
+	show("erasure", string(e.Erasure))
 	show("kind", e.Kind)
 	show("model", e.Model)
 	show("prompt", f.Prompt)

@@ -36,6 +36,7 @@ type flags struct {
 	Replace   replaceCmd   `cmd:"" help:"Move requests that have bought nothing to another model, after a preview."`
 	Unfollow  unfollowCmd  `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
 	Resend    resendCmd    `cmd:"" help:"Send failed callbacks again, after a preview."`
+	Erase     eraseCmd     `cmd:"" help:"Erase requests' inputs, labels and results, after a preview."`
 	Export    exportCmd    `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
 	Download  downloadCmd  `cmd:"" help:"Copy the artifacts of completed requests to a folder."`
 	Spend     spendCmd     `cmd:"" help:"Sum up what Sume has charged."`

@@ -81,10 +81,15 @@ func (r *Request) ending() []Happening {
 	return []Happening{{At: r.EndedAt, What: Ended, State: string(r.State), Failure: *cmp.Or(r.Error, &request.Failure{})}}
 }
 
+// Reopened reports whether the request has left the ending that it had as before.
+func (r *Request) Reopened(before *Request) bool {
+	return before.State.Ended() && (!r.State.Ended() || r.Endings != before.Endings)
+}
+
 // NoteChanges adds to the history what has happened since the request was as before.
 func (r *Request) NoteChanges(before *Request) {
 	replaced := r.NthKey(0) != before.NthKey(0)
-	reopened := before.State.Ended() && (!r.State.Ended() || r.Endings != before.Endings)
+	reopened := r.Reopened(before)
 	if r.JobID != before.JobID {
 		r.remember(before.acceptance()...)
 	}

@@ -36,7 +36,7 @@ func (r *Request) CheckUnbought() error {
 // Replace makes an unbought request wait with c's kind and input, under the key that goes with those.
 // It takes c's other fields where they are set. Its id, caller and batch stay.
 func (r *Request) Replace(c validate.Checked) error {
-	if err := r.CheckUnbought(); err != nil {
+	if err := cmp.Or(r.CheckNotErased(), r.CheckUnbought()); err != nil {
 		return err
 	}
 	if r.PastExpiry() {

@@ -37,7 +37,7 @@ const (
 	ReadResult Step = "read_result"
 	// ReadBill waits for a completed job's cost to be final.
 	ReadBill Step = "read_bill"
-	// Save copies a completed job's artifacts to the operator's store.
+	// Save copies a completed job's artifacts to the operator's store. For an erased request it deletes those copies.
 	Save Step = "save"
 	None Step = ""
 )

@@ -26,6 +26,8 @@ type Saving struct {
 	BadFiles  int `json:"bad_files"`
 	// BillOpen means that the bill must be read again after the copy.
 	BillOpen bool `json:"bill_open"`
+	// Copies has the keys that the store may have. They are noted before the copy, so that an erasure misses none.
+	Copies []string `json:"copies"`
 }
 
 // A Copy is what came of copying the artifacts.
@@ -49,11 +51,22 @@ const (
 
 func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == request.DeliveryPending }
 
-// WantSaved asks for the artifacts of a request that has just completed to be copied. It does nothing for any other.
-func (r *Request) WantSaved() {
-	if r.State == request.Completed && slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" }) {
+// WantSaved asks for the artifacts of a request that has just completed to be copied, under these keys.
+// It does nothing for any other.
+func (r *Request) WantSaved(keys ...string) {
+	hasFiles := slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" })
+	if r.State == request.Completed && hasFiles && !r.Erased() {
 		r.Save = &request.Delivery{State: request.DeliveryPending}
+		r.noteCopies(keys...)
 		r.nextWhenCompleted(r.Step == ReadBill)
+	}
+}
+
+func (r *Request) noteCopies(keys ...string) {
+	for _, key := range keys {
+		if key != "" && !slices.Contains(r.Copies, key) {
+			r.Copies = append(slices.Clip(r.Copies), key)
+		}
 	}
 }
 
@@ -72,6 +85,10 @@ func (r *Request) nextWhenCompleted(billOpen bool) {
 
 // Copied applies an attempt to copy the artifacts, and returns what a person should hear of it, or nil.
 func (r *Request) Copied(c Copy) *admission.Notice {
+	if r.Erased() { // meanwhile, so the step is taken again, and then deletes
+		r.noteCopies(c.Keys...)
+		return nil
+	}
 	r.Artifacts = slices.Clone(r.Artifacts)
 	for i, key := range c.Keys {
 		if key != "" {
@@ -95,6 +112,17 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 		r.nextWhenCompleted(billOpen)
 	}
 	return r.copyNotice(c, again)
+}
+
+// CopiesDeleted applies an attempt to delete an erased request's copies. One that has failed is repeated for as long as it takes.
+func (r *Request) CopiesDeleted(err error) {
+	if r.SaveTries++; err != nil {
+		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: err.Error()}, r.Now.Add(r.Backoff(r.SaveTries))
+		return
+	}
+	billOpen := r.BillOpen
+	r.Save, r.Saving = nil, Saving{}
+	r.nextWhenCompleted(billOpen)
 }
 
 func (r *Request) copyNotice(c Copy, again bool) *admission.Notice {

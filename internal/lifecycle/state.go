@@ -87,6 +87,8 @@ func (r *Request) WithdrawCancel() { r.Cancel, r.CancelAt = "", time.Time{} }
 // stands: an archived request that was asked to stop only looks for its job again.
 func (r *Request) Redrive() error {
 	switch {
+	case r.Erased():
+		return r.CheckNotErased()
 	case !r.NeedsPerson() && r.State != request.Canceled:
 		return fmt.Errorf("%w: a request that is %s cannot be redriven", request.ErrState, r.State)
 	case r.State != request.Archived && r.PastExpiry():

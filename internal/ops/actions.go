@@ -27,6 +27,7 @@ const (
 	Resending   Action = "resend"  // failed callbacks
 	Dismissing  Action = "dismiss" // failed callbacks
 	Moving      Action = "replace" // to another model
+	Erasing     Action = "erase"
 	// Running and Archiving are the dashboard's buttons.
 	Running   Action = "run"
 	Archiving Action = "archive"
@@ -47,6 +48,7 @@ var (
 	ended             = slices.DeleteFunc(request.States(), func(state request.State) bool { return !state.Ended() })
 	unpaid            = []request.State{request.Failed, request.Canceled}
 	hasFailedCallback = func(_ Change, e *store.Entry) error { return e.CheckCallbackFailed() }
+	isNotErased       = func(_ Change, e *store.Entry) error { return e.CheckNotErased() }
 )
 
 var actions = map[Action]action{
@@ -54,7 +56,8 @@ var actions = map[Action]action{
 		usual: []request.State{request.Queued, request.Submitted, request.Archived},
 		do:    func(_ *changeRun, e *store.Entry) error { e.RequestCancel(); return nil },
 	},
-	Redriving: {usual: []request.State{request.Archived}, further: unpaid, do: redrive},
+	Erasing:   {usual: request.States(), do: func(_ *changeRun, e *store.Entry) error { return e.Erase() }},
+	Redriving: {usual: []request.State{request.Archived}, further: unpaid, takes: isNotErased, do: redrive},
 	Unfollowing: { // a team could free its slots and its reserved money with it, while its jobs run on
 		usual: []request.State{request.Submitted}, needs: Operate,
 		do: func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },
@@ -91,6 +94,8 @@ func redrive(run *changeRun, e *store.Entry) error {
 
 func canMove(c Change, e *store.Entry) error {
 	switch {
+	case e.Erased():
+		return e.CheckNotErased()
 	case e.Model == c.ToModel:
 		return errors.New("it has that model already")
 	case e.Cancel != "" && e.State != request.Canceled:

@@ -148,6 +148,8 @@ type Outcome struct {
 	Changed int64 `json:"changed"`
 	Left
 	Cancels *CancelCounts `json:"cancels,omitzero"`
+	// StillErasing is for the action erase.
+	StillErasing int64 `json:"still_erasing,omitzero" doc:"Those whose job still runs, or whose saved copies are not deleted yet"`
 	// ChangedIDs does not travel over HTTP.
 	ChangedIDs []string `json:"-"`
 }
@@ -159,6 +161,9 @@ func (s Session) apply(ctx context.Context, in ApplyInput) (Outcome, error) {
 	out, err := s.change(ctx, in.Body.Change, in.Body.AskedAt)
 	if err == nil && in.Body.CountCancels {
 		out.Cancels = new(s.awaitCancels(ctx, out.ChangedIDs))
+	}
+	if err == nil && in.Body.Action == Erasing {
+		out.StillErasing = s.awaitErasures(ctx, out.ChangedIDs)
 	}
 	return out, err
 }

@@ -36,6 +36,11 @@ var (
 		Summary: "Give an archived, failed or canceled request fresh tries",
 		Detail:  "The last two buy a new job. A completed or expired request gives 409.",
 	})
+	Erase = declare(Session.erase, Operation{
+		Name: "erase", Route: "DELETE /v1/requests/{id}", Needs: ChangeRequests,
+		Summary: "Erase a request's input, labels, links, error text, saved copies and pending callbacks",
+		Detail:  "One that has not ended is canceled. A bare record stays, so that the id buys nothing again.",
+	})
 )
 
 // Many requests at once.

@@ -113,6 +113,8 @@ func (s Session) input(ctx context.Context, in ByID) (jsontext.Value, error) {
 	r := s.load(ctx, in.ID)[0]
 	if r.Err != nil {
 		return nil, r.Err
+	} else if r.Entry.Erased() {
+		return nil, fmt.Errorf("the input of request %q: %w; it was erased", in.ID, request.ErrNotFound)
 	}
 	input, err := s.Store.Input(ctx, r.Entry)
 	if err == nil && len(input) == 0 {

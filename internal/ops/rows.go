@@ -64,6 +64,7 @@ type Known struct {
 	ExpiresAt   time.Time         `json:"expires_at,omitzero"`
 	CallbackURL string            `json:"callback_url,omitzero"`
 	InputFreed  bool              `json:"input_freed,omitzero"`
+	Erased      bool              `json:"erased,omitzero"`
 	// Bought means that it cannot be replaced, now or later.
 	Bought bool `json:"bought,omitzero"`
 }
@@ -125,6 +126,9 @@ func knownOf(e *store.Entry, askedID string) *Known {
 	k := &Known{
 		Work: work[:], State: e.State, Priority: e.Priority, Caller: e.Caller, Batch: e.Batch, Labels: e.Labels,
 		RunAt: e.RunAt, ExpiresAt: e.ExpiresAt, CallbackURL: e.CallbackURL, InputFreed: e.InputFreed(), Bought: IsBought(e.CheckUnbought()),
+	}
+	if e.Erased() {
+		k.Erased, k.Bought = true, true
 	}
 	if e.ID != askedID {
 		k.StoredID = e.ID

@@ -13,6 +13,7 @@ const (
 	CodeWorkerLost    = "worker_lost"
 	CodePanic         = "worker_panic"
 	CodeRecordExpired = "record_expired"
+	CodeErased        = "erased"
 	CodeBoughtBefore  = "bought_before"
 	CodeJobFailed     = "job_failed"
 )
@@ -63,6 +64,12 @@ var remedies = map[string]string{
 
 // Remedy tells a person what to do about a request that stopped.
 func Remedy(state request.State, f request.Failure) string {
+	if f.Code == CodeErased && state == request.Archived {
+		return "It may have a job that is charged. Cancel it to look for that job again."
+	}
+	if f.Code == CodeErased {
+		return "Its id buys nothing again; use a new one."
+	}
 	if state == request.Failed {
 		return "Sume refunded this job. A redrive buys a new one."
 	}

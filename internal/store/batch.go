@@ -71,7 +71,7 @@ func (w *recordWrites) batch(l admission.Line, before, after *Entry, billed life
 
 // flawed is what the request adds to its batch's count of that name.
 func (e *Entry) flawed() int64 {
-	if e.State == request.Completed && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
+	if e.State == request.Completed && !e.Erased() && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
 		return 1
 	}
 	return 0

@@ -9,6 +9,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/lifecycle"
+	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -24,6 +25,8 @@ type Entry struct {
 	LargePriceKey string `json:"price_key"`
 	// Likeness is set for a file's row; see likeness.go.
 	Likeness string `json:"likeness"`
+	// EarlierCallbacks names the tasks of the callbacks that were undelivered when the request was reopened.
+	EarlierCallbacks []queue.Task `json:"earlier_callbacks,omitempty"`
 	// Size is what the record counts against its caller's share of Redis; see size.go.
 	Size int64 `json:"size"`
 	// Unknown keeps the fields that a later release has added.

@@ -22,7 +22,7 @@ func (e *Entry) InputBytes() int { return e.inputBytes }
 
 // InputFreed reports whether the request needs to be enqueued again before it can be sent.
 func (e *Entry) InputFreed() bool {
-	return e.inputBytes == 0 && (e.State == request.Canceled || e.State == request.Expired)
+	return e.inputBytes == 0 && !e.Erased() && (e.State == request.Canceled || e.State == request.Expired)
 }
 
 // Redrive is lifecycle's, but refuses a request that has no input to send.

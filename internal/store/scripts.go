@@ -52,14 +52,17 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	if after.ID != "" {
 		after.Settle()
 		after.freeInput(before)
-		after.Size = after.size()
-		if before.ID != "" {
+		if after.Erased() {
+			after.strip()
+		} else if before.ID != "" {
 			after.NoteChanges(&before.Request)
 		}
+		after.Size = after.size()
 		c.chores = append(after.placeTask(before, after.Step == lifecycle.Send && !s.groups.admit(after.Line(), time.Now())), after.announce()...)
 	} else if before.TaskID != "" {
 		c.chores = []chore{before.dropTask()}
 	}
+	c.chores = append(c.chores, dropCallbacks(before, after)...)
 	ranFromLine := after.fate == taskInHandler && before.TaskGroup != ""
 	after.rev, after.fate = db.NewRev(), taskAsNeeded
 	w := append(slices.Clone(after.also), diff(before, after)...)

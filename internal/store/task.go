@@ -59,7 +59,7 @@ type placement struct {
 
 func (e *Entry) placement() placement {
 	switch {
-	case e.NeedsPerson(): // only a handler can archive a task with its reason, so it runs once more
+	case e.NeedsPerson() && !e.Erased(): // only a handler can archive a task with its reason, so it runs once more
 		return placement{queue: queue.Poll, archive: true}
 	case e.Step == lifecycle.None:
 		return placement{}
@@ -129,7 +129,7 @@ func (e *Entry) placeTask(before *Entry, crowded bool) (chores []chore) {
 }
 
 func (e *Entry) dropTask() chore {
-	mayBeInLongList := e.TaskQueue != queue.Poll && e.TaskGroup == ""
+	mayBeInLongList := e.TaskQueue != queue.Poll && e.TaskGroup == "" && !e.Erased()
 	return chore{Task: queue.Task{ID: e.TaskID, Queue: e.TaskQueue}, Drop: true, UnlessPending: mayBeInLongList}
 }
 

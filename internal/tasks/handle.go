@@ -63,6 +63,8 @@ func (w *Worker) handle(ctx context.Context, t *asynq.Task) error {
 	case err != nil:
 		w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("could not finish a step; it will be repeated")
 		return queue.Again{Wait: time.Second, Reason: "Redis was unavailable"}
+	case queue.Follows(name) && (e.TaskID != taskID || (e.Erased() && e.Step == lifecycle.None)):
+		return asynq.RevokeTask // as a finished task it would keep its last error where no erasure finds it
 	case e.TaskID == taskID && e.State == request.Completed && e.Step == lifecycle.None:
 		_, _ = t.ResultWriter().Write([]byte(e.Summary())) // it is only for the dashboard
 	}
@@ -106,7 +108,7 @@ func resultFor(e *store.Entry, taskID string, now time.Time) error {
 	switch {
 	case e.TaskID != taskID:
 		return nil
-	case e.NeedsPerson():
+	case e.NeedsPerson() && !e.Erased():
 		return queue.Archive(e.Problem())
 	case e.Step == lifecycle.None:
 		return nil
@@ -114,6 +116,8 @@ func resultFor(e *store.Entry, taskID string, now time.Time) error {
 		return queue.Again{Wait: time.Second, Reason: "another worker is sending it"}
 	case e.Step == lifecycle.ReadBill:
 		return queue.Again{Wait: wait, Reason: "completed; waiting for the final cost"}
+	case e.Step == lifecycle.Save && e.Erased():
+		return queue.Again{Wait: max(wait, time.Second), Reason: "erased; waiting to delete its copies. " + e.Save.Error}
 	case e.Step == lifecycle.Save:
 		return queue.Again{Wait: max(wait, time.Second), Reason: "completed; waiting to be copied. " + e.Save.Error, Failure: e.Save.Error != ""}
 	case e.Error != nil:

@@ -77,7 +77,7 @@ func (w *Worker) jobEnded(ctx context.Context, e *store.Entry, reply sumeclient.
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) {
 		e.JobEnded(job, reply, read)
 		if w.Copier != nil {
-			e.WantSaved()
+			e.WantSaved(w.Copier.Keys(e.Record)...)
 		}
 	}}
 }

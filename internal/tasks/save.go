@@ -28,3 +28,19 @@ func (w *Worker) save(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	}
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.Copied(result) }}
 }
+
+// deleteCopies deletes an erased request's artifacts from the operator's store.
+func (w *Worker) deleteCopies(ctx context.Context, e *store.Entry) lifecycle.Outcome {
+	err := w.Copier.Delete(ctx, e.Copies)
+	if ctx.Err() != nil {
+		return lifecycle.Outcome{}
+	}
+	if err != nil {
+		about(w.copyLog.Warn(), e).Err(err).Msg("cannot delete a copy")
+		w.report(false, fleet.Report{Event: admission.Event{Notice: &admission.Notice{
+			Summary: "the copies of erased requests are not being deleted: " + err.Error(), ID: e.ID, Ongoing: true,
+			Cause: admission.Cause{Code: "erasure_waiting", Remedy: "Check that the workers may delete in SUMEQ_SAVE_URL. They keep trying."},
+		}}})
+	}
+	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.CopiesDeleted(err) }}
+}

@@ -133,8 +133,8 @@ func (l asynqLogger) Error(args ...any) {
 
 func (l asynqLogger) write(level zerolog.Level, args []any) {
 	text := fmt.Sprint(args...)
-	if strings.HasPrefix(text, "Retry exhausted") {
-		level = zerolog.DebugLevel // asynq says so of every archived task; our own line has the real reason
+	if strings.HasPrefix(text, "Retry exhausted") || strings.HasPrefix(text, "revoke task") {
+		level = zerolog.DebugLevel // asynq says so of every task that a handler archives or deletes
 	}
 	l.worker.Log.WithLevel(level).Str("from", "asynq").Msg(redact.Message(text))
 }

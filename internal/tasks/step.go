@@ -52,6 +52,9 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	case lifecycle.ReadBill:
 		return w.readBill(ctx, e)
 	case lifecycle.Save:
+		if e.Erased() {
+			return w.deleteCopies(ctx, e)
+		}
 		return w.save(ctx, e)
 	default:
 		return w.ranAgain(e)

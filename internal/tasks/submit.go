@@ -47,7 +47,10 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool,
 // send sends a claimed request once, and reports the answer.
 func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	input, err := w.Store.Input(ctx, e)
-	if err != nil || w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
+	if err != nil || len(input) == 0 { // it was erased since the claim
+		return lifecycle.Outcome{Change: (*lifecycle.Request).ReturnGrant}
+	}
+	if w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).ReturnGrant}
 	}
 	body, asksForWebhook := e.Body(input)

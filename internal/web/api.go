@@ -10,6 +10,7 @@ import (
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/spend"
 	"github.com/sumeq/sumeq/internal/ops/wire"
+	"github.com/sumeq/sumeq/request"
 )
 
 // serve returns the handler of an operation: it reads the input, runs the operation as the visitor, and writes the answer.
@@ -90,6 +91,10 @@ func writeAnswer(w http.ResponseWriter, r *http.Request, out any) error {
 	case *ops.Enqueued:
 		if answer.Created {
 			status = http.StatusCreated
+		}
+	case *ops.Erased:
+		if answer.Erasure != request.ErasureDone {
+			status = http.StatusAccepted
 		}
 	case *spend.Report:
 		if r.URL.Query().Get("format") == "csv" {

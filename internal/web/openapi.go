@@ -63,6 +63,7 @@ func newSchemas() huma.Registry {
 	})
 	for _, pair := range [][2]any{
 		{request.Request{}.Input, anyObject{}}, {jsontext.Value{}, anyObject{}}, {request.Artifact{}, artifact{}}, {ops.Enqueued{}, request.Record{}},
+		{ops.Erased{}, request.Record{}},
 		{request.Queued, state("")}, {request.High, priority("")}, {request.BatchDone, batchState("")}, {ops.Canceling, action("")},
 	} {
 		schemas.RegisterTypeAlias(reflect.TypeOf(pair[0]), reflect.TypeOf(pair[1]))
@@ -121,6 +122,9 @@ func describe(schemas huma.Registry, op *ops.Operation, needsToken bool) *huma.O
 	case reflect.TypeFor[ops.Enqueued]():
 		answers["200"] = &huma.Response{Description: "Seen before", Content: content("application/json", op.Out)}
 		answers["201"] = &huma.Response{Description: "Stored", Content: answers["200"].Content}
+	case reflect.TypeFor[ops.Erased]():
+		answers["200"].Content = content("application/json", op.Out)
+		answers["202"] = &huma.Response{Description: "Its job still runs, or its copies are not deleted yet", Content: answers["200"].Content}
 	case reflect.TypeFor[spend.Report]():
 		answers["200"].Content = content("application/json", op.Out)
 		maps.Copy(answers["200"].Content, content("text/csv", reflect.TypeFor[string]()))

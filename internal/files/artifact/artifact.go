@@ -120,6 +120,34 @@ func (c *Copier) Copy(ctx context.Context, r request.Record, withByProducts bool
 	return result, fetched
 }
 
+// Keys returns the keys that Copy may give to a record's artifacts. It does not touch the store.
+func (c *Copier) Keys(r request.Record) []string {
+	if c.dir == "" {
+		return names(r, false)
+	}
+	return append(names(r, false), names(r, true)...) // the folder may ignore case
+}
+
+// Delete deletes copies. One that the store does not have is no error.
+func (c *Copier) Delete(ctx context.Context, keys []string) error {
+	ctx, cancel := context.WithTimeout(ctx, maxStall)
+	defer cancel()
+	err := c.open()
+	for i := 0; i < len(keys) && err == nil; i++ {
+		switch err = c.bucket.Delete(ctx, keys[i]); gcerrors.Code(err) {
+		case gcerrors.NotFound:
+			err = nil
+		case gcerrors.PermissionDenied: // S3 says so of a missing key too, to one who may not list. So make sure that it exists
+			err = cmp.Or(c.bucket.WriteAll(ctx, keys[i], nil, nil), c.bucket.Delete(ctx, keys[i]))
+		default:
+		}
+	}
+	if err != nil {
+		return errors.New(redact.Message("the store fails: " + err.Error()))
+	}
+	return nil
+}
+
 func (c *Copier) copyOne(ctx context.Context, a request.Artifact, key string) (copied bool, err error) {
 	if has, err := c.has(ctx, key, factsOf(a)); has || err != nil {
 		return false, err

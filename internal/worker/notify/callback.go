@@ -56,6 +56,11 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 	if err := json.Unmarshal(payload, &p); err != nil {
 		return queue.Archive("the callback cannot be decoded: " + err.Error())
 	}
+	if e, err := c.Store.Load(calls, p.ID); errors.Is(err, request.ErrUnavailable) {
+		return queue.Again{Wait: time.Second, Reason: "Redis was unavailable"}
+	} else if err == nil && e.Erased() { // a task that a worker has in hand cannot be deleted
+		return nil
+	}
 	err := c.deliver(calls, p)
 	next := redeliver(err, tries)
 	delivery, result := request.Delivery{State: request.DeliveryDelivered}, "delivered"
@@ -68,7 +73,7 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 	}
 	c.Metrics.Callbacks.WithLabelValues(result).Inc()
 	_, err = c.Store.Update(writes, p.ID, func(e *store.Entry) error {
-		if e.Endings != p.Ending {
+		if e.Endings != p.Ending || e.Erased() {
 			return store.ErrUnchanged
 		}
 		e.Callback = &delivery
