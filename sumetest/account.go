@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -52,7 +54,9 @@ func (s *Server) estimate(c Call, _ *http.Request) answer {
 	var body struct {
 		Model string `json:"model"`
 		Input struct {
-			Prompt string `json:"prompt"`
+			Prompt   string         `json:"prompt"`
+			Duration jsontext.Value `json:"duration"`
+			Seconds  jsontext.Value `json:"duration_seconds"`
 		} `json:"input"`
 	}
 	if err := json.Unmarshal([]byte(c.Body), &body); err != nil {
@@ -65,7 +69,24 @@ func (s *Server) estimate(c Call, _ *http.Request) answer {
 		return refuse(404, "model_not_found", "The catalog has no such model.")
 	}
 	cents := s.planFor(s.kindOf(body.Model), body.Input.Prompt).Cents
-	return ok(&data{Model: body.Model, Currency: "USD", USD: dollars(cents), USDMicros: new(cents * microsPerCent)})
+	return ok(&data{
+		Model: body.Model, Currency: "USD", USD: dollars(cents), USDMicros: new(cents * microsPerCent),
+		Billing: billingOf(s.kindOf(body.Model), body.Input.Duration, body.Input.Seconds),
+	})
+}
+
+// billingOf says what an estimate has priced. Like some of Sume's, it clamps a duration in silence.
+func billingOf(kind string, durations ...jsontext.Value) *billing {
+	const usualSeconds, mostSeconds = 5, 15
+	for _, duration := range durations {
+		if seconds, err := strconv.ParseFloat(string(duration), 64); err == nil {
+			return &billing{Unit: "output_video_second", Quantity: min(seconds, mostSeconds), Seconds: min(seconds, mostSeconds)}
+		}
+	}
+	if kind == "video" {
+		return &billing{Unit: "output_video_second", Quantity: usualSeconds, Seconds: usualSeconds}
+	}
+	return &billing{Unit: "image", Quantity: 1}
 }
 
 func (s *Server) kindOf(model string) string {

@@ -37,6 +37,13 @@ type data struct {
 	Currency      string         `json:"currency,omitzero"`
 	USD           string         `json:"usd,omitzero"`
 	USDMicros     *int64         `json:"usd_micros,omitzero"`
+	Billing       *billing       `json:"billing,omitzero"`
+}
+
+type billing struct {
+	Unit     string  `json:"unit"`
+	Quantity float64 `json:"quantity"`
+	Seconds  float64 `json:"duration_seconds,omitzero"`
 }
 
 type hold struct {

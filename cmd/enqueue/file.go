@@ -31,6 +31,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	}
 	file, err := c.readFile(ctx, sheet.Options{
 		Rules: rules, Defaults: defaults, Set: c.Set, Ignore: c.Ignore, Zone: c.zone, Name: c.File, List: c.List, Sheet: c.Sheet,
+		Require: c.Require, HeaderRow: *cmp.Or(c.HeaderRow, new(0)),
 	})
 	if err != nil {
 		return refused(err)
@@ -41,6 +42,11 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	}
 	if len(file.Skipped) > 0 {
 		fmt.Fprintf(c.std.Err, "--ignore '*' skips these columns too, since no template uses them: %q\n", file.Skipped)
+	}
+	if file.Misfit != nil && !c.DryRun {
+		return refused(file.Misfit)
+	} else if file.Misfit != nil {
+		fmt.Fprintf(c.std.Err, "warning: without --dry-run this file is refused\n%v\n", file.Misfit)
 	}
 	if err := c.checkCapCovers(file); err != nil {
 		return refused(err)

@@ -46,14 +46,16 @@ type flags struct {
 	ExpiresAt   string            `placeholder:"TIME" help:"Do not buy after this." group:"Request"`
 	CallbackURL string            `placeholder:"URL" help:"Where to POST the record at the end." group:"Request"`
 
-	File     string   `placeholder:"PATH" help:"CSV, TSV, .xlsx, JSON Lines, a JSON array, or a .txt list of prompts; - is standard input." group:"File" xor:"id"`
-	Set      []string `placeholder:"FIELD=TEMPLATE" sep:"none" help:"Fill a field from a row's columns, as id={SKU} or 'prompt=A photo of {Name}'. Repeat it for more." group:"File"`
-	Sheet    string   `help:"The workbook's sheet, if it has several." group:"File"`
-	List     bool     `help:"The file has one prompt on each line, and no header." group:"File"`
-	Limit    *int     `placeholder:"N" help:"Check the whole file, but enqueue only its first N rows." group:"File"`
-	Ignore   []string `placeholder:"COLUMN" sep:"none" help:"A column to skip, or * for all that no template uses. Repeat it for more." group:"File"`
-	Timezone string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
-	Again    bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
+	File      string   `placeholder:"PATH" help:"CSV, TSV, .xlsx, JSON Lines, a JSON array, or a .txt list of prompts; - is standard input." group:"File" xor:"id"`
+	Set       []string `placeholder:"FIELD=TEMPLATE" sep:"none" help:"Fill a field from a row's columns, as id={SKU} or 'prompt=A photo of {Name}'. Repeat it for more." group:"File"`
+	Sheet     string   `help:"The workbook's sheet, if it has several." group:"File"`
+	List      bool     `help:"The file has one prompt on each line, and no header." group:"File"`
+	Limit     *int     `placeholder:"N" help:"Check the whole file, but enqueue only its first N rows." group:"File"`
+	Ignore    []string `placeholder:"COLUMN" sep:"none" help:"A column to skip, or * for all that no template uses. Repeat it for more." group:"File"`
+	Require   []string `placeholder:"COLUMN" sep:"none" help:"Skip the rows in which this column is empty. Repeat it for more." group:"File"`
+	HeaderRow *int     `placeholder:"N" help:"The row that names the columns. Those above it are skipped." group:"File"`
+	Timezone  string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
+	Again     bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
 
 	Replace       bool   `help:"Give known requests their new input, if they have bought nothing."`
 	Quote         bool   `help:"Print Sume's price for what is new, and store nothing."`
@@ -124,8 +126,11 @@ func (c *command) request() (r request.Request, err error) {
 			return r, fmt.Errorf("--max-usd: %w", cmp.Or(err, errors.New("needs --batch, since the cap is the batch's")))
 		}
 	}
-	if c.File == "" && (len(c.Set) > 0 || c.Sheet != "" || c.List) {
-		return r, errors.New("--set, --sheet and --list need --file")
+	if c.File == "" && (len(c.Set) > 0 || c.Sheet != "" || c.List || len(c.Require) > 0 || c.HeaderRow != nil) {
+		return r, errors.New("--set, --sheet, --list, --require and --header-row need --file")
+	}
+	if c.HeaderRow != nil && *c.HeaderRow < 1 {
+		return r, errors.New("--header-row: rows count from 1")
 	}
 	if c.Quote && c.DryRun {
 		return r, errors.New("--quote calls Sume, and --dry-run never does: give one of them")

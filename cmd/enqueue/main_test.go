@@ -39,6 +39,10 @@ func TestBadUsageIsNamedAndStoresNothing(t *testing.T) {
 		{one + "--limit 1", "", "needs --file"},
 		{file + "--limit=-1", twoRows, "--limit: takes a number of rows"},
 		{one + "--set id={SKU}", "", "need --file"},
+		{one + "--require Title", "", "need --file"},
+		{file + "--header-row 0", twoRows, "--header-row: rows count from 1"},
+		{file + "--require Titel", twoRows, `column "Titel": is not in the file, but --require needs it`},
+		{file, "prompt,duration\na,\nb,5\n", "row 3, column duration: is for --kind video, and Sume refuses it under --kind image"},
 		{one + "--sheet Spring", "", "need --file"},
 		{one + "--list", "", "need --file"},
 		{one + "--max-usd 5", "", "--max-usd: needs --batch"},
@@ -151,6 +155,20 @@ func TestAQuotePricesOnlyWhatIsNew(t *testing.T) {
 	sume.Inject(sumetest.Estimate, sumetest.Fault{Status: 404, Code: "model_not_found"})
 	enqueue(t, twoRows, file+"--quote").Is(t, 0, "1 row(s) could not be priced", "row 3 (m: model_not_found")
 	require.Empty(t, sume.Calls(sumetest.Submit))
+}
+
+func TestAQuoteWarnsOfAClampedDuration(t *testing.T) {
+	setUp(t)
+	exit := enqueue(t, "prompt,duration\na,15\nb,60\nc,auto\nd,\ne,60\n", "--kind video --model m --file - --quote")
+	exit.Is(t, 0, "2 row(s) were priced at another duration", "row 3 6 (m: 15 s in place of 60 s)")
+}
+
+func TestADryRunSaysWhatItSkipsAndWhatWouldBeRefused(t *testing.T) {
+	setUp(t)
+	const text = "Shop,Version 1\nprompt,image_url\nkite,https://a.example/1\n,https://a.example/2\n"
+	exit := enqueue(t, text, file+"--header-row 2 --require prompt --dry-run")
+	exit.Is(t, 0, `--require skips 1 row(s) with nothing in "prompt": row 4`, "without --dry-run this file is refused", "use image_urls")
+	require.Equal(t, 1, strings.Count(exit.Out, "\n"))
 }
 
 func TestWaitExitsByHowTheRequestsEnded(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +33,8 @@ const (
 // A lot is the rows that cost the same, and so need one estimate.
 type lot struct {
 	model string
+	// asked is the duration in the rows, or 0.
+	asked float64
 	rows  []*sheet.Row
 	ops.Price
 }
@@ -45,12 +48,21 @@ func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
 		}
 		key := validate.PriceKey(r.Kind, r.Input)
 		if byKey[key] == nil {
-			byKey[key] = &lot{model: validate.ModelOf(r.Input)}
+			byKey[key] = &lot{model: validate.ModelOf(r.Input), asked: durationOf(r.Input)}
 			lots = append(lots, byKey[key])
 		}
 		byKey[key].rows = append(byKey[key].rows, row)
 	}
 	return lots, nil
+}
+
+func durationOf(input []byte) float64 {
+	var known struct {
+		Duration sumeclient.Number `json:"duration"`
+		Seconds  sumeclient.Number `json:"duration_seconds"`
+	}
+	_ = json.Unmarshal(input, &known) // it has been checked
+	return sumeclient.FirstNumber(known.Duration, known.Seconds).Value
 }
 
 // quote prints what the rows would cost.
@@ -77,7 +89,10 @@ func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row
 	if mayReadBalance {
 		c.printBalance(ctx, total)
 	}
-	return c.printUnpriced(lots)
+	return errors.Join(
+		c.printRows("%d row(s) were priced at another duration than they ask for, so Sume may clamp or refuse them:", lots, (*lot).clamped),
+		c.printRows("%d row(s) could not be priced, and are not in the total:", lots, (*lot).unpriced),
+	)
 }
 
 func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) error {
@@ -130,19 +145,25 @@ func (c *command) printBalance(ctx context.Context, totalCents int64) {
 	}
 }
 
-// printUnpriced names the rows that the total leaves out, by Sume's reason.
-func (c *command) printUnpriced(lots []*lot) (err error) {
+func (l *lot) unpriced() (reason string, is bool) { return l.Refusal, l.USDCents == nil }
+
+func (l *lot) clamped() (reason string, is bool) {
+	return fmt.Sprintf("%g s in place of %g s", l.Seconds, l.asked), l.Seconds > 0 && l.asked > 0 && l.Seconds != l.asked
+}
+
+// printRows names the rows of the lots that pick takes, by model and reason. The heading is given their count.
+func (c *command) printRows(heading string, lots []*lot, pick func(*lot) (reason string, is bool)) (err error) {
 	numbers, all := map[string][]int{}, 0
 	for _, l := range lots {
-		if l.USDCents == nil {
-			reason := l.model + ": " + l.Refusal
+		if reason, is := pick(l); is {
+			reason = l.model + ": " + reason
 			for _, row := range l.rows {
 				numbers[reason], all = append(numbers[reason], row.Number), all+1
 			}
 		}
 	}
 	if all > 0 {
-		_, err = fmt.Fprintf(c.std.Out, "%d row(s) could not be priced, and are not in the total:\n", all)
+		_, err = fmt.Fprintf(c.std.Out, heading+"\n", all)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(numbers))[:min(len(numbers), maxUnpricedNamed)] {
 		rows := slices.Sorted(slices.Values(numbers[reason]))

@@ -66,8 +66,9 @@ type EstimateInput struct{ Body jsontext.Value }
 
 // A Price is Sume's estimate, or why it gives none.
 type Price struct {
-	USDCents *int64 `json:"usd_cents"`
-	Refusal  string `json:"refusal,omitzero" doc:"Sume's code and message"`
+	USDCents *int64  `json:"usd_cents"`
+	Seconds  float64 `json:"duration_seconds,omitzero" doc:"The duration that Sume has priced, if it says so"`
+	Refusal  string  `json:"refusal,omitzero" doc:"Sume's code and message"`
 }
 
 func (s Session) estimate(ctx context.Context, in EstimateInput) (Price, error) {
@@ -83,10 +84,10 @@ func (s Session) estimate(ctx context.Context, in EstimateInput) (Price, error) 
 			return Price{}, p
 		}
 	}
-	var cents int64
-	switch f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { cents, f = s.Sume.Estimate(ctx, in.Body); return f }); {
+	var price sumeclient.Estimate
+	switch f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { price, f = s.Sume.Estimate(ctx, in.Body); return f }); {
 	case f == nil || ctx.Err() != nil:
-		return Price{USDCents: &cents}, ctx.Err()
+		return Price{USDCents: &price.Cents, Seconds: price.Seconds.Value}, ctx.Err()
 	case f.Code == sumeclient.CodeUnreachable:
 		return Price{}, fmt.Errorf("%w: %w", ErrSumeAway, f)
 	default:

@@ -8,8 +8,19 @@ import (
 
 // estimateData is the fields of an estimate.
 type estimateData struct {
-	USD    Number `json:"usd"`
-	Micros Number `json:"usd_micros"`
+	USD     Number `json:"usd"`
+	Micros  Number `json:"usd_micros"`
+	Billing struct {
+		Seconds Number `json:"duration_seconds"`
+	} `json:"billing"`
+}
+
+// An Estimate is what a submit would cost.
+type Estimate struct {
+	// Cents is rounded up.
+	Cents int64
+	// Seconds is the duration that Sume has priced. It may have clamped the one that was asked for.
+	Seconds Number
 }
 
 func (e estimateData) cents() *int64 {
@@ -22,9 +33,9 @@ func (e estimateData) cents() *int64 {
 	return nil
 }
 
-// Estimate asks what a submit with this body would cost, in cents rounded up. The call is free.
+// Estimate asks what a submit with this body would cost. The call is free.
 // It carries no API key, so it draws on this machine's own rate limit and not on the key's writes.
-func (c *Client) Estimate(ctx context.Context, body []byte) (cents int64, _ *Refusal) {
+func (c *Client) Estimate(ctx context.Context, body []byte) (Estimate, *Refusal) {
 	var input fields
 	_ = json.Unmarshal(body, &input) // Sume refuses what is no object
 	question := struct {
@@ -36,7 +47,7 @@ func (c *Client) Estimate(ctx context.Context, body []byte) (cents int64, _ *Ref
 	r := c.send(ctx, call{method: http.MethodPost, path: "/v1/open/estimate", body: text, timeout: readTimeout}).
 		require(func(r Reply) bool { return r.estimate.cents() != nil })
 	if r.Refusal != nil {
-		return 0, r.Refusal
+		return Estimate{}, r.Refusal
 	}
-	return *r.estimate.cents(), nil
+	return Estimate{Cents: *r.estimate.cents(), Seconds: r.estimate.Billing.Seconds}, nil
 }

@@ -6,9 +6,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/width"
+
+	"github.com/sumeq/sumeq/internal/base/when"
 )
 
 // A cell is one value of a row. It is absent if its text is empty.
@@ -19,6 +22,34 @@ type cell struct {
 	separator rune
 	// typed is the value as JSON, when the file or a template has said what type it has.
 	typed jsontext.Value
+
+	// The rest is what a workbook holds behind the text: the exact number or time, or a link's target.
+	number, time, link string
+	// recalculate is set if the cell has a formula, and fails if the text is not its result. It can be slow.
+	recalculate func() error
+}
+
+var (
+	formulaError = regexp.MustCompile(`^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|ERROR!)$`)
+	// cutShort is how a spreadsheet writes twelve digits or more.
+	cutShort = regexp.MustCompile(`^-?\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$`)
+)
+
+// damage says what a spreadsheet has done to a cell, if that makes it useless for any field.
+func (c cell) damage() error {
+	if c.typed == nil && cutShort.MatchString(c.text) {
+		return notRounded(c.text)
+	}
+	return c.checkFormula()
+}
+
+func (c cell) checkFormula() error {
+	if formulaError.MatchString(c.text) {
+		return fmt.Errorf("holds the spreadsheet error %s: mend its formula", c.text)
+	} else if c.recalculate != nil {
+		return c.recalculate()
+	}
+	return nil
 }
 
 // A converter gives one value for all the ways in which a spreadsheet writes it, since ids come from the values.
@@ -39,12 +70,15 @@ func asBool(c cell) (jsontext.Value, error) {
 var (
 	decimal  = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:([.,])(\d+))?$`)
 	exponent = regexp.MustCompile(`^-?\d([.,]\d+)?[eE][+-]\d\d?$`)
-	// Spreadsheets write twelve digits or more with an exponent, and turn those past the fifteenth into zeros.
-	rounded = regexp.MustCompile(`^-?(\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)|[1-9]\d{14}0{3,})$`)
+	// A spreadsheet turns the digits past the fifteenth into zeros.
+	zeroed  = regexp.MustCompile(`^-?[1-9]\d{14}0{3,}$`)
 	grouped = regexp.MustCompile(`^-?[1-9]\d{0,2}([., ']\d{3})+([.,]\d+)?$`)
 )
 
 func asNumber(c cell) (jsontext.Value, error) {
+	if c.number != "" {
+		c = cell{text: c.number}
+	}
 	c.text = width.Fold.String(c.text) // East Asian keyboards type ４
 	if exponent.MatchString(c.text) {
 		n, _ := strconv.ParseFloat(strings.Replace(c.text, ",", ".", 1), 64)
@@ -70,7 +104,7 @@ func asNumberOrAuto(c cell) (jsontext.Value, error) {
 }
 
 func notRounded(text string) error {
-	if rounded.MatchString(text) {
+	if cutShort.MatchString(text) || zeroed.MatchString(text) {
 		return fmt.Errorf("a spreadsheet has rounded this to %q: format the column as text and enter it again", text)
 	}
 	return nil
@@ -102,13 +136,27 @@ func asRatio(c cell) (jsontext.Value, error) {
 	return asString(c)
 }
 
-var leadingZero = regexp.MustCompile(`^(0\d|\+)`)
+// asTime takes a workbook's own time, unless its format adds a zone.
+func asTime(c cell, zone *time.Location) (time.Time, error) {
+	if t, err := when.Time(c.text, nil); err == nil {
+		return t, nil
+	}
+	return when.Time(cmp.Or(c.time, c.text), zone)
+}
+
+var (
+	leadingZero = regexp.MustCompile(`^(0\d|\+)`)
+	// code matches a number that its format has made a name, as in 007 or SKU-7.
+	code = regexp.MustCompile(`^0\d|\pL($|[^+-])|^\pL`)
+)
 
 // asWritten types a field that sumeq does not know by its looks. Quotes keep it text.
 func asWritten(c cell) (jsontext.Value, error) {
 	switch n := width.Fold.String(c.text); {
 	case strings.EqualFold(c.text, "true") || strings.EqualFold(c.text, "false"):
 		return asBool(c)
+	case c.number != "" && !code.MatchString(n):
+		return asNumber(c)
 	case exponent.MatchString(n), grouped.MatchString(n), decimal.MatchString(n) && n != "-" && !leadingZero.MatchString(n):
 		return asNumber(c)
 	case strings.ContainsAny(c.text[:1], `{["`) && jsontext.Value(c.text).IsValid():

@@ -1,83 +1,136 @@
 package sheet
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"iter"
+	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/xuri/excelize/v2"
 
 	"github.com/sumeq/sumeq/internal/validate"
 )
 
-// Two sorts of cell show a value and are stored empty: the lower ones of a merged range, and a formula that no
-// spreadsheet has calculated. Looking for them loads the whole sheet, so that is done only if it may have any.
-
-func mentions(book *excelize.File, markup string) (found bool) {
-	for name, part := range book.Pkg.Range {
-		content, _ := part.([]byte)
-		found = found || (strings.Contains(fmt.Sprint(name), "worksheets/") && bytes.Contains(content, []byte(markup)))
+// rows is shownRows, with what lies behind the cells of the first columns, and with merged cells filled in downwards.
+func (s *worksheet) rows(columns int) iter.Seq[tableRow] {
+	type begunRange struct {
+		mergedRange
+		value cell
 	}
-	return found
-}
-
-// A mergedRange is one column of a merged range. Columns count from 0, and rows from 1.
-type mergedRange struct {
-	column, firstRow, lastRow int
-	text                      string
-}
-
-func mergesOf(book *excelize.File, sheet string) (merges []mergedRange, _ error) {
-	if !mentions(book, "mergeCell ") {
-		return nil, nil
-	}
-	ranges, err := book.GetMergeCells(sheet)
-	for _, m := range ranges {
-		column, first, _ := excelize.CellNameToCoordinates(m.GetStartAxis()) // excelize has read them once
-		_, last, _ := excelize.CellNameToCoordinates(m.GetEndAxis())
-		merges = append(merges, mergedRange{column - 1, first, last, validate.Tidy(m.GetCellValue())})
-	}
-	slices.SortFunc(merges, func(a, b mergedRange) int { return a.firstRow - b.firstRow })
-	return merges, err
-}
-
-// asDisplayed is sheetRows, with those cells filled in or refused within the first columns.
-func asDisplayed(book *excelize.File, sheet string, columns int) (iter.Seq[tableRow], error) {
-	merges, err := mergesOf(book, sheet)
-	hasFormulas := mentions(book, "</f>")
 	return func(yield func(tableRow) bool) {
-		var begun []mergedRange
-		for row := range storedRows(book, sheet) {
-			blank := filled(row.cells) == 0
+		var begun []begunRange
+		merges := slices.DeleteFunc(s.merges, func(m mergedRange) bool { return m.first.column < 1 || m.first.column > columns })
+		for row := range shownRows(s.book, s.name) {
 			row.cells = append(row.cells, make([]string, max(0, columns-len(row.cells)))...)
-			for ; len(merges) > 0 && merges[0].firstRow < row.number; merges = merges[1:] {
-				begun = append(begun, merges[0])
+			row.whole = make([]cell, columns)
+			for i := range columns {
+				row.whole[i] = s.cellAt(position{i + 1, row.number}, row.cells[i])
+				row.cells[i] = row.whole[i].text
 			}
-			begun = slices.DeleteFunc(begun, func(m mergedRange) bool { return m.lastRow < row.number || m.column < 0 || m.column >= columns })
-			for _, m := range begun {
-				row.cells[m.column] = m.text
-			}
-			for column := 0; hasFormulas && column < columns && row.err == nil; column++ {
-				if row.cells[column] == "" {
-					row.err = checkCalculated(book, sheet, column, row.number)
+			blank := filled(row.cells) == 0
+			for ; len(merges) > 0 && merges[0].first.row <= row.number; merges = merges[1:] {
+				m := begunRange{mergedRange: merges[0]}
+				if m.first.row == row.number {
+					m.value = row.whole[m.first.column-1]
+					row.mergedAcross = row.mergedAcross || (m.last.column > m.first.column && m.value.text != "")
 				}
+				begun = append(begun, m)
+			}
+			begun = slices.DeleteFunc(begun, func(m begunRange) bool { return m.last.row < row.number })
+			for _, m := range begun {
+				row.whole[m.first.column-1], row.cells[m.first.column-1] = m.value, m.value.text
 			}
 			if (!blank || row.err != nil) && !yield(row) {
 				return
 			}
 		}
-	}, err
+	}
 }
 
-func checkCalculated(book *excelize.File, sheet string, column, row int) error {
-	name, _ := excelize.CoordinatesToCellName(column+1, row) // the sheet has this row
-	if formula, _ := book.GetCellFormula(sheet, name); formula == "" {
+var linkFormula = regexp.MustCompile(`(?i)^=?HYPERLINK\(\s*"([^"]+)"\s*[,;)]`)
+
+// cellAt returns the cell that shows a text.
+func (s *worksheet) cellAt(at position, text string) cell {
+	c, stored := cell{text: text, link: s.links[at]}, s.stored[at]
+	switch value, err := strconv.ParseFloat(stored.Value, 64); {
+	case stored.Type == "d": // a date as ISO 8601 writes it
+		c.time = stored.Value
+	case !stored.isNumber() || err != nil:
+	case cutShort.MatchString(text) && math.Abs(value) < 1e15: // a barcode. A longer number has lost its last digits.
+		c.text = plainNumber(value)
+	case showsNumber(text, value):
+		c.number = plainNumber(value)
+	default:
+		if t, err := excelize.ExcelDateToTime(value, s.date1904); err == nil {
+			c.time = t.Round(time.Second).Format(time.DateTime)
+		}
+	}
+	if stored.Formula != nil {
+		if m := linkFormula.FindStringSubmatch(*stored.Formula); m != nil {
+			c.link = m[1]
+		}
+		c.recalculate = func() error { return s.checkCalculated(at, stored, text) }
+		if text == "" && c.recalculate() != nil { // so that it does not count as empty
+			c.text = "=" + *stored.Formula
+		}
+	}
+	return c
+}
+
+// plainNumber writes the fifteen digits that a spreadsheet keeps, with no exponent.
+func plainNumber(value float64) string {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 15, 64), 64)
+	return strconv.FormatFloat(value, 'f', -1, 64)
+}
+
+var oneNumber = regexp.MustCompile(`^\D*?((?:\d[\d,]*)?\.?\d+(E[+-]\d+)?)?\D*$`)
+
+// showsNumber reports whether a text is a value that has been rounded, or given a unit. A date is not.
+func showsNumber(text string, value float64) bool {
+	m := oneNumber.FindStringSubmatch(text)
+	if m == nil {
+		return false
+	}
+	shown, _ := strconv.ParseFloat(strings.ReplaceAll(m[1], ",", ""), 64) // accountants show 0 as a dash
+	if strings.Contains(text, "%") {
+		shown /= 100
+	}
+	return m[2] != "" || math.Abs(shown-math.Abs(value)) <= 0.5
+}
+
+var pictureFormula = regexp.MustCompile(`(?i)\bIMAGE\(`)
+
+// checkCalculated refuses a formula whose stored value is not its result. A program that cannot calculate stores nothing, 0,
+// or an old value. sumeq does not put its own result in that place, since a spreadsheet's might differ, and so buy the row again.
+func (s *worksheet) checkCalculated(at position, stored storedCell, shown string) error {
+	name, _ := excelize.CoordinatesToCellName(at.column, at.row) // the sheet has this cell
+	if pictureFormula.MatchString(*stored.Formula) {
+		return fmt.Errorf("the formula in %s shows a picture: put the picture's URL in the cell", name)
+	}
+	mayBeStandIn := stored.Value == "" || stored.Value == "0"
+	if !mayBeStandIn && !s.asksToCalculate {
 		return nil
 	}
-	if value, err := book.CalcCellValue(sheet, name); err != nil || value == "" { // a formula may well give nothing
-		return nil //nolint:nilerr // excelize does not know every function
+	result, err := s.book.CalcCellValue(s.name, name, excelize.Options{RawCellValue: true})
+	var calculated bool
+	if err != nil { // excelize does not know every function. A spreadsheet gives an empty result the type str.
+		calculated = !mayBeStandIn || (!s.asksToCalculate && (stored.Value == "0" || stored.Type == "str"))
+	} else {
+		calculated = sameValue(result, stored.Value) || validate.Tidy(result) == shown || (result == "" && !s.asksToCalculate)
 	}
-	return fmt.Errorf("the formula in %s has never been calculated: open the workbook in a spreadsheet, and save it", name)
+	if calculated {
+		return nil
+	}
+	return fmt.Errorf("the formula in %s has never been calculated: open the workbook in a spreadsheet, recalculate it and save it", name)
+}
+
+func sameValue(a, b string) bool {
+	x, errA := strconv.ParseFloat(a, 64)
+	y, errB := strconv.ParseFloat(b, 64)
+	return a == b || (cmp.Or(errA, errB) == nil && math.Abs(x-y) <= 1e-12*math.Abs(x))
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/sumeclient/router"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -42,12 +41,7 @@ func (r *reader) addRow(number int, l layout, cells []cell) error {
 		}
 	}
 	for _, t := range r.templates {
-		c, err := t.fill(func(column string) (cell, error) {
-			if i := l.sources[column]; i < len(cells) && cells[i].text != "" {
-				return cells[i].unguarded(), checkFormula(cells[i])
-			}
-			return cell{}, errors.New("is empty")
-		})
+		c, err := t.fill(func(column string) cell { return l.sources[column].in(cells).unguarded() })
 		if err != nil {
 			r.fail(number, err)
 		} else if c.text != "" {
@@ -57,8 +51,12 @@ func (r *reader) addRow(number int, l layout, cells []cell) error {
 	if len(r.errs) > errorsBefore {
 		return nil
 	}
-	row, err := r.finish(d)
-	row.Number = number
+	if router.Serves(cmp.Or(d.Kind, r.Defaults.Kind)) {
+		for _, name := range l.usedUp {
+			delete(d.input, name)
+		}
+	}
+	row, err := r.finish(number, d)
 	if err != nil {
 		r.fail(number, err)
 		return nil
@@ -77,10 +75,10 @@ func inColumn(header string, err error) error {
 }
 
 // finish fills a draft's gaps from the defaults, and checks it.
-func (r *reader) finish(d draft) (Row, error) {
+func (r *reader) finish(number int, d draft) (Row, error) {
 	// A sum, a note or a column filled down too far must not become a purchase.
 	if !d.wholeInput && (len(d.input) == 0 || (!d.input.hasSubject() && !r.defaultInput.hasSubject())) {
-		return Row{}, errors.New("has nothing for Sume, such as a prompt: fill it in or delete it")
+		return Row{}, errors.New("has nothing for Sume, such as a prompt: fill it in, delete it, or skip such rows with --require COLUMN")
 	}
 	req, defaults := d.Request, r.Defaults
 	req.ID, req.Kind, req.Priority = cmp.Or(req.ID, "-"), cmp.Or(req.Kind, defaults.Kind), cmp.Or(req.Priority, defaults.Priority)
@@ -98,8 +96,9 @@ func (r *reader) finish(d draft) (Row, error) {
 	checked, err := r.Rules.Check(req)
 	if err == nil && router.Serves(req.Kind) {
 		err = d.input.checkForRouter()
+		r.noteMisfits(number, req.Kind, d.input)
 	}
-	row := Row{Request: checked.Request, NamesPriority: req.Priority != ""}
+	row := Row{Request: checked.Request, Number: number, NamesPriority: req.Priority != ""}
 	row.Content, row.Likeness = validate.ContentNames(req.Kind, d.input)
 	return row, err
 }
@@ -145,13 +144,18 @@ func (f fields) checkForRouter() error {
 	return nil
 }
 
-var formulaError = regexp.MustCompile(`^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|ERROR!)$`)
-
-func checkFormula(c cell) error {
-	if formulaError.MatchString(c.text) {
-		return fmt.Errorf("holds the spreadsheet error %s", c.text)
+// noteMisfits notes the first row in which each field of the other router stands.
+func (r *reader) noteMisfits(number int, kind string, input fields) {
+	for name := range input {
+		if field := router.FieldNamed(name); field.Only != "" && field.Only != kind && r.misfits[name] == nil {
+			r.misfits[name] = fmt.Errorf("row %d, column %s: is for --kind %s, and Sume refuses it under --kind %s%s",
+				number, name, field.Only, kind, otherKindsName[name])
+		}
 	}
-	return nil
+}
+
+var otherKindsName = map[string]string{
+	"image_url": ": use image_urls", "reference_image_urls": ": use image_urls", "image_urls": ": use image_url or reference_image_urls",
 }
 
 var formulaGuard = regexp.MustCompile(`^'\s*[=+@-]`)
@@ -185,9 +189,13 @@ func (c cell) exact() string {
 func (r *reader) set(d *draft, name string, c cell) (err error) {
 	prefix, field, _ := strings.Cut(name, ".")
 	typ := router.FieldNamed(field).Type
+	if prefix == "input" && typ.IsMedia() {
+		c = c.asLinked()
+	}
+	if err := c.damage(); err != nil {
+		return err
+	}
 	switch isStructure := c.typed.Kind() == '{' || c.typed.Kind() == '['; {
-	case checkFormula(c) != nil:
-		err = fmt.Errorf("%w: mend its formula", checkFormula(c))
 	case name == "input":
 		err, d.wholeInput = merge(&d.input, name, c.text), isStructure
 	case name == "labels":
@@ -210,9 +218,9 @@ func (r *reader) set(d *draft, name string, c cell) (err error) {
 	case name == "callback_url":
 		d.CallbackURL = c.text
 	case name == "run_at":
-		d.RunAt, err = when.Time(c.text, r.Zone)
+		d.RunAt, err = asTime(c, r.Zone)
 	case name == "expires_at":
-		d.ExpiresAt, err = when.Time(c.text, r.Zone)
+		d.ExpiresAt, err = asTime(c, r.Zone)
 	case prefix == "label":
 		d.Labels = withDefaults(map[string]string{field: c.text}, d.Labels)
 	case typ != router.Unknown:

@@ -19,6 +19,8 @@ type File struct {
 	Skipped []string
 	// Notes names the rows that were skipped.
 	Notes []string
+	// Misfit names the fields that Sume takes only for the other kind, such as an image's duration. It is nil if there are none.
+	Misfit error
 
 	inMemory int
 	spool    *os.File

@@ -66,7 +66,8 @@ func (r *reader) checkSame(first, row *Row) error {
 	a, errA := r.file.Request(first)
 	b, errB := r.file.Request(row)
 	if a.Kind != b.Kind || !bytes.Equal(a.Input, b.Input) {
-		reason := fmt.Sprintf("%q conflicts with row %d, which has the same id and another kind or input", row.ID, first.Number)
+		reason := fmt.Sprintf("%q conflicts with row %d, which has the same id and another kind or input; "+
+			"if it only continues that row, skip it with --require COLUMN", row.ID, first.Number)
 		r.fail(row.Number, &request.InvalidError{Field: "id", Reason: reason})
 	}
 	return cmp.Or(errA, errB)

@@ -75,6 +75,9 @@ func (o *objectReader) add(number int, object jsontext.Value) error {
 		return nil
 	}
 	keys, cells := o.members(object)
+	if o.skips(number, keys, cells) {
+		return nil
+	}
 	if !slices.Equal(keys, o.layout.headers) || o.layout.sources == nil {
 		o.layout, o.faults = o.layoutOf(keys)
 	}
@@ -97,13 +100,19 @@ func (o *objectReader) members(object jsontext.Value) (keys []string, cells []ce
 		key, _ := o.dec.ReadToken()
 		keys = append(keys, validate.Tidy(key.String()))
 		value, _ := o.dec.ReadValue()
-		c := cell{text: string(value), typed: value}
-		if value.Kind() == 'n' {
-			c = cell{}
-		} else if value.Kind() == '"' {
-			c.text = validate.Tidy(c.exact())
-		}
-		cells = append(cells, c)
+		cells = append(cells, jsonCell(value))
 	}
 	return keys, cells
+}
+
+func jsonCell(value jsontext.Value) cell {
+	c := cell{text: string(value), typed: value}
+	switch value.Kind() {
+	case 'n':
+		return cell{}
+	case '"':
+		c.text = validate.Tidy(c.exact())
+	default:
+	}
+	return c
 }

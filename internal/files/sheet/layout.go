@@ -1,11 +1,11 @@
 package sheet
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/sumeq/sumeq/internal/sumeclient/router"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -14,8 +14,10 @@ type layout struct {
 	headers []string
 	// fields has the field that each cell fills, or the empty string for none.
 	fields []string
-	// sources has the place of each column that a template names.
-	sources map[string]int
+	// sources has the place of each name in the templates.
+	sources map[string]source
+	// usedUp lists the members of a row's input that are no fields of Sume's, and from which a template makes one.
+	usedUp []string
 }
 
 func isNested(field string) bool {
@@ -26,9 +28,10 @@ func (r *reader) ignored(name string) bool {
 	return slices.ContainsFunc(r.Ignore, func(s string) bool { n, _ := columnName(s); return n == name })
 }
 
-// uses reports whether a template names the column.
+// uses reports whether a template or --require names the column.
 func (r *reader) uses(header string) bool {
-	return slices.ContainsFunc(r.templates, func(t template) bool { return t.uses(header) })
+	return slices.ContainsFunc(r.Require, func(name string) bool { return reaches(name, header) }) ||
+		slices.ContainsFunc(r.templates, func(t template) bool { return t.uses(header) })
 }
 
 func (r *reader) promptUses(header string) bool {
@@ -56,7 +59,7 @@ func (r *reader) isEnvelope(header string) bool {
 
 // layoutOf returns the layout for a header, and its faults.
 func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
-	l = layout{headers: headers, fields: make([]string, len(headers)), sources: map[string]int{}}
+	l = layout{headers: headers, fields: make([]string, len(headers)), sources: map[string]source{}}
 	refuse := func(header, reason string, args ...any) {
 		faults = append(faults, &request.InvalidError{Field: fmt.Sprintf("%.60q", header), Reason: fmt.Sprintf(reason, args...)})
 	}
@@ -84,30 +87,33 @@ func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 			l.fields[i], seen[name] = name, true
 		}
 	}
+	find := func(name, flag string) source {
+		from, found := l.sources[name]
+		if !found {
+			var err error
+			if from, err = sourceOf(name, headers); err != nil {
+				refuse(name, "%v, but %s needs it; the columns are %s", err, flag, quoteAll(headers))
+			}
+			l.sources[name] = from
+		}
+		return from
+	}
+	for _, name := range r.Require {
+		find(name, "--require")
+	}
 	for _, t := range r.templates {
+		field, isInput := strings.CutPrefix(t.field, "input.")
 		for _, p := range t.parts {
-			if _, placed := l.sources[p.column]; p.column == "" || placed {
+			if p.column == "" {
 				continue
 			}
-			var err error
-			if l.sources[p.column], err = placeOf(p.column, headers); err != nil {
-				refuse(p.column, "%v, but --set %s needs it; the columns are %s", err, strings.TrimPrefix(t.field, "input."), quoteAll(headers))
+			from := find(p.column, "--set "+field)
+			if isInput && len(from.path) > 0 && l.fields[from.place] == "input" && from.path[0] != field && typeOf(from.path[0]) == router.Unknown {
+				l.usedUp = append(l.usedUp, from.path[0])
 			}
 		}
 	}
 	return l, faults
-}
-
-// placeOf finds a template's column: by its exact name, or else in any case.
-func placeOf(column string, headers []string) (int, error) {
-	for _, same := range []func(string) bool{func(h string) bool { return h == column }, func(h string) bool { return strings.EqualFold(h, column) }} {
-		if i := slices.IndexFunc(headers, same); i >= 0 && slices.ContainsFunc(headers[i+1:], same) {
-			return 0, errors.New("appears twice")
-		} else if i >= 0 {
-			return i, nil
-		}
-	}
-	return 0, errors.New("is not in the file")
 }
 
 func quoteAll(names []string) string {

@@ -54,6 +54,14 @@ func splitMedia(text string) (entries []string) {
 	return slices.DeleteFunc(entries, func(entry string) bool { return entry == "" })
 }
 
+// asLinked returns the target of a link such as "View photo", and any other cell as it is.
+func (c cell) asLinked() cell {
+	if address.MatchString(c.link) && !address.MatchString(c.text) {
+		c.text = c.link
+	}
+	return c
+}
+
 func asMediaList(c cell) (jsontext.Value, error) {
 	if c.text[0] == '[' {
 		return asJSON(c)

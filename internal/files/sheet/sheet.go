@@ -13,8 +13,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +43,10 @@ type Options struct {
 	Set []string
 	// Ignore lists columns to skip. It may have "*".
 	Ignore []string
+	// Require lists columns. A row in which one of them is empty is skipped.
+	Require []string
+	// HeaderRow is the number of a table's header. If it is 0, the header is looked for.
+	HeaderRow int
 	// Zone is for times that name none. Without it they are refused.
 	Zone *time.Location
 	// Name is the file's. One that ends in .txt and has no header is a plain list, and with List any file is.
@@ -63,12 +69,16 @@ type reader struct {
 	file         *File
 	// unnamed lists the rows that have no id.
 	unnamed []int
+	// incomplete has the numbers of the rows that Require skips.
+	incomplete []int
+	// misfits has the parts of File.Misfit, by field.
+	misfits map[string]error
 	errs    []error
 }
 
 // Read returns all of a file's rows, or none and an error with a line for each fault. Close the result.
 func Read(ctx context.Context, file io.Reader, opts Options) (*File, error) {
-	r := &reader{Options: opts, ctx: ctx, file: &File{}}
+	r := &reader{Options: opts, ctx: ctx, file: &File{}, misfits: map[string]error{}}
 	if err := r.read(file); err != nil {
 		r.file.Close()
 		return nil, err
@@ -82,15 +92,27 @@ func (r *reader) read(file io.Reader) (err error) {
 			return validate.JSONError("input", err)
 		}
 	}
+	r.Require = slices.Clone(r.Require)
+	for i, column := range r.Require {
+		r.Require[i] = validate.Tidy(column)
+	}
 	if r.templates, err = parseTemplates(r.Set); err != nil {
 		return err
 	}
 	if err = r.readAnyFormat(bufio.NewReader(&boundedFile{Reader: file})); err == nil {
 		err = r.nameRows()
 	}
+	if len(r.incomplete) > 0 {
+		r.file.Notes = append(r.file.Notes, r.skippedNote())
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.misfits)) {
+		r.file.Misfit = errors.Join(r.file.Misfit, r.misfits[name])
+	}
 	switch {
 	case err != nil || r.ctx.Err() != nil:
 		return cmp.Or(r.ctx.Err(), err)
+	case len(r.file.Rows)+len(r.errs) == 0 && len(r.incomplete) > 0:
+		return errors.New("the file has no requests: " + r.skippedNote())
 	case len(r.file.Rows)+len(r.errs) == 0:
 		return errors.New("the file has no requests")
 	case r.givenUp():
@@ -121,6 +143,8 @@ func (r *reader) readAnyFormat(file *bufio.Reader) error {
 		return err
 	case len(bytes.TrimSpace(start)) == 0 && errors.Is(err, io.EOF):
 		return nil
+	case r.HeaderRow > 0 && (r.List || startsLikeJSON.Match(start)):
+		return errors.New("--header-row: only a table has a header, and this is JSON or a plain list")
 	case r.List:
 		return r.readList(text)
 	case startsLikeJSON.Match(start):

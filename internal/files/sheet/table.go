@@ -26,6 +26,9 @@ type tableRow struct {
 	err    error
 	// fatal means that err ends the reading.
 	fatal bool
+	// whole has a workbook's cells with what lies behind their text. mergedAcross means that one spans several columns.
+	whole        []cell
+	mergedAcross bool
 }
 
 // A header is the best candidate for a table's header so far.
@@ -36,10 +39,16 @@ type header struct {
 	score int
 }
 
-// findHeader improves on best with a table's early rows. The header is the one with the most known columns.
+// findHeader improves on best with a table's early rows. The header is the one with the most known columns,
+// unless HeaderRow names it.
 func (r *reader) findHeader(best *header, rows iter.Seq[tableRow], separator rune) {
 	seen := 0
 	for row := range rows {
+		if row.number < r.HeaderRow {
+			continue
+		} else if r.HeaderRow > 0 && row.number > r.HeaderRow {
+			return
+		}
 		score := r.headerScore(row.cells)
 		if wider := seen < 2 && filled(row.cells) > filled(best.cells); score > best.score || (best.score == 0 && wider) {
 			*best = header{row, separator, score}
@@ -89,34 +98,60 @@ func (r *reader) noHeader(h header) error {
 
 // readTable reads the rows of a table whose header has been found.
 func (r *reader) readTable(h header, rows iter.Seq[tableRow]) error {
-	if h.score == 0 {
+	if r.HeaderRow > 0 && h.number == 0 {
+		return fmt.Errorf("--header-row: row %d is empty, or cannot be read", r.HeaderRow)
+	} else if h.score == 0 {
 		return r.noHeader(h)
 	}
 	l, faults := r.layoutOf(h.cells)
 	for _, fault := range faults {
 		r.fail(h.number, fault)
 	}
+	sections := &headings{headers: h.cells, filled: make([]int, len(h.cells))}
 	for row := range rows {
+		cells := row.asCells(h.separator)
 		switch {
 		case r.givenUp() || len(faults) > 0:
 			return nil
 		case row.fatal:
 			return row.err
-		case row.number < h.number && looksLikeRequest(row, h):
-			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d", h.number))
+		case row.number < h.number && r.HeaderRow == 0 && looksLikeRequest(row, h):
+			r.fail(row.number, fmt.Errorf("looks like a request, but stands above the header in row %d: move it, "+
+				"or skip the rows above with --header-row %[1]d", h.number))
 		case row.number == h.number || sameHeader(row.cells, h.cells): // joined files repeat it
 		case decoration.MatchString(strings.Join(row.cells, "")):
 		case row.number < h.number:
-			r.file.Notes = append(r.file.Notes, fmt.Sprintf("row %d (%.40q) stands above the header, and is skipped as a title", row.number, cmp.Or(row.cells...)))
+			r.noteTitle(row)
+		case row.err != nil:
+			r.fail(row.number, row.err)
+		case looksLikeHeader(row):
+			r.fail(row.number, fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", h.number))
+		case r.skips(row.number, h.cells, cells):
 		default:
+			accepted := len(r.file.Rows)
 			if err := r.checkRow(h, row); err != nil {
 				r.fail(row.number, err)
-			} else if err := r.addRow(row.number, l, cellsOf(row.cells, h.separator)); err != nil {
+			} else if err := r.addRow(row.number, l, cells); err != nil {
 				return err
+			}
+			if len(r.file.Rows) > accepted && len(r.Require) == 0 {
+				sections.note(row)
 			}
 		}
 	}
+	r.refuseHeadings(sections)
 	return nil
+}
+
+func (r *reader) noteTitle(row tableRow) {
+	if len(r.file.Notes) < headerWithin {
+		note := fmt.Sprintf("row %d (%.40q) stands above the header, and is skipped as a title", row.number, cmp.Or(row.cells...))
+		r.file.Notes = append(r.file.Notes, note)
+	}
+}
+
+func looksLikeHeader(row tableRow) bool {
+	return filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, func(c string) bool { return c != "" && knownColumns([]string{c}) == 0 })
 }
 
 // looksLikeRequest tells a request that was sorted above the header from a title. It fills most columns, and is no caption such as "Client:,Acme".
@@ -128,12 +163,7 @@ func looksLikeRequest(row tableRow, h header) bool {
 
 // checkRow refuses a row that is not shaped like a request.
 func (r *reader) checkRow(h header, row tableRow) error {
-	switch {
-	case row.err != nil:
-		return row.err
-	case filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, func(c string) bool { return c != "" && knownColumns([]string{c}) == 0 }):
-		return fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", h.number)
-	case totalLabel.MatchString(cmp.Or(row.cells...)):
+	if totalLabel.MatchString(cmp.Or(row.cells...)) {
 		return fmt.Errorf("starts with %q, so it looks like a total and not a request: delete or reword it", cmp.Or(row.cells...))
 	}
 	for i, text := range row.cells {
@@ -145,9 +175,12 @@ func (r *reader) checkRow(h header, row tableRow) error {
 	return nil
 }
 
-func cellsOf(texts []string, separator rune) []cell {
-	cells := make([]cell, len(texts))
-	for i, text := range texts {
+func (row tableRow) asCells(separator rune) []cell {
+	if row.whole != nil {
+		return row.whole
+	}
+	cells := make([]cell, len(row.cells))
+	for i, text := range row.cells {
 		cells[i] = cell{text: text, separator: separator}
 	}
 	return cells

@@ -27,7 +27,7 @@ type template struct {
 type part struct {
 	literal, column string
 	// escape keeps the cell's text from changing the JSON or the URL around it.
-	escape func(string) (string, error)
+	escape func(cell) (string, error)
 }
 
 // placeholder matches {name}, and {{name}}, which stands for that text with single braces. JSON's own braces have quotes inside.
@@ -75,7 +75,7 @@ func parseTemplate(field, text string) template {
 }
 
 func (t template) uses(header string) bool {
-	return header != "" && slices.ContainsFunc(t.parts, func(p part) bool { return strings.EqualFold(p.column, header) })
+	return slices.ContainsFunc(t.parts, func(p part) bool { return reaches(p.column, header) })
 }
 
 // needsColumns reports whether the template names a column that a plain list lacks.
@@ -101,7 +101,7 @@ func (t template) isJSON() bool {
 var urlSoFar = regexp.MustCompile(`(^|[\s"])https?://[^\s"]*$`)
 
 // escapeHere returns the escape for a cell that follows the parts so far.
-func (t template) escapeHere() func(string) (string, error) {
+func (t template) escapeHere() func(cell) (string, error) {
 	var before strings.Builder
 	for _, p := range t.parts {
 		before.WriteString(p.literal)
@@ -110,42 +110,52 @@ func (t template) escapeHere() func(string) (string, error) {
 	isURL := t.isJSON() || strings.HasSuffix(t.field, "_url") || typeOf(t.field).IsMedia()
 	switch address := urlSoFar.FindString(before.String()); {
 	case isURL && strings.Contains(address, "?"):
-		return func(text string) (string, error) { return url.QueryEscape(text), nil }
+		return func(c cell) (string, error) { return url.QueryEscape(c.text), nil }
 	case isURL && address != "":
-		return func(text string) (string, error) { return strings.ReplaceAll(url.PathEscape(text), "%2F", "/"), nil }
+		return func(c cell) (string, error) { return strings.ReplaceAll(url.PathEscape(c.text), "%2F", "/"), nil }
 	case t.isJSON() && quotes%2 == 1:
-		return func(text string) (string, error) {
-			quoted, err := jsontext.AppendQuote(nil, text)
+		return func(c cell) (string, error) {
+			quoted, err := jsontext.AppendQuote(nil, c.text)
 			return string(quoted[1 : len(quoted)-1]), err
 		}
 	case t.isJSON():
-		return func(text string) (string, error) {
-			number, err := asNumber(cell{text: text})
+		return func(c cell) (string, error) {
+			number, err := asNumber(c)
 			return string(number), err
 		}
 	}
-	return func(text string) (string, error) { return text, nil }
+	return func(c cell) (string, error) { return c.text, nil }
 }
 
 // fill returns the template's cell for one row. cellOf gives the row's cell in a column.
-func (t template) fill(cellOf func(column string) (cell, error)) (cell, error) {
+func (t template) fill(cellOf func(column string) cell) (cell, error) {
 	var text strings.Builder
 	for _, p := range t.parts {
 		text.WriteString(p.literal)
 		if p.column == "" {
 			continue
 		}
-		c, err := cellOf(p.column)
+		c, flag := cellOf(p.column), "--set "+strings.TrimPrefix(t.field, "input.")
+		refuse := func(reason string, args ...any) (cell, error) {
+			return cell{}, &request.InvalidError{Field: fmt.Sprintf("%.60q", p.column), Reason: fmt.Sprintf(reason, args...)}
+		}
+		if c.text == "" {
+			return refuse("is empty, and %s needs it: fill it in, or skip such rows with %s", flag, requireFlag(p.column))
+		}
+		if typeOf(t.field).IsMedia() && startsEntry(text.String()) {
+			c = c.asLinked()
+		}
+		err := c.damage()
 		if err == nil && len(t.parts) == 1 { // the column is only renamed
 			return c, nil
 		} else if err == nil && t.field == "id" {
 			c.text, err = idText(c)
 		}
 		if err == nil {
-			c.text, err = p.escape(c.text)
+			c.text, err = p.escape(c)
 		}
 		if err != nil {
-			return cell{}, &request.InvalidError{Field: fmt.Sprintf("%.60q", p.column), Reason: fmt.Sprintf("%v, and --set %s needs it", err, strings.TrimPrefix(t.field, "input."))}
+			return refuse("%v (%s needs it)", err, flag)
 		}
 		text.WriteString(c.text)
 	}
@@ -156,4 +166,9 @@ func (t template) fill(cellOf func(column string) (cell, error)) (cell, error) {
 		c.typed, _ = jsontext.AppendQuote(nil, c.text) // it is text, whatever it has come to look like
 	}
 	return c, nil
+}
+
+// startsEntry reports whether what follows a text begins a new URL or path.
+func startsEntry(before string) bool {
+	return before == "" || strings.ContainsAny(before[len(before)-1:], ` ,;|"`)
 }

@@ -117,14 +117,14 @@ func TestACellThatShowsAValueIsNeverReadAsEmpty(t *testing.T) {
 	file, err = book.WriteToBuffer()
 	require.NoError(t, err)
 	_, err = read(file.String())
-	require.ErrorContains(t, err, "row 4: the formula in C4 has never been calculated")
+	require.ErrorContains(t, err, "row 4, column seed: the formula in C4 has never been calculated")
 
 	require.NoError(t, book.SetCellFormula("Sheet1", "A5", `IF(A2="a","",1)`))
 	require.NoError(t, book.SetCellFormula("Sheet1", "A6", `A2&" at night"`))
 	file, err = book.WriteToBuffer()
 	require.NoError(t, err)
 	_, err = read(file.String())
-	require.ErrorContains(t, err, "row 6: the formula in A6 has never been calculated")
+	require.ErrorContains(t, err, "row 6, column prompt: the formula in A6 has never been calculated")
 	require.NotContains(t, err.Error(), "row 5")
 }
 

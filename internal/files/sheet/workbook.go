@@ -16,7 +16,7 @@ import (
 // A workbook is held in memory. 100,000 rows of a product sheet unpack to about 60 MiB.
 const maxUnpackedBytes = 256 << 20
 
-// readWorkbook reads one sheet of an .xlsx file, with its cells as they are displayed.
+// readWorkbook reads one sheet of an .xlsx file.
 func (r *reader) readWorkbook(file io.Reader) error {
 	book, err := excelize.OpenReader(io.LimitReader(file, maxUnpackedBytes), excelize.Options{UnzipSizeLimit: maxUnpackedBytes, UnzipXMLSizeLimit: maxUnpackedBytes})
 	if err != nil {
@@ -28,13 +28,14 @@ func (r *reader) readWorkbook(file io.Reader) error {
 		return err
 	}
 	var best header
-	r.findHeader(&best, sheetRows(book, name), ',')
+	r.findHeader(&best, filledRows(book, name), ',')
+	columns := len(best.cells)
 	best.cells = append(best.cells, make([]string, unheadedColumns)...)
-	rows, err := asDisplayed(book, name, len(best.cells)-unheadedColumns)
+	sheet, err := openWorksheet(book, name)
 	if err != nil {
 		return err
 	}
-	return r.readTable(best, rows)
+	return r.readTable(best, sheet.rows(columns))
 }
 
 // unheadedColumns to the right of the header can be skipped. In a workbook a cell there is no stray separator.
@@ -50,7 +51,7 @@ func (r *reader) pickSheet(book *excelize.File) (string, error) {
 	}
 	used := slices.DeleteFunc(all, func(name string) bool {
 		visible, _ := book.GetSheetVisible(name)
-		for range sheetRows(book, name) {
+		for range filledRows(book, name) {
 			return !visible
 		}
 		return true
@@ -64,10 +65,10 @@ func (r *reader) pickSheet(book *excelize.File) (string, error) {
 	return "", fmt.Errorf("the workbook has the sheets %s: name one with --sheet", quoteAll(used))
 }
 
-// sheetRows is storedRows without those that show nothing.
-func sheetRows(book *excelize.File, name string) iter.Seq[tableRow] {
+// filledRows is shownRows without those that show nothing.
+func filledRows(book *excelize.File, name string) iter.Seq[tableRow] {
 	return func(yield func(tableRow) bool) {
-		for row := range storedRows(book, name) {
+		for row := range shownRows(book, name) {
 			if (filled(row.cells) > 0 || row.err != nil) && !yield(row) {
 				return
 			}
@@ -75,8 +76,8 @@ func sheetRows(book *excelize.File, name string) iter.Seq[tableRow] {
 	}
 }
 
-// storedRows reads the rows that have a value or a formula.
-func storedRows(book *excelize.File, name string) iter.Seq[tableRow] {
+// shownRows reads the rows that have a value or a formula, as they are displayed.
+func shownRows(book *excelize.File, name string) iter.Seq[tableRow] {
 	return func(yield func(tableRow) bool) {
 		rows, err := book.Rows(name)
 		if err != nil {

@@ -45,14 +45,14 @@ func (t *term) estimate(ctx context.Context, q admission.Question) (news admissi
 		})
 		return admission.Estimate{Key: q.Key, Void: true}, err
 	}
-	cents, refusal := t.Sume.Estimate(ctx, input)
+	price, refusal := t.Sume.Estimate(ctx, input)
 	if refusal != nil && ctx.Err() == nil {
 		t.Log.Info().Str("id", read.ID).Str("caller", read.Caller).Str("model", read.Model).
 			Str("code", refusal.Code).Str("request_id", refusal.RequestID).Msg("Sume gave no estimate")
 	}
 	_, err = t.Store.Apply(ctx, read, func(e *store.Entry) error {
 		var changed bool
-		news, changed = e.Estimated(q, cents, refusal)
+		news, changed = e.Estimated(q, price.Cents, refusal)
 		return store.ChangedIf(changed && e.IdempotencyKey == read.IdempotencyKey)
 	})
 	return news, err
