@@ -110,8 +110,9 @@ func TestEachSortOfKeyHasItsOwnBalanceRoute(t *testing.T) {
 
 func TestAnEstimateNeedsNoKeyAndIgnoresWhatASubmitRefuses(t *testing.T) {
 	s, c := start(t, sumetest.Config{VideoModels: []string{"v"}})
-	require.JSONEq(t, `{"data":{"model":"v","currency":"USD","usd":"0.40","usd_micros":400000}}`,
-		fetch(t, s, "POST", "/v1/open/estimate", "wrong", `{"model":"v","input":{"prompt":"p","colour":"red"}}`))
+	require.JSONEq(t, `{"data":{"model":"v","currency":"USD","usd":"0.40","usd_micros":400000,
+		"billing":{"unit":"output_video_second","quantity":15,"duration_seconds":15}}}`,
+		fetch(t, s, "POST", "/v1/open/estimate", "wrong", `{"model":"v","input":{"prompt":"p","duration":60,"colour":"red"}}`))
 
 	r := c.Submit(t.Context(), "/v1/video-router/generate", "k", []byte(`{"model":"v","duration":5,"colour":"red"}`))
 	require.Equal(t, "invalid_request", r.Refusal.Code)
