@@ -53,6 +53,8 @@ type Known struct {
 	Receipt []byte `json:"receipt,omitzero"`
 	// Work stands for the id, the kind and the input.
 	Work []byte `json:"work,omitzero"`
+	// Likeness is set if the index has it.
+	Likeness string `json:"likeness,omitzero"`
 	// StoredID is set if the record has another spelling of the id.
 	StoredID    string            `json:"stored_id,omitzero"`
 	State       request.State     `json:"state,omitzero"`
@@ -71,6 +73,9 @@ type Known struct {
 
 // Expired reports whether only the request's receipt is left.
 func (k *Known) Expired() bool { return k.Receipt != nil }
+
+// Bare reports whether its input and labels are gone for good.
+func (k *Known) Bare() bool { return k.Expired() }
 
 // IsAnotherTeams reports whether it is Foreign, and not the default caller's.
 func (k *Known) IsAnotherTeams() bool { return k.Foreign && k.Caller == "" }
@@ -124,7 +129,7 @@ func (s Session) knownRows(ctx context.Context, in KnownInput) (KnownIDs, error)
 func knownOf(e *store.Entry, askedID string) *Known {
 	work := store.WorkOf(e.NthKey(0))
 	k := &Known{
-		Work: work[:], State: e.State, Priority: e.Priority, Caller: e.Caller, Batch: e.Batch, Labels: e.Labels,
+		Work: work[:], Likeness: e.Likeness, State: e.State, Priority: e.Priority, Caller: e.Caller, Batch: e.Batch, Labels: e.Labels,
 		RunAt: e.RunAt, ExpiresAt: e.ExpiresAt, CallbackURL: e.CallbackURL, InputFreed: e.InputFreed(), Bought: IsBought(e.CheckUnbought()),
 	}
 	if e.Erased() {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 
 	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/internal/ops"
@@ -12,203 +12,199 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// rowsPerRead are compared at once.
-const rowsPerRead = ops.MaxKnown
-
 // A comparison is a plan in the making.
 type comparison struct {
 	*Plan
-	// ids has the folded ids of all the file's rows, and says whether a row has been dealt with under each.
-	ids map[string]bool
-	// numbered has the rows that have no id of their own, and dropped the stored ones that the file has lost. Both are by content.
-	numbered map[string][]*sheet.Row
-	dropped  map[string]*droppedNumbers
+	// byID has the rows by the folded ids that they were read with. The first row that gives itself an id has it.
+	byID map[string]*row
+	// records has what stands under the ids that have been read.
+	records map[string]*ops.Known
+	// alike has the ids of the requests that the search has found, with their likenesses.
+	alike map[string]string
+	// shifted has the conflicts of rows that seem to have each other's ids.
+	shifted []error
+	// fileErr is the first failure to read an input back from the file.
+	fileErr error
 }
 
 // Make compares a file with the records. It may change the ids of rows, to those that they are known under.
 func Make(ctx context.Context, door ops.Door, file *sheet.File, opts Options) (*Plan, error) {
 	c := comparison{
-		Plan:     &Plan{Options: opts, door: door, file: file},
-		ids:      make(map[string]bool, len(file.Rows)),
-		numbered: map[string][]*sheet.Row{}, dropped: map[string]*droppedNumbers{},
+		Plan: &Plan{Options: opts, door: door, file: file},
+		byID: map[string]*row{}, records: map[string]*ops.Known{}, alike: map[string]string{},
 	}
-	for _, row := range file.Rows {
-		c.ids[validate.FoldID(row.ID)] = false
-		if row.Copy > 0 {
-			c.numbered[row.Content] = append(c.numbered[row.Content], row)
+	rows, wanted := make([]*row, len(file.Rows)), map[string]bool{}
+	for i, r := range file.Rows {
+		rows[i], wanted[r.Likeness] = &row{Row: r}, wanted[r.Likeness] || i < opts.Limit
+		if !c.isNamed(r.ID) {
+			c.byID[validate.FoldID(r.ID)] = rows[i]
+		} else if r.HasID() {
+			rows[i].repeats = c.byID[validate.FoldID(r.ID)]
 		}
 	}
-	if err := c.keepNumbers(ctx); err != nil {
+	// The rows past the limit are matched too, or their requests would seem left over.
+	if err := c.match(ctx, where(rows, func(r *row) bool { return wanted[r.Likeness] && r.repeats == nil })); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	for page := range slices.Chunk(file.Rows[:opts.Limit], rowsPerRead) {
-		if err := cmp.Or(ctx.Err(), c.comparePage(ctx, page)); err != nil {
-			return nil, cmp.Or(ctx.Err(), err)
-		}
+	for _, r := range rows[:opts.Limit] {
+		c.judge(r)
 	}
-	return c.Plan, nil
+	if len(c.shifted) > 0 { // the other conflicts may follow from these, and their remedy would then do harm
+		c.Conflicts = c.shifted
+	}
+	return c.Plan, c.fileErr
 }
 
-func (c *comparison) conflict(row *sheet.Row, format string, args ...any) {
-	c.conflicting++
-	if c.conflicting <= maxConflictsNamed {
-		c.Conflicts = append(c.Conflicts, fmt.Errorf("row %d, column id: "+format, append([]any{row.Number}, args...)...))
-	}
+// isNamed reports whether a row gives itself this id.
+func (c *comparison) isNamed(id string) bool {
+	r := c.byID[validate.FoldID(id)]
+	return r != nil && r.HasID()
 }
 
-func idsOf(rows []*sheet.Row) []string {
+// match reads the rows' ids, and searches for the rows that are not plainly what stands there.
+func (c *comparison) match(ctx context.Context, rows []*row) error {
 	ids := make([]string, len(rows))
-	for i, row := range rows {
-		ids[i] = row.ID
+	for i, r := range rows {
+		ids[i] = r.ID
 	}
-	return ids
-}
-
-// load returns what stands under each id, or nil.
-func (c *comparison) load(ctx context.Context, ids []string) (known []*ops.Known, _ error) {
-	for page := range slices.Chunk(ids, rowsPerRead) {
-		found, err := ops.KnownRows.Call(ctx, c.door, ops.KnownInput{Body: ops.IDs{IDs: page}})
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range page {
-			known = append(known, found.Known[id])
-		}
-	}
-	return known, nil
-}
-
-// alike returns the ids of the stored rows that have each likeness.
-func (c *comparison) alike(ctx context.Context, wanted []ops.Likeness) (map[ops.Likeness][]string, error) {
-	ids := map[ops.Likeness][]string{}
-	for page := range slices.Chunk(wanted, rowsPerRead) {
-		found, err := ops.AlikeRows.Call(ctx, c.door, ops.AlikeInput{Body: ops.Likenesses{Likenesses: page}})
-		if err != nil {
-			return nil, err
-		}
-		for _, rows := range found.Alike {
-			ids[rows.Likeness] = rows.IDs
-		}
-	}
-	return ids, nil
-}
-
-func (c *comparison) comparePage(ctx context.Context, rows []*sheet.Row) error {
-	known, err := c.load(ctx, idsOf(rows))
-	if err != nil {
+	if err := c.read(ctx, ids); err != nil {
 		return err
 	}
-	var absent, foreign []*sheet.Row
-	var others []*ops.Known
-	for i, row := range rows {
-		id := validate.FoldID(row.ID)
-		switch k, repeated := known[i], c.ids[id]; {
-		case repeated:
-			c.known++
-		case k == nil:
-			absent = append(absent, row)
-		case row.Copy > 0 && !(twin{Known: k}).fits(row):
-			foreign, others = append(foreign, row), append(others, k)
-		default:
-			err = cmp.Or(err, c.compareKnown(row, k))
+	for _, r := range rows {
+		if k := c.records[r.ID]; k != nil && c.sameWork(r, r.ID, k) {
+			r.unchanged = r.HasID() || (!c.isNamed(r.ID) && !k.Bare() && extras(r.Row) == extras(&storedAs(r.ID, k).Row))
 		}
-		c.ids[id] = true
 	}
-	return cmp.Or(err, c.compareForeign(ctx, foreign, others), c.compareAbsent(ctx, absent))
+	// A request from flags has no likeness, and its id is taken as typed. With Again, so is a row's.
+	return c.search(ctx, where(rows, func(r *row) bool { return !r.unchanged && r.Likeness != "" && (!c.Again || !r.HasID()) }))
 }
 
-// belongsElsewhere reports whether a row names another batch or caller than a record has.
-func belongsElsewhere(row *sheet.Row, k *ops.Known) bool {
-	return k.Foreign || cmp.Or(row.Batch, k.Batch) != k.Batch || cmp.Or(row.Caller, k.Caller) != k.Caller
+// sameWork reports whether the request under an id has a row's kind and input.
+func (c *comparison) sameWork(r *row, id string, k *ops.Known) bool {
+	checked, err := c.file.Load(r.Row)
+	c.fileErr = cmp.Or(c.fileErr, err)
+	return k.SameWork(checked.WithID(id))
 }
 
-// compareKnown deals with a row whose id has a record or a receipt.
-func (c *comparison) compareKnown(row *sheet.Row, k *ops.Known) error {
-	checked, err := c.file.Load(row)
+// judge decides what becomes of a row.
+func (c *comparison) judge(r *row) {
+	switch own := c.records[r.ID]; {
+	case r.repeats != nil:
+		r.ID, c.repeated = r.repeats.ID, append(c.repeated, r.Row)
+	case r.match != nil && r.match.ID != r.ID && (own == nil || !own.Foreign):
+		c.judgeLeftover(r, r.match)
+	case own != nil:
+		c.judgeKnown(r, own)
+	case r.rival != nil && !c.Again:
+		c.conflict(&c.Conflicts, r, "it has no id, and either it or row %d is the known %q, whose labels are gone; "+
+			"give the new row an id", r.rival.Number, r.rival.ID)
+	case c.Replace && !r.HasID():
+		c.conflict(&c.Conflicts, r, "--replace cannot tell which request it corrects, since it has no id; "+
+			"cancel the old rows, and enqueue it without --replace")
+	default:
+		c.fresh, c.created = append(c.fresh, r.Row), c.created+1
+	}
+}
+
+// judgeLeftover deals with a row that may be a request which no row has, or a new one. Only a person can say which.
+func (c *comparison) judgeLeftover(r *row, s *stored) {
 	switch {
-	case err != nil:
-		return err
-	case k.Foreign || (row.Caller != "" && !k.BelongsTo(row.Caller)):
-		c.conflict(row, "%q is another caller's; give the row another id", row.ID)
-	case k.Expired() && k.SameWork(checked):
-		c.known, c.forgotten = c.known+1, c.forgotten+1
-	case k.SameWork(checked):
-		c.noteKnown(row, k)
+	case c.records[r.ID] != nil || c.isNamed(s.ID):
+		c.conflict(&c.shifted, r, "%q has the input that is known as %q, so the ids seem to have shifted, as row numbers do. "+
+			"Give each old row the id that it had, and each new row an unused one. If the ids are right, add --again", r.ID, s.ID)
+	case !r.HasID() && !fits(r, s.known):
+		c.conflict(&c.Conflicts, r, "it has no id, and the same input as %q in %s; --again buys it once more for this batch",
+			s.ID, whose(s.known))
 	case !c.Replace:
-		c.conflict(row, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew", row.ID, request.ErrConflict)
-	case !k.Expired() && belongsElsewhere(row, k):
-		c.conflict(row, "%q belongs to %s, and --replace cannot move it", row.ID, whose(k))
-	case !k.Expired() && k.Caller != cmp.Or(row.Caller, request.DefaultCaller):
-		c.conflict(row, "%q belongs to %s; --replace changes it only with --caller %s", row.ID, whose(k), k.Caller)
+		c.conflict(&c.Conflicts, r, "%q is known as %q in %s, with the same input%s. "+
+			"--replace takes it for that request, and --again buys it once more", r.ID, s.ID, whose(s.known), difference(r, s))
+	default:
+		c.renamed = append(c.renamed, fmt.Sprintf("row %d, %q, is taken for the known %q", r.Number, r.ID, s.ID))
+		r.ID = s.ID
+		c.judgeKnown(r, s.known)
+	}
+}
+
+// difference says what probably sets a row apart from a request with its likeness.
+func difference(r *row, s *stored) string {
+	switch {
+	case !r.HasID() && s.Content == r.Content:
+		return fmt.Sprintf(" but the labels %q", s.Labels)
+	case r.Likeness != r.Content:
+		return " but for the signatures on its URLs"
+	case r.HasID():
+		return "; a spreadsheet rewrites ids such as 007 unless the column is text"
+	}
+	return ""
+}
+
+// judgeKnown deals with a row whose id has a record or a receipt.
+func (c *comparison) judgeKnown(r *row, k *ops.Known) {
+	switch {
+	case k.Foreign || (r.Caller != "" && !k.BelongsTo(r.Caller)):
+		c.conflict(&c.Conflicts, r, "%q is another caller's; give the row another id", r.ID)
+	case r.unchanged || c.sameWork(r, r.ID, k):
+		c.addKnown(r.Row, k)
+	case !c.Replace && k.Bare():
+		c.conflict(&c.Conflicts, r, "%q is %w; a new id buys it anew", r.ID, request.ErrConflict)
+	case !c.Replace:
+		c.conflict(&c.Conflicts, r, "%q is %w; --replace corrects it if it has bought nothing, and a new id buys it anew",
+			r.ID, request.ErrConflict)
+	case !fits(r, k):
+		c.conflict(&c.Conflicts, r, "%q belongs to %s, and --replace cannot move it", r.ID, whose(k))
+	case !k.Expired() && k.Caller != cmp.Or(r.Caller, request.DefaultCaller):
+		c.conflict(&c.Conflicts, r, "%q belongs to %s; --replace changes it only with --caller %s", r.ID, whose(k), k.Caller)
 	case k.Bought:
 		c.bought++
 	default:
-		c.addCorrected(row, k)
-	}
-	return nil
-}
-
-func (c *comparison) addCorrected(row *sheet.Row, k *ops.Known) {
-	c.corrected, c.replaced = append(c.corrected, row), c.replaced+1
-	if !row.NamesPriority {
-		row.Priority = k.Priority
-	}
-	if k.State == request.Canceled {
-		c.uncanceled++
+		c.addCorrected(r.Row, k)
 	}
 }
 
-func (c *comparison) noteKnown(row *sheet.Row, k *ops.Known) {
+func (c *comparison) addKnown(r *sheet.Row, k *ops.Known) {
 	c.known++
 	switch {
+	case k.Expired():
+		c.forgotten = append(c.forgotten, r)
 	case k.InputFreed:
-		c.freed = append(c.freed, row)
+		c.freed = append(c.freed, r)
 	case k.State.Ended() && k.State != request.Completed:
-		c.stopped++
-	case k.Batch != row.Batch || k.Priority != row.Priority || k.Caller != cmp.Or(row.Caller, request.DefaultCaller):
-		c.differing++
+		c.stopped = append(c.stopped, r)
+	case k.Batch != r.Batch || k.Priority != r.Priority || k.Caller != cmp.Or(r.Caller, request.DefaultCaller) ||
+		!maps.Equal(k.Labels, r.Labels):
+		c.differing = append(c.differing, r)
 	}
 }
 
-func (c *comparison) addFresh(row *sheet.Row) { c.fresh, c.created = append(c.fresh, row), c.created+1 }
+func (c *comparison) addCorrected(r *sheet.Row, k *ops.Known) {
+	c.corrected, c.replaced = append(c.corrected, r), c.replaced+1
+	if !r.NamesPriority {
+		r.Priority = k.Priority
+	}
+	if k.State == request.Canceled {
+		c.uncanceled = append(c.uncanceled, r)
+	}
+}
+
+// conflict counts a conflict, and adds it to a list unless that is long already.
+func (c *comparison) conflict(list *[]error, r *row, format string, args ...any) {
+	if c.conflicting++; len(*list) < maxConflictsNamed {
+		*list = append(*list, fmt.Errorf("row %d, column id: "+format, append([]any{r.Number}, args...)...))
+	}
+}
 
 func whose(k *ops.Known) string {
 	text := fmt.Sprintf("the batch %q", k.Batch)
-	if k.Foreign || k.Expired() {
+	switch {
+	case k.Foreign:
 		return "another caller's work"
-	} else if k.Batch == "" {
+	case k.Expired():
+		return "a record that has expired"
+	case k.Batch == "":
 		text = "no batch"
 	}
 	if k.Caller != request.DefaultCaller {
 		text += fmt.Sprintf(" of the caller %q", k.Caller)
 	}
 	return text
-}
-
-// compareForeign deals with rows that have no id, and the same content as a request in another batch or of another
-// caller. That may be the same file under a new name, so a person must decide. But a team's token knows nothing of
-// another team's work, and its rows go on under ids of their own.
-func (c *comparison) compareForeign(ctx context.Context, rows []*sheet.Row, others []*ops.Known) error {
-	ownIDs := make([]string, len(rows))
-	for i, row := range rows {
-		ownIDs[i] = row.OwnID()
-	}
-	own, err := c.load(ctx, ownIDs)
-	var unseen []*sheet.Row
-	for i, k := range own {
-		switch row := rows[i]; {
-		case k != nil: // it was bought again before
-			row.ID = ownIDs[i]
-			err = cmp.Or(err, c.compareKnown(row, k))
-		case c.Again:
-			row.ID = ownIDs[i]
-			c.addFresh(row)
-		case others[i].IsAnotherTeams():
-			row.ID = ownIDs[i]
-			unseen = append(unseen, row)
-		default:
-			c.conflict(row, "it has no id, and the same input as %q in %s; --again buys it once more for this batch", row.ID, whose(others[i]))
-		}
-	}
-	return cmp.Or(err, c.compareAbsent(ctx, unseen))
 }

@@ -1,5 +1,10 @@
 // Package plan compares a file's rows with what is stored, decides what to do with
 // each, and does it. Its aim is that running a file again never buys anything by accident.
+//
+// A row is the request that has its id or, if it has none, the one that has its input and labels. A row that has
+// no request is new, unless a request with its input is left over. Then it may be either, so it is refused.
+//
+// match.go has that rule, search.go reads what it needs, and compare.go turns its result into a plan.
 package plan
 
 import (
@@ -8,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
@@ -18,6 +25,7 @@ import (
 
 const (
 	maxConflictsNamed = 50
+	maxRowsNoted      = 10
 	// settleTime is how long to wait for the workers to find out whether a row that is to be replaced has a job.
 	settleTime = time.Minute
 )
@@ -45,16 +53,10 @@ type Plan struct {
 	unsettled []*sheet.Row
 	// renamed describes the rows that were taken for known requests with other ids.
 	renamed []string
-	counts
-}
+	// Notes names these rows, and says what each list is.
+	repeated, stopped, forgotten, differing, uncanceled []*sheet.Row
 
-// counts sorts the rows by what becomes of them.
-type counts struct {
 	created, known, conflicting, replaced, bought int
-	// These are among the known ones: ended with no result, given another batch or priority, and expired.
-	stopped, differing, forgotten int
-	// uncanceled is how many of the replaced ones had been canceled.
-	uncanceled int
 }
 
 // Summary counts the rows in a line.
@@ -63,32 +65,52 @@ func (p *Plan) Summary() string {
 	if p.Replace {
 		text += fmt.Sprintf(", %d replaced, %d left as bought", p.replaced, p.bought)
 	}
+	if len(p.repeated) > 0 {
+		text += fmt.Sprintf(", %d repeated", len(p.repeated))
+	}
 	return text
 }
 
-// Notes says what may surprise a person about the known rows.
+// Notes says what may surprise a person about the rows that are not new.
 func (p *Plan) Notes() (notes []string) {
-	note := func(n int, text string) {
-		if n > 0 {
-			notes = append(notes, fmt.Sprintf("%d known row(s) %s", n, text))
+	note := func(rows []*sheet.Row, text string) {
+		if len(rows) > 0 {
+			notes = append(notes, fmt.Sprintf("%d %s (row %s)", len(rows), text, numbersOf(rows)))
 		}
 	}
-	note(p.stopped, "ended with no result and are not sent again; see sumeqctl redrive")
-	note(p.forgotten, "ended so long ago that their records have expired; to buy them again, give them new ids")
-	note(p.differing, "keep the caller, batch and priority that they were first given")
-	note(p.uncanceled, "had been canceled, and wait again with their new input")
-	note(len(p.renamed), "have another id in the file, and keep the one that they were first given")
+	note(p.repeated, "repeated row(s) have the id and input of an earlier row, and are one request with it")
+	note(p.stopped, "known row(s) ended with no result and are not sent again; see sumeqctl redrive")
+	note(p.forgotten, "known row(s) ended so long ago that their records have expired; to buy them again, give them new ids")
+	note(p.differing, "known row(s) keep the caller, batch, priority and labels that they were first given")
+	note(p.uncanceled, "known row(s) had been canceled, and wait again with their new input")
 	if len(p.renamed) > 0 {
-		notes = append(notes, p.renamed[:min(len(p.renamed), maxConflictsNamed)]...)
+		notes = append(notes, fmt.Sprintf("%d known row(s) keep the id and labels that they were first given", len(p.renamed)))
 	}
-	return notes
+	return append(notes, p.renamed[:min(len(p.renamed), maxConflictsNamed)]...)
+}
+
+func numbersOf(rows []*sheet.Row) string {
+	var numbers []string
+	for _, r := range rows[:min(len(rows), maxRowsNoted)] {
+		numbers = append(numbers, strconv.Itoa(r.Number))
+	}
+	if len(rows) > maxRowsNoted {
+		numbers = append(numbers, "...")
+	}
+	return strings.Join(numbers, ", ")
 }
 
 // ToBuy lists the rows that would be sent.
 func (p *Plan) ToBuy() []*sheet.Row { return slices.Concat(p.fresh, p.corrected) }
 
 // IDs lists the rows' ids, in order.
-func (p *Plan) IDs() []string { return idsOf(p.file.Rows[:p.Limit]) }
+func (p *Plan) IDs() []string {
+	ids := make([]string, p.Limit)
+	for i := range ids {
+		ids[i] = p.file.Rows[i].ID
+	}
+	return ids
+}
 
 // Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
 func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
@@ -149,9 +171,9 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 	return nil
 }
 
-// likenessToKeep is empty if the row's id is made from its likeness. findNumbered can work that id out, so Redis needs no index entry.
+// likenessToKeep is empty for the first id that a likeness gives. That one is always tried, so Redis needs no index entry for it.
 func likenessToKeep(row *sheet.Row) string {
-	if row.Copy > 0 && row.ID == sheet.RowID(row.Likeness, row.Copy) {
+	if row.ID == sheet.RowID(row.Likeness, 1) {
 		return ""
 	}
 	return row.Likeness

@@ -26,10 +26,10 @@ func SplitRowID(id string) (content string, n int) {
 	return content, n
 }
 
-// OwnID is the id under which a row that has none is bought again on purpose, for its own caller and batch.
-func (row *Row) OwnID() string { return RowID(row.OwnContent(), row.Copy) }
+// HasID is false if the row's ID is only made from its content.
+func (row *Row) HasID() bool { return row.Copy == 0 }
 
-// OwnContent stands for the row's content, caller and batch.
+// OwnContent stands for the row's content, caller and batch. It makes the row's id where another batch or caller has the usual one.
 func (row *Row) OwnContent() string {
 	return validate.ShortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch))
 }

@@ -1,0 +1,286 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/internal/files/sheet"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/testing/storetest"
+	"github.com/sumeq/sumeq/internal/validate"
+	"github.com/sumeq/sumeq/request"
+)
+
+// A user runs files as enqueue does.
+type user struct {
+	*storetest.Store
+	t      *testing.T
+	door   ops.Door
+	caller string
+}
+
+func newUser(t *testing.T) user {
+	s := storetest.New(t)
+	return user{Store: s, t: t, door: s.Door}
+}
+
+// team is a user of the same store who has a team's token.
+func (u user) team(name string) user {
+	u.door, u.caller = u.As(ops.Principal{Name: name, Role: validate.Team}), name
+	return u
+}
+
+// run plans a file, and applies the plan unless it has conflicts.
+func (u user) run(text string, opts Options) *Plan {
+	u.t.Helper()
+	defaults := request.Request{Kind: "image", Caller: u.caller, Input: []byte(`{"model":"m"}`)}
+	file, err := sheet.Read(u.t.Context(), strings.NewReader(text), sheet.Options{Defaults: defaults})
+	require.NoError(u.t, err, text)
+	if opts.Limit == 0 {
+		opts.Limit = len(file.Rows)
+	}
+	p, err := Make(u.t.Context(), u.door, file, opts)
+	require.NoError(u.t, err)
+	if len(p.Conflicts) == 0 {
+		require.NoError(u.t, p.Apply(u.t.Context(), func(int) {}))
+	}
+	return p
+}
+
+// expire leaves only the receipts of some requests.
+func (u user) expire(ids ...string) {
+	for _, id := range ids {
+		u.Move(id, request.Completed)
+	}
+	require.NoError(u.t, u.Service.Store.Forget(u.t.Context(), time.Now().Add(time.Hour), time.Now().Add(time.Hour)))
+}
+
+func (p *Plan) said() string {
+	return fmt.Sprintln(p.Summary(), errors.Join(p.Conflicts...), p.Notes())
+}
+
+func kites(labels string) string {
+	return "prompt,label.sku\nkite," + strings.Join(strings.Fields(labels), "\nkite,")
+}
+
+func TestRowsWithOneInputAreToldApartByTheirLabels(t *testing.T) {
+	u := newUser(t)
+	abc := u.run(kites("A B C"), Options{}).IDs()
+	require.Equal(t, abc[1:], u.run(kites("B C"), Options{}).IDs())
+	require.Regexp(t, `row 4, .* but the labels map\["sku":"A"\]`, u.run(kites("B C D"), Options{}).said())
+	require.Equal(t, []string{abc[1], abc[2], abc[0]}, u.run(kites("B C D"), Options{Replace: true}).IDs())
+
+	d := u.run(kites("B C D"), Options{Again: true}).IDs()[2]
+	require.Equal(t, "D", u.Entry(d).Labels["sku"])
+	require.Equal(t, []string{d}, u.run(kites("D"), Options{}).IDs())
+	require.Contains(t, u.run("prompt,label.sku,label.run\nkite,D,2\nkite,A,2", Options{}).said(), "labels that they were first given (row 2, 3)")
+	require.Len(t, u.IDs(request.Queued), 4)
+}
+
+func TestARowIsFoundWhateverNumberItWasGiven(t *testing.T) {
+	u := newUser(t)
+	last := u.run(kites("H G F E D C B A"), Options{Limit: 1}).IDs()
+	require.Equal(t, last, u.run(kites("H"), Options{}).IDs())
+
+	// Requests that were stored with no entry in the index.
+	u, all := newUser(t), strings.Fields("A B C D E F G H I J K")
+	content, _ := sheet.SplitRowID(last[0])
+	for i, sku := range all {
+		r := request.Request{ID: sheet.RowID(content, i+1), Kind: "image", Input: []byte(`{"model":"m","prompt":"kite"}`)}
+		r.Labels = map[string]string{"sku": sku}
+		_, err := ops.Enqueue.Call(t.Context(), u.door, ops.NewRequest{Body: r})
+		require.NoError(t, err)
+	}
+	require.Equal(t, []string{sheet.RowID(content, 11)}, u.run(kites("K"), Options{}).IDs())
+	require.Equal(t, []string{sheet.RowID(content, 12)}, u.run(kites("L"), Options{Again: true}).IDs())
+}
+
+func TestIDsThatHaveShiftedAreRefusedWithTheRemedyThatIsRight(t *testing.T) {
+	u := newUser(t)
+	u.run("id,prompt\n1,a\n2,b\n3,c", Options{})
+	for _, text := range []string{"id,prompt\n1,new\n2,a\n3,b\n4,c", "id,prompt\n1,b\n2,c", "id,prompt\n1,a\n2,b\n3,new\n4,c"} {
+		for _, opts := range []Options{{}, {Replace: true}} {
+			said := u.run(text, opts).said()
+			require.Regexp(t, `row \d, column id: "\d" has the input that is known as "3", so the ids seem to have shifted`, said)
+			require.NotContains(t, said, "--replace")
+		}
+	}
+	require.Equal(t, "1 new, 3 already known, 0 conflicting", u.run("id,prompt\n4,new\n1,a\n2,b\n3,c", Options{}).Summary())
+	require.Contains(t, u.run("id,prompt\n1,b\n2,a", Options{Replace: true, Again: true}).Summary(), "2 replaced")
+}
+
+func TestARepeatedRowIsCalledSo(t *testing.T) {
+	p := newUser(t).run("id,prompt\na,kite\na,kite", Options{})
+	require.Regexp(t, `^1 new, 0 already known, 0 conflicting, 1 repeated .*earlier row.*\(row 3\)`, p.said())
+	require.Equal(t, []string{"a", "a"}, p.IDs())
+}
+
+func TestAReceiptStandsForItsRowUnlessThatCouldBeAnother(t *testing.T) {
+	u := newUser(t)
+	u.team("other").run(kites("B C D"), Options{})
+	u = u.team("shop")
+	ids := u.run(kites("B C D"), Options{}).IDs()
+	u.expire(ids[0], ids[2])
+	again := u.run(kites("D C B"), Options{})
+	require.Equal(t, []string{ids[2], ids[1], ids[0]}, again.IDs())
+	require.Regexp(t, `0 new, 3 already known.*expired.*\(row 2, 4\)`, again.said())
+
+	require.Contains(t, u.run(kites("A B C D"), Options{}).said(), "row 5, column id: it has no id, and either it or row 2 is")
+	require.Contains(t, u.run("id,prompt,label.sku\na,kite,A\n,kite,B\n,kite,C\n,kite,D", Options{}).Summary(), "1 new, 3 already known")
+}
+
+// A line is a row as the person means it. Its request is the id under which it was last accepted.
+type line struct{ id, prompt, sku, request string }
+
+// A draft is a file that is edited at random.
+type draft struct {
+	*rand.Rand
+	lines []line
+	// The rest is how it is saved, or makes new names.
+	json      bool
+	signature int
+	names     int
+}
+
+func (d *draft) name() string { d.names++; return fmt.Sprintf("%03d", d.names) }
+
+// edit makes one change, and reports whether a program could be in doubt about it.
+func (d *draft) edit() (doubtful bool) {
+	i := d.IntN(len(d.lines))
+	switch l := &d.lines[i]; d.IntN(10) {
+	case 0:
+		d.Shuffle(len(d.lines), func(a, b int) { d.lines[a], d.lines[b] = d.lines[b], d.lines[a] })
+	case 1, 2, 3:
+		d.lines = slices.Insert(d.lines, i, d.newLine())
+	case 4:
+		if len(d.lines) > 1 {
+			d.lines = slices.Delete(d.lines, i, i+1)
+		}
+	case 5: // with an id it is the same request, and without one it is another
+		d.lines = append(d.lines, line{id: l.id, prompt: l.prompt, sku: l.sku})
+	case 6:
+		l.sku = d.name()
+		return true
+	case 7:
+		d.json = !d.json
+	case 8:
+		d.signature++
+		return true
+	case 9:
+		if l.id = strings.TrimLeft(l.id, "0"); l.id == "" {
+			l.id = d.name()
+		}
+		return true
+	}
+	return false
+}
+
+func (d *draft) newLine() line {
+	l := line{prompt: []string{"kite", "boat", "signed"}[d.IntN(3)], sku: fmt.Sprint(d.IntN(6))}
+	if d.IntN(4) == 0 {
+		l.id = d.name()
+	}
+	return l
+}
+
+func (d *draft) text() string {
+	text, format := "id,prompt,label.sku,image_url\r\n", "%s,%s,%s,%s\r\n"
+	if d.json {
+		text, format = "", `{"id":%q,"prompt":%q,"label.sku":%q,"image_url":%q}`+"\n"
+	}
+	for _, l := range d.lines {
+		url := "https://example.com/a.png"
+		if l.prompt == "signed" {
+			url += fmt.Sprint("?sig=", d.signature)
+		}
+		text += strings.ReplaceAll(fmt.Sprintf(format, l.id, l.prompt, l.sku, url), `"id":"",`, "")
+	}
+	return text
+}
+
+// wanted counts, by prompt, the requests that the file asks for.
+func (d *draft) wanted() map[string]int {
+	counts, seen := map[string]int{}, map[string]bool{}
+	for _, l := range d.lines {
+		if l.id == "" || !seen[l.id] {
+			counts[l.prompt]++
+		}
+		seen[l.id] = true
+	}
+	return counts
+}
+
+func TestNoEditToAFileSkipsARowOrBuysOneTwiceInSilence(t *testing.T) {
+	refusals := 0
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			u, d := newUser(t), &draft{Rand: rand.New(rand.NewPCG(seed, 0))}
+			d.lines = []line{d.newLine(), d.newLine(), d.newLine()}
+			if seed%2 == 1 { // another team has the ids that the rows would get
+				u.team("other").run("prompt,image_url\n"+strings.Repeat("kite,https://example.com/a.png\n", 3), Options{})
+				u = u.team("shop")
+			}
+			bought, inDoubt := map[string]int{}, false
+			for range 12 {
+				inDoubt = d.edit() || inDoubt
+				if checkRun(u, d, bought, inDoubt) {
+					refusals++
+				}
+			}
+		})
+	}
+	require.Greater(t, refusals, 40)
+}
+
+// checkRun runs a draft, and answers a refusal with --again. bought counts the stored requests by prompt.
+func checkRun(u user, d *draft, bought map[string]int, inDoubt bool) (refused bool) {
+	text, wanted := d.text(), d.wanted()
+	p := u.run(text, Options{})
+	story := text + p.said()
+	if refused = len(p.Conflicts) > 0; refused {
+		require.Regexp(u.t, `^row \d+, `, p.Conflicts[0].Error())
+		mayBeLeftOver := slices.ContainsFunc(d.lines, func(l line) bool { return l.request == "" && bought[l.prompt] >= wanted[l.prompt] })
+		require.True(u.t, inDoubt || mayBeLeftOver, "refused for no reason\n%s", story)
+		if p = u.run(text, Options{Again: true}); len(p.Conflicts) > 0 { // a known id has a new signature
+			p = u.run(text, Options{Again: true, Replace: true})
+		}
+		if len(p.Conflicts) > 0 { // which cannot be corrected beside new rows that have no id
+			require.Contains(u.t, p.said(), "--replace cannot tell", story)
+			return true
+		}
+	}
+	for _, r := range p.fresh {
+		prompt := u.Entry(r.ID).Prompt
+		bought[prompt]++
+		require.True(u.t, refused || bought[prompt] <= wanted[prompt], "row %d is bought twice\n%s", r.Number, story)
+	}
+
+	before, after := map[line]bool{}, map[line]bool{}
+	for i, id := range p.IDs() {
+		l, e := &d.lines[i], u.Entry(id)
+		require.Equal(u.t, l.prompt, e.Prompt, story)
+		if l.id == "" {
+			require.Equal(u.t, l.sku, e.Labels["sku"], "a row has another's request\n%s", story)
+			require.NotContains(u.t, p.IDs()[:i], id, "a row is skipped\n%s", story)
+		}
+		if l.request != "" && !inDoubt {
+			before[*l] = true
+		}
+		l.request = id
+		after[*l] = true
+	}
+	for l := range before { // identical rows may take each other's
+		twins := slices.ContainsFunc(d.lines, func(o line) bool { return o.prompt == l.prompt && o.sku == l.sku && o.request < l.request })
+		require.True(u.t, after[l] || twins, "%v has lost its id\n%s", l, story)
+	}
+	repeat := u.run(text, Options{})
+	require.Equal(u.t, []any{0, 0, p.IDs()}, []any{repeat.created, repeat.conflicting, repeat.IDs()}, story)
+	return refused
+}
