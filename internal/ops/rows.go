@@ -75,7 +75,7 @@ type Known struct {
 func (k *Known) Expired() bool { return k.Receipt != nil }
 
 // Bare reports whether its input and labels are gone for good.
-func (k *Known) Bare() bool { return k.Expired() }
+func (k *Known) Bare() bool { return k.Expired() || k.Erased }
 
 // IsAnotherTeams reports whether it is Foreign, and not the default caller's.
 func (k *Known) IsAnotherTeams() bool { return k.Foreign && k.Caller == "" }

@@ -166,6 +166,8 @@ func (c *comparison) addKnown(r *sheet.Row, k *ops.Known) {
 	switch {
 	case k.Expired():
 		c.forgotten = append(c.forgotten, r)
+	case k.Erased:
+		c.erased = append(c.erased, r)
 	case k.InputFreed:
 		c.freed = append(c.freed, r)
 	case k.State.Ended() && k.State != request.Completed:

@@ -54,7 +54,7 @@ type Plan struct {
 	// renamed describes the rows that were taken for known requests with other ids.
 	renamed []string
 	// Notes names these rows, and says what each list is.
-	repeated, stopped, forgotten, differing, uncanceled []*sheet.Row
+	repeated, stopped, forgotten, erased, differing, uncanceled []*sheet.Row
 
 	created, known, conflicting, replaced, bought int
 }
@@ -81,6 +81,7 @@ func (p *Plan) Notes() (notes []string) {
 	note(p.repeated, "repeated row(s) have the id and input of an earlier row, and are one request with it")
 	note(p.stopped, "known row(s) ended with no result and are not sent again; see sumeqctl redrive")
 	note(p.forgotten, "known row(s) ended so long ago that their records have expired; to buy them again, give them new ids")
+	note(p.erased, "known row(s) were erased; to buy them again, give them new ids")
 	note(p.differing, "known row(s) keep the caller, batch, priority and labels that they were first given")
 	note(p.uncanceled, "known row(s) had been canceled, and wait again with their new input")
 	if len(p.renamed) > 0 {

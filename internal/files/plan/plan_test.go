@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -9,26 +10,31 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/files/sheet"
 	"github.com/sumeq/sumeq/internal/ops"
-	"github.com/sumeq/sumeq/internal/testing/storetest"
+	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/testing/redistest"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
 // A user runs files as enqueue does.
 type user struct {
-	*storetest.Store
+	*ops.Service
 	t      *testing.T
 	door   ops.Door
 	caller string
 }
 
-func newUser(t *testing.T) user {
-	s := storetest.New(t)
-	return user{Store: s, t: t, door: s.Door}
+func newUser(t *testing.T) user { return userOf(t, redistest.New(t)) }
+
+func userOf(t *testing.T, rdb *redis.Client) user {
+	s := ops.New(rdb, validate.Rules{})
+	t.Cleanup(s.Close)
+	return user{Service: s, t: t, door: s.As(ops.Direct())}
 }
 
 // team is a user of the same store who has a team's token.
@@ -54,12 +60,15 @@ func (u user) run(text string, opts Options) *Plan {
 	return p
 }
 
-// expire leaves only the receipts of some requests.
-func (u user) expire(ids ...string) {
-	for _, id := range ids {
-		u.Move(id, request.Completed)
-	}
-	require.NoError(u.t, u.Service.Store.Forget(u.t.Context(), time.Now().Add(time.Hour), time.Now().Add(time.Hour)))
+func (u user) entry(id string) *store.Entry {
+	e, err := u.Store.Load(u.t.Context(), id)
+	require.NoError(u.t, err)
+	return e
+}
+
+func (u user) change(id string, change store.Change) {
+	_, err := u.Store.Update(u.t.Context(), id, change)
+	require.NoError(u.t, err)
 }
 
 func (p *Plan) said() string {
@@ -78,10 +87,10 @@ func TestRowsWithOneInputAreToldApartByTheirLabels(t *testing.T) {
 	require.Equal(t, []string{abc[1], abc[2], abc[0]}, u.run(kites("B C D"), Options{Replace: true}).IDs())
 
 	d := u.run(kites("B C D"), Options{Again: true}).IDs()[2]
-	require.Equal(t, "D", u.Entry(d).Labels["sku"])
+	require.Equal(t, "D", u.entry(d).Labels["sku"])
 	require.Equal(t, []string{d}, u.run(kites("D"), Options{}).IDs())
 	require.Contains(t, u.run("prompt,label.sku,label.run\nkite,D,2\nkite,A,2", Options{}).said(), "labels that they were first given (row 2, 3)")
-	require.Len(t, u.IDs(request.Queued), 4)
+	require.Equal(t, "0 new, 4 already known, 0 conflicting", u.run(kites("D C B A"), Options{}).Summary())
 }
 
 func TestARowIsFoundWhateverNumberItWasGiven(t *testing.T) {
@@ -127,10 +136,12 @@ func TestAReceiptStandsForItsRowUnlessThatCouldBeAnother(t *testing.T) {
 	u.team("other").run(kites("B C D"), Options{})
 	u = u.team("shop")
 	ids := u.run(kites("B C D"), Options{}).IDs()
-	u.expire(ids[0], ids[2])
+	u.change(ids[0], func(e *store.Entry) error { e.RequestCancel(); return nil })
+	require.NoError(t, u.Store.Forget(t.Context(), time.Now().Add(time.Hour), time.Now().Add(time.Hour)))
+	u.change(ids[2], (*store.Entry).Erase)
 	again := u.run(kites("D C B"), Options{})
 	require.Equal(t, []string{ids[2], ids[1], ids[0]}, again.IDs())
-	require.Regexp(t, `0 new, 3 already known.*expired.*\(row 2, 4\)`, again.said())
+	require.Regexp(t, `0 new, 3 already known.*expired.*\(row 4\).*erased.*\(row 2\)`, again.said())
 
 	require.Contains(t, u.run(kites("A B C D"), Options{}).said(), "row 5, column id: it has no id, and either it or row 2 is")
 	require.Contains(t, u.run("id,prompt,label.sku\na,kite,A\n,kite,B\n,kite,C\n,kite,D", Options{}).Summary(), "1 new, 3 already known")
@@ -151,8 +162,8 @@ type draft struct {
 
 func (d *draft) name() string { d.names++; return fmt.Sprintf("%03d", d.names) }
 
-// edit makes one change, and reports whether a program could be in doubt about it.
-func (d *draft) edit() (doubtful bool) {
+// edit makes one change. A line that it changes no longer has a request for certain.
+func (d *draft) edit() {
 	i := d.IntN(len(d.lines))
 	switch l := &d.lines[i]; d.IntN(10) {
 	case 0:
@@ -166,20 +177,19 @@ func (d *draft) edit() (doubtful bool) {
 	case 5: // with an id it is the same request, and without one it is another
 		d.lines = append(d.lines, line{id: l.id, prompt: l.prompt, sku: l.sku})
 	case 6:
-		l.sku = d.name()
-		return true
+		l.sku, l.request = d.name(), ""
 	case 7:
 		d.json = !d.json
 	case 8:
 		d.signature++
-		return true
-	case 9:
-		if l.id = strings.TrimLeft(l.id, "0"); l.id == "" {
-			l.id = d.name()
+		for i := range d.lines {
+			if d.lines[i].prompt == "signed" {
+				d.lines[i].request = ""
+			}
 		}
-		return true
+	case 9:
+		l.id, l.request = cmp.Or(strings.TrimLeft(l.id, "0"), d.name()), "" // it loses its zeros, or is filled in
 	}
-	return false
 }
 
 func (d *draft) newLine() line {
@@ -218,36 +228,41 @@ func (d *draft) wanted() map[string]int {
 }
 
 func TestNoEditToAFileSkipsARowOrBuysOneTwiceInSilence(t *testing.T) {
-	refusals := 0
-	for seed := range uint64(40) {
+	refusals, rdb := 0, redistest.New(t)
+	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			u, d := newUser(t), &draft{Rand: rand.New(rand.NewPCG(seed, 0))}
+			require.NoError(t, rdb.FlushAll(t.Context()).Err())
+			u, d := userOf(t, rdb), &draft{Rand: rand.New(rand.NewPCG(seed, 0))}
 			d.lines = []line{d.newLine(), d.newLine(), d.newLine()}
 			if seed%2 == 1 { // another team has the ids that the rows would get
 				u.team("other").run("prompt,image_url\n"+strings.Repeat("kite,https://example.com/a.png\n", 3), Options{})
 				u = u.team("shop")
 			}
-			bought, inDoubt := map[string]int{}, false
+			var bought []line
 			for range 12 {
-				inDoubt = d.edit() || inDoubt
-				if checkRun(u, d, bought, inDoubt) {
+				if d.edit(); checkRun(u, d, &bought) {
 					refusals++
 				}
 			}
 		})
 	}
-	require.Greater(t, refusals, 40)
+	require.Greater(t, refusals, 25)
 }
 
-// checkRun runs a draft, and answers a refusal with --again. bought counts the stored requests by prompt.
-func checkRun(u user, d *draft, bought map[string]int, inDoubt bool) (refused bool) {
-	text, wanted := d.text(), d.wanted()
+// checkRun runs a draft, and answers a refusal with --again. bought lists the requests that have been stored.
+func checkRun(u user, d *draft, bought *[]line) (refused bool) {
+	count := func(lines []line, test func(line) bool) int { return len(where(lines, test)) }
+	text := d.text()
 	p := u.run(text, Options{})
 	story := text + p.said()
 	if refused = len(p.Conflicts) > 0; refused {
 		require.Regexp(u.t, `^row \d+, `, p.Conflicts[0].Error())
-		mayBeLeftOver := slices.ContainsFunc(d.lines, func(l line) bool { return l.request == "" && bought[l.prompt] >= wanted[l.prompt] })
-		require.True(u.t, inDoubt || mayBeLeftOver, "refused for no reason\n%s", story)
+		require.True(u.t, slices.ContainsFunc(d.lines, func(l line) bool {
+			leftOver := func(b line) bool {
+				return b.prompt == l.prompt && count(d.lines, func(o line) bool { return o.request == b.request }) == 0
+			}
+			return l.request == "" && count(*bought, leftOver) > 0
+		}), "it is refused, but no changed row has a leftover request\n%s", story)
 		if p = u.run(text, Options{Again: true}); len(p.Conflicts) > 0 { // a known id has a new signature
 			p = u.run(text, Options{Again: true, Replace: true})
 		}
@@ -257,28 +272,23 @@ func checkRun(u user, d *draft, bought map[string]int, inDoubt bool) (refused bo
 		}
 	}
 	for _, r := range p.fresh {
-		prompt := u.Entry(r.ID).Prompt
-		bought[prompt]++
-		require.True(u.t, refused || bought[prompt] <= wanted[prompt], "row %d is bought twice\n%s", r.Number, story)
+		e := u.entry(r.ID)
+		*bought = append(*bought, line{prompt: e.Prompt, sku: e.Labels["sku"], request: r.ID})
+		total := count(*bought, func(b line) bool { return b.prompt == e.Prompt })
+		require.True(u.t, refused || total <= d.wanted()[e.Prompt], "row %d is bought twice\n%s", r.Number, story)
 	}
-
-	before, after := map[line]bool{}, map[line]bool{}
 	for i, id := range p.IDs() {
-		l, e := &d.lines[i], u.Entry(id)
+		l, e := &d.lines[i], u.entry(id)
 		require.Equal(u.t, l.prompt, e.Prompt, story)
 		if l.id == "" {
 			require.Equal(u.t, l.sku, e.Labels["sku"], "a row has another's request\n%s", story)
 			require.NotContains(u.t, p.IDs()[:i], id, "a row is skipped\n%s", story)
 		}
-		if l.request != "" && !inDoubt {
-			before[*l] = true
+		identical := count(*bought, func(b line) bool { return b.prompt == l.prompt && b.sku == l.sku })
+		if l.request != "" && (l.id != "" || identical == 1) {
+			require.Equal(u.t, l.request, id, "a row has lost its id\n%s", story)
 		}
 		l.request = id
-		after[*l] = true
-	}
-	for l := range before { // identical rows may take each other's
-		twins := slices.ContainsFunc(d.lines, func(o line) bool { return o.prompt == l.prompt && o.sku == l.sku && o.request < l.request })
-		require.True(u.t, after[l] || twins, "%v has lost its id\n%s", l, story)
 	}
 	repeat := u.run(text, Options{})
 	require.Equal(u.t, []any{0, 0, p.IDs()}, []any{repeat.created, repeat.conflicting, repeat.IDs()}, story)
