@@ -34,6 +34,9 @@ type Failure = request.Failure
 // A Batch has the Counts by state, the SpendUSDCents and the ETASeconds of the requests that share a batch name.
 type Batch = request.Batch
 
+// Needs lists what a person is needed for. Each has a Reason, a Count and a Text.
+type Needs = request.Needs
+
 // A Filter selects requests by their States, Code, Caller, Batch, Kind, Model, Priority and Labels, and by Since and Until.
 type Filter = request.Filter
 

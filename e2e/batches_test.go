@@ -254,13 +254,13 @@ func TestABatchThatIsAlwaysRefusedOrMakesNoFileNeedsAPerson(t *testing.T) {
 	require.Contains(t, s.Run("sumeqctl", "download", "empty", "--to", t.TempDir()).Err, "made no file")
 }
 
-func TestAResumedBatchIsAtOnceShownAsRunning(t *testing.T) {
+func TestAResumedBatchIsAtOnceNoLongerShownAsPaused(t *testing.T) {
 	s, ctx := newStack(t, sume{}), t.Context()
 	enqueueSheet(s, "prompt\ncat\n", "--batch", "b").OK(t)
 	for _, step := range []struct {
 		change func(context.Context, string) error
 		want   request.BatchState
-	}{{s.Client.PauseBatch, request.BatchPaused}, {s.Client.ResumeBatch, request.BatchRunning}} {
+	}{{s.Client.PauseBatch, request.BatchPaused}, {s.Client.ResumeBatch, request.BatchHeld}} { // it has no worker
 		require.NoError(t, step.change(ctx, "b"))
 		b, err := s.Client.Batch(ctx, "b")
 		require.NoError(t, err)

@@ -98,7 +98,7 @@ func TestBrowserOverviewTurnsRedWhenTheKeyIsRevoked(t *testing.T) {
 	s.Sume.Update(func(c *sume) { c.Key = "another" })
 	enqueueN(s, "waiting", 3)
 	b.until(`document.querySelector(".headline.bad")`) // by the page's own timer
-	b.see("work waits behind 1 hold")
+	b.see("Sume does not accept an API key")
 }
 
 func TestBrowserRefreshKeepsTheFilterAndAPlayingVideo(t *testing.T) {

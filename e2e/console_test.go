@@ -63,7 +63,7 @@ func TestTheOverviewSaysWhatNeedsAPersonAndAlertsLinkToIt(t *testing.T) {
 	awaitWaiting(s, "waits", "hold:")
 	text := shown(s, "")
 	for _, want := range []string{
-		"A person is needed: work waits behind 1 hold and 2 requests stopped.", "key all sends with the key of", hold.RequestID, hold.Remedy,
+		"A person is needed: Sume does not accept an API key and 2 requests stopped.", "key all sends with the key of", hold.RequestID, hold.Remedy,
 		"archived 1 request provider_not_configured", "m · default priority All sends with one API key are held",
 	} {
 		require.Contains(t, text, want)

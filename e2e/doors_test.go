@@ -134,7 +134,7 @@ func (tr *tour) rows() {
 	move := ops.Change{Action: ops.Moving, ToModel: "m2", Selection: ops.Selection{Filter: sumeq.Filter{Batch: "rows"}}}
 	asked := visit(tr, ops.Preview, ops.PreviewInput{Body: ops.Question{Change: move}}, nil, `"count":1`).AskedAt
 	visit(tr, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: move, AskedAt: asked}}, nil, `"changed":1`)
-	visit(tr, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: move, AskedAt: asked}}, nil, `"changed":0`)
+	visit(tr, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: move, AskedAt: asked}}, nil, `"changed":1`) // the first outcome
 	visit(tr, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: ops.Change{Action: ops.Canceling}, AskedAt: asked}}, sumeq.ErrInvalid)
 }
 

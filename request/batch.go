@@ -9,6 +9,8 @@ type Batch struct {
 	Counts map[State]int64 `json:"counts"`
 	// Flawed counts the completed requests that ended oddly, or whose artifacts could not be copied.
 	Flawed int64 `json:"flawed"`
+	// Dismissed counts the failed and the flawed ones that need nobody any more.
+	Dismissed int64 `json:"dismissed"`
 	// SpendUSDCents is the sum of the final bills, those of expired records included.
 	SpendUSDCents int64 `json:"spend_usd_cents"`
 	// SpendNotes says in sentences what that sum leaves out or rounds.
@@ -17,6 +19,10 @@ type Batch struct {
 	Cap *Cap `json:"cap"`
 	// Caps lists every cap that binds its requests, as far as the reader may see them. A list of batches leaves it out.
 	Caps []Limit `json:"caps,omitempty"`
+	// Paused means that the batch, or a part that is shown, has a pause of its own.
+	Paused bool `json:"paused"`
+	// Needs says what in it needs a person, whatever its State.
+	Needs Needs `json:"needs"`
 	// Waiting says what stops some or all of its requests, as a Record's does. It is empty while nothing does.
 	Waiting string `json:"waiting,omitzero"`
 	// ETASeconds assumes that it keeps the slots that it has now. It is nil until a job has ended, and while
@@ -52,7 +58,7 @@ const (
 	BatchPaused      BatchState = "paused"       // it is paused, or some requests wait under a caller's or a queue's pause
 	BatchCapped      BatchState = "capped"       // requests wait at a cap: its own, a caller's or the fleet's
 	BatchNeedsPerson BatchState = "needs_person" // only a person can lift its hold; or nothing runs, and NeedPerson is not 0
-	BatchHeld        BatchState = "held"         // requests wait under a hold, until its fault is over
+	BatchHeld        BatchState = "held"         // requests wait under another hold; or none moves, for what Waiting says
 	BatchRunning     BatchState = "running"      // requests wait their turn, or their jobs run
 	BatchDone        BatchState = "done"
 )
@@ -65,8 +71,10 @@ func BatchStates() []BatchState {
 // Open counts the requests that have not ended.
 func (b Batch) Open() int64 { return b.Counts[Queued] + b.Counts[Submitted] }
 
-// NeedPerson counts the requests that are archived, failed or flawed.
-func (b Batch) NeedPerson() int64 { return b.Counts[Archived] + b.Counts[Failed] + b.Flawed }
+// NeedPerson counts the requests that are archived, failed or flawed, and not dismissed.
+func (b Batch) NeedPerson() int64 {
+	return b.Counts[Archived] + b.Counts[Failed] + b.Flawed - b.Dismissed
+}
 
 // Done counts the requests that have ended, and need nobody.
 func (b Batch) Done() int64 { return b.Total - b.Open() - b.NeedPerson() }

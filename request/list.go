@@ -17,6 +17,8 @@ type Filter struct {
 	// Since and Until bound UpdatedAt.
 	Since time.Time `json:"since,omitzero" query:"since"`
 	Until time.Time `json:"until,omitzero" query:"until"`
+	// NeedsPerson selects those that are archived, failed or flawed, and have not been dismissed.
+	NeedsPerson bool `json:"needs_person,omitzero" query:"needs_person"`
 	// CallbackFailed selects those whose callback was given up, and has not been dismissed.
 	CallbackFailed bool `json:"callback_failed,omitzero" query:"callback_failed"`
 }

@@ -33,9 +33,11 @@ type Record struct {
 	Waiting string `json:"waiting,omitzero"`
 	// Error says why the request stopped, what it is retrying, or what is odd
 	// about a job that completed.
-	Error    *Failure     `json:"error"`
-	Cancel   CancelStatus `json:"cancel,omitempty"`
-	Callback *Delivery    `json:"callback,omitzero"`
+	Error *Failure `json:"error"`
+	// Dismissed means that a person has seen this failure or flaw, so it needs nobody any more.
+	Dismissed bool         `json:"dismissed,omitzero"`
+	Cancel    CancelStatus `json:"cancel,omitempty"`
+	Callback  *Delivery    `json:"callback,omitzero"`
 	// Save is the progress of copying the artifacts to SUMEQ_SAVE_URL. It is nil if none is due, or once all are copied.
 	// After an erasure it is the progress of deleting the copies.
 	Save *Delivery `json:"save,omitzero"`

@@ -47,6 +47,9 @@ func (s *session) printBatch(b request.Batch) error {
 	if b.Waiting != "" {
 		t.row("waiting", b.Waiting)
 	}
+	for _, need := range b.Needs {
+		t.row("needs a person", need.Text)
+	}
 	t.row("progress", progress(b))
 	t.row("requests", ops.DescribeCounts(b.Counts))
 	t.row("spend", usd.Format(b.SpendUSDCents))

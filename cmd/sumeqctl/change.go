@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/ops"
 )
@@ -30,7 +31,7 @@ type changeReport struct {
 // change previews a change, asks, and then makes it to just the requests that it showed. note comes before the question.
 func (s *session) change(ctx context.Context, f changeFlags, c ops.Change, note string) error {
 	if c.Selection, c.All = f.get(), f.All; c.IsEmpty() && !f.All {
-		return cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", c.Action))
+		return cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", c.Action.Verb()))
 	}
 	question := ops.Question{Change: c, Look: ops.LookAtAll}
 	if f.Yes {
@@ -70,7 +71,7 @@ func (s *session) ask(ctx context.Context, c ops.Change, shown ops.Stakes, note 
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	verb := strings.ToUpper(string(c.Action[:1])) + string(c.Action[1:])
+	verb := strings.ToUpper(c.Action.Verb()[:1]) + c.Action.Verb()[1:]
 	return s.confirm(ctx, fmt.Sprintf("%s\n%s %d request(s)?", note, verb, shown.Count()))
 }
 
@@ -83,11 +84,17 @@ func (s *session) printOutcome(action ops.Action, done ops.Outcome) (err error) 
 	}
 	if n := done.Cancels; action == ops.Canceling {
 		report.CancelCounts, text = n, fmt.Sprintf("%d canceled, %d requested, %d too late", n.Canceled, n.Requested, n.TooLate)
+		if late := n.Completed; late.Count > 0 {
+			fmt.Fprintf(s.Err, "%d request(s) completed after the question, and cost %s\n", late.Count, usd.Format(late.USDCents))
+		}
+	}
+	if done.AfterCutOff {
+		fmt.Fprintln(s.Err, "an earlier try was cut off, and what that changed is not counted")
 	}
 	if s.json {
 		err = cli.PrintJSON(s.Out, report)
 	} else {
-		fmt.Fprintf(s.Out, "%s: %s, %d refused\n", action, text, done.Refused)
+		fmt.Fprintf(s.Out, "%s: %s, %d refused\n", action.Verb(), text, done.Refused)
 	}
 	return cli.WithCode(cli.ExitFailed, errors.Join(done.Reasons.Err(), err))
 }

@@ -23,6 +23,9 @@ type selection struct {
 	Label    map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"Label. Repeat it for more."`
 	Since    moment            `placeholder:"TIME" help:"State changed at or after: 2h, 7d, 2027-03, 2027-03-01 (UTC) or 2027-03-01T09:00:00+01:00."`
 	Until    moment            `placeholder:"TIME" help:"State changed before."`
+
+	NeedsPerson    bool `help:"Only those that are archived, failed or flawed, and not dismissed."`
+	CallbackFailed bool `help:"Only those whose callback was given up, and not dismissed."`
 }
 
 // A moment is a time, or a span before now.
@@ -37,6 +40,7 @@ func (s selection) get() ops.Selection {
 	return ops.Selection{IDs: s.IDs, Filter: request.Filter{
 		States: s.State, Code: s.Code, Caller: s.Caller, Batch: s.Batch, Kind: s.Kind, Model: s.Model,
 		Priority: *cmp.Or(s.Priority, new(request.Priority)), Labels: s.Label, Since: s.Since.at, Until: s.Until.at,
+		NeedsPerson: s.NeedsPerson, CallbackFailed: s.CallbackFailed,
 	}}
 }
 

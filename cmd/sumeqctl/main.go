@@ -37,6 +37,7 @@ type flags struct {
 	Unfollow  unfollowCmd  `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
 	Resend    resendCmd    `cmd:"" help:"Send failed callbacks again, after a preview."`
 	Erase     eraseCmd     `cmd:"" help:"Erase requests' inputs, labels and results, after a preview."`
+	Dismiss   dismissCmd   `cmd:"" help:"Accept failed and flawed requests as they are, after a preview."`
 	Export    exportCmd    `cmd:"" help:"Write requests and their results as CSV or JSON Lines."`
 	Download  downloadCmd  `cmd:"" help:"Copy the artifacts of completed requests to a folder."`
 	Spend     spendCmd     `cmd:"" help:"Sum up what Sume has charged."`

@@ -13,7 +13,7 @@ type resendCmd struct {
 
 func (c *resendCmd) Run(ctx context.Context, s *session) error {
 	if c.Dismiss {
-		return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Dismissing}, "Their callbacks stay undelivered.")
+		return s.change(ctx, c.changeFlags, ops.Change{Action: ops.DismissingCallbacks}, "Their callbacks stay undelivered.")
 	}
 	return s.change(ctx, c.changeFlags, ops.Change{Action: ops.Resending}, "Each callback keeps its webhook-id. Nothing is bought.")
 }

@@ -42,6 +42,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	if s.json {
 		return cli.PrintJSON(s.Out, f)
 	}
+	fmt.Fprintln(s.Out, f.Needs)
 	t := newTable(s.Out)
 	for _, h := range f.Holds {
 		cause := h.Code
@@ -50,6 +51,9 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 		}
 		t.row("HOLD", fmt.Sprintf("%s, on %s, since %s: %s", h.Reason, h.Work(), h.Since.Format(time.RFC3339), cause))
 		t.row("", h.Remedy)
+	}
+	for _, w := range f.Warnings {
+		t.row("ALERT", w.Code+": "+w.Remedy)
 	}
 	if len(f.Paused) > 0 {
 		t.row("PAUSED", strings.Join(f.Paused, ", ")+": resume in the dashboard")
@@ -94,8 +98,8 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	t.row("spend", usd.Format(f.SpendUSDCents))
 	t.row("today", daysUse(f.Today))
 	t.row("this month", monthsUse(f.Month))
-	for _, c := range f.Callers {
-		if len(f.Callers) > 1 && c.Backlog+c.Month.ChargedUSDCents+c.Today.ReservedUSDCents > 0 {
+	for _, c := range append(f.Callers, status.Caller{Name: "(other)", Use: f.Others}) {
+		if (len(f.Callers) > 1 || !f.Others.IsIdle()) && !c.IsIdle() {
 			t.row("caller "+c.Name, fmt.Sprintf("%s; %d waiting", daysUse(c.Today), c.Backlog))
 			t.row("", "this month "+monthsUse(c.Month))
 		}

@@ -91,6 +91,7 @@ type State struct {
 	// In a flood, each send moves it on by a minute at most.
 	StarvedSince time.Time `json:"starved_since"`
 
+	Warnings []Warning `json:"warnings"`
 	// AlertGaps is by code and caller.
 	AlertGaps  map[string]AlertGap `json:"alert_gaps"`
 	SpendAlert SpendAlert          `json:"spend_alert"`
@@ -171,6 +172,8 @@ type Admission struct {
 	// unservedSince is when requests of a kind that no replica knows began to wait.
 	unservedSince map[string]time.Time
 	alerts        []Alert
+	// warnedUntil is when each of the Warnings ends, by code.
+	warnedUntil map[string]time.Time
 }
 
 // New returns an Admission that carries on from state, with no lines and no slots yet.
@@ -199,7 +202,7 @@ func New(state State, settings Settings) *Admission {
 	state.Writes.ceiling, state.Estimates.ceiling, state.Estimates.Trust = settings.MaxWritesPerMinute, estimatesPerMinute, 1
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
-		wasted: recents{}, failedTrials: recents{}, startedAt: map[Scope]time.Time{},
+		wasted: recents{}, failedTrials: recents{}, startedAt: map[Scope]time.Time{}, warnedUntil: map[string]time.Time{},
 		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 		highTakesMost: true, // until it is measured, so that a new dispatcher does not start the time of starving again
@@ -235,6 +238,7 @@ func (a *Admission) Tick(now time.Time) {
 	a.noticeStall(now)
 	a.noticeStarving(now)
 	a.noticeUnknownKinds(now)
+	a.reviewWarnings(now)
 }
 
 // TakeAlerts returns the alerts that have come up since it was last called.

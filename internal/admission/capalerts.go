@@ -157,5 +157,8 @@ func (h CapHold) Status() HoldStatus {
 	if h.OnlyDear {
 		code = capTooLow
 	}
-	return HoldStatus{Reason: Cap, Caller: h.Account.Caller, Batch: h.Account.Batch, Cause: h.cause(cmp.Or(code, capReached)), Since: h.Since.UTC()}
+	return HoldStatus{
+		Reason: Cap, Caller: h.Account.Caller, Batch: h.Account.Batch, NeedsPerson: true,
+		Cause: h.cause(cmp.Or(code, capReached)), Since: h.Since.UTC(),
+	}
 }

@@ -215,7 +215,7 @@ func (a *Admission) showCapHolds(name Account, holds []CapHold) {
 	a.Capped = slices.DeleteFunc(a.Capped, func(h CapHold) bool { return h.Account == name })
 	if place >= 0 {
 		a.Capped = slices.Insert(a.Capped, place, holds...)
-	} else if len(holds) > 0 && (name.Batch == "" || count(a.Capped, func(h CapHold) bool { return h.Caller == holds[0].Caller }) < maxCapHolds) {
+	} else if len(holds) > 0 && (name.Batch == "" || !a.HasUnlistedCaps(holds[0].Caller)) {
 		a.Capped = append(a.Capped, holds...)
 	}
 }

@@ -21,6 +21,8 @@ type Event struct {
 	GapSearch  *GapSearch `json:"gap_search,omitzero"`
 	// Resume is an operator's word that the holds which wait for a person may be lifted.
 	Resume bool `json:"resume,omitzero"`
+	// Lift is the same for the one hold whose status has this ID.
+	Lift string `json:"lift,omitzero"`
 	// Unpaused is an account that a person has resumed, perhaps after correcting its inputs.
 	Unpaused *Account `json:"unpaused,omitzero"`
 	// UnusedGrant is the time of a grant whose call was never made.
@@ -123,6 +125,8 @@ func (a *Admission) Apply(e Event, now time.Time) {
 		a.gapSearched(*e.GapSearch, now)
 	case e.Resume:
 		a.resumed(now)
+	case e.Lift != "":
+		a.resumedOne(e.Lift, now)
 	case e.Unpaused != nil:
 		a.liftWhere(func(h *Hold) bool {
 			return h.Reason == Rejected && h.Scope.Level == OneBatch && e.Unpaused.Covers(Line{Caller: h.Scope.Caller, Batch: h.Scope.Batch})

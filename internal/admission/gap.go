@@ -189,7 +189,7 @@ func (a *Admission) holdRestored(s GapSearch, now time.Time) {
 		found = s.String()
 	}
 	remedy := fmt.Sprintf("Redis's data ends at %s, but %s. Repeat the enqueues, replacements and cancels since then, "+
-		"in any order, and run `sumeqctl resume`.", a.Gap.From.UTC().Format(time.RFC3339), found)
+		"in any order, and resume (`sumeqctl resume`).", a.Gap.From.UTC().Format(time.RFC3339), found)
 	if s.MayBeReplaced {
 		remedy += " A request whose replacement is not repeated first is bought a second time."
 	}
@@ -197,10 +197,15 @@ func (a *Admission) holdRestored(s GapSearch, now time.Time) {
 	a.open(Hold{Reason: Restored, EndsBy: Resumed, Cause: Cause{Code: "old_backup", Remedy: remedy}}, now, now)
 }
 
+var listUnreadable = Cause{
+	Code:   "list_unreadable",
+	Remedy: "Nothing is sent until it can be read. If Redis was not restored, `sumeqctl resume` skips the check.",
+}
+
 func (a *Admission) gapSearchFailed(s GapSearch, now time.Time) {
 	waited, cause := now.Sub(a.Gap.Until), *s.Failure
 	problem := fmt.Sprintf("Sume's job list cannot be read (%s, request_id %q), so it is not known whether Redis is an old backup", cause.Code, cause.RequestID)
-	cause.Code = "list_unreadable"
+	cause.Code = listUnreadable.Code
 	switch keyHeld := slices.ContainsFunc(a.Holds, func(h *Hold) bool { return h.Reason == Key }); {
 	case a.Gap.Routine():
 		if s.Hopeless || waited > briefTries {
@@ -210,22 +215,43 @@ func (a *Admission) gapSearchFailed(s GapSearch, now time.Time) {
 		a.Gap, cause.Remedy = Gap{}, "Sends go on. Use a key that may list jobs."
 		a.notice(Notice{Summary: problem, Cause: cause}, now)
 	case waited > searchPatience && !a.Gap.FailureAlerted && !keyHeld:
-		a.Gap.FailureAlerted, cause.Remedy = true, "Nothing is sent until it can be read. If Redis was not restored, `sumeqctl resume` skips the check."
+		a.Gap.FailureAlerted, cause.Remedy = true, listUnreadable.Remedy
 		a.notice(Notice{Summary: problem, Cause: cause}, now)
 	}
 }
 
 // resumed lifts the holds that wait for a person.
 func (a *Admission) resumed(now time.Time) {
+	a.resumeGap(now)
+	for _, h := range slices.Clone(a.Holds) {
+		if h.Reason.WaitsForPerson() {
+			a.lift(h, true, now)
+		}
+	}
+}
+
+// resumedOne lifts one of them, and the narrower ones that it stands for.
+func (a *Admission) resumedOne(id string, now time.Time) {
+	i := slices.IndexFunc(a.Holds, func(h *Hold) bool { return h.Status().ID == id })
+	if i < 0 {
+		return
+	}
+	named := a.Holds[i]
+	if named.Reason == Restored {
+		a.resumeGap(now)
+	}
+	for _, h := range slices.Clone(a.Holds) {
+		if h.Reason == named.Reason && named.Scope.contains(h.Scope) {
+			a.lift(h, true, now)
+		}
+	}
+}
+
+func (a *Admission) resumeGap(now time.Time) {
 	switch {
 	case a.Gap.FailureAlerted:
 		a.Gap = Gap{}
 	case a.Gap.Stage == LongGap || a.Gap.Stage == HeldGap:
 		a.Gap.Stage, a.Gap.Until = ResumedGap, now
-	}
-	for _, h := range slices.Clone(a.Holds) {
-		if h.Reason.WaitsForPerson() {
-			a.lift(h, true, now)
-		}
 	}
 }

@@ -86,9 +86,9 @@ func (l Limit) howToRaise() string {
 	case a.Batch == "":
 		return fmt.Sprintf("`sumeqctl caller set %s %s USD` raises the cap", a.Caller, p.flag)
 	case a.Caller == "":
-		return "`sumeqctl cap --batch NAME USD` raises the cap"
+		return "the cap is raised (`sumeqctl cap --batch NAME USD`)"
 	default:
-		return fmt.Sprintf("`sumeqctl cap --batch NAME --caller %s USD` raises the cap", a.Caller)
+		return fmt.Sprintf("the cap is raised (`sumeqctl cap --batch NAME --caller %s USD`)", a.Caller)
 	}
 }
 

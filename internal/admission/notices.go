@@ -23,6 +23,14 @@ const (
 	unknownOverdue = 30 * time.Minute
 )
 
+var (
+	jobOverdue = Cause{
+		Code:   "job_overdue",
+		Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one.",
+	}
+	unknownKind = Cause{Code: "unknown_kind", Remedy: "Add the kind to SUMEQ_ROUTES on a worker, or cancel the requests."}
+)
+
 // A Notice tells a person about something that holds no work.
 type Notice struct {
 	// Summary is empty for a request that was archived.
@@ -42,6 +50,7 @@ func (a *Admission) notice(n Notice, now time.Time) {
 	at, noticed := a.NoticedAt[topic]
 	if n.Ongoing {
 		a.NoticedAt[topic] = now
+		a.warn(n.Cause, now.Add(reportedFor))
 	}
 	// Trouble with one request is no news while a person knows of the outage that it met.
 	if (noticed && now.Sub(at) < noticeGap) || (n.Line != Line{} && a.incidentCovering(Outage, n.Line) != nil) {
@@ -55,7 +64,10 @@ func (a *Admission) notice(n Notice, now time.Time) {
 func (a *Admission) noticeOverdueJobs(now time.Time) {
 	var oldest string
 	for id, slot := range a.slots {
-		if slot.reported || !slot.overdue(a.pace(slot.Line), now) {
+		if !slot.overdue(a.pace(slot.Line), now) {
+			continue
+		}
+		if a.warn(jobOverdue, now); slot.reported {
 			continue
 		}
 		slot.reported = true
@@ -67,7 +79,7 @@ func (a *Admission) noticeOverdueJobs(now time.Time) {
 		a.notice(Notice{
 			Summary: fmt.Sprintf("the job of request %q has not ended after %s, far longer than is usual for %s",
 				oldest, now.Sub(slot.Since).Round(time.Second), slot.Line.modelName()),
-			Cause: Cause{Code: "job_overdue", Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one."},
+			Cause: jobOverdue,
 			ID:    oldest, Line: slot.Line, About: slot.Line.Caller,
 		}, now)
 	}
@@ -94,11 +106,14 @@ func (a *Admission) noticeUnknownKinds(now time.Time) {
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(unserved)) {
+		if len(a.fleet.Replicas) > 0 {
+			a.warn(unknownKind, now)
+		}
 		if now.Sub(unserved[kind]) > stallPatience && !a.StallAlerted {
 			unserved[kind] = now.Add(24 * time.Hour) // once a day is enough
 			a.notice(Notice{
 				Summary: fmt.Sprintf("requests of the kind %q are waiting, and no running worker has that kind", kind),
-				Cause:   Cause{Code: "unknown_kind", Remedy: "Add the kind to SUMEQ_ROUTES on a worker, or cancel the requests."},
+				Cause:   unknownKind,
 			}, now)
 		}
 	}

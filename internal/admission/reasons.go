@@ -28,6 +28,8 @@ const (
 // read shows that all must: the key, the balance, or the job list after a restore.
 type rule struct {
 	reason Reason
+	// trouble completes "A person is needed: …".
+	trouble string
 	// startedBy is the effect of the refusals that count towards it, if any do.
 	startedBy retrypolicy.Effect
 	// opens says how many of a batch's requests must fail in a row, and widens how many parts of a wider scope.
@@ -55,16 +57,23 @@ var (
 )
 
 var rules = []rule{
-	{reason: Key, startedBy: retrypolicy.HoldKey, alwaysNeedsPerson: true},
-	{reason: Funds, startedBy: retrypolicy.HoldFunds, opens: atOnce, widens: twice, oneFault: true},
-	{reason: Forbidden, startedBy: retrypolicy.HoldKind, opens: atOnce, widens: twice, oneFault: true},
+	{reason: Key, trouble: "Sume does not accept an API key", startedBy: retrypolicy.HoldKey, alwaysNeedsPerson: true},
 	{
-		reason: Outage, startedBy: retrypolicy.Trouble, opens: inARun, widens: inARun, alertDelay: 10 * time.Second,
+		reason: Funds, trouble: "the money at Sume does not cover the work",
+		startedBy: retrypolicy.HoldFunds, opens: atOnce, widens: twice, oneFault: true,
+	},
+	{
+		reason: Forbidden, trouble: "the API key may not use a model",
+		startedBy: retrypolicy.HoldKind, opens: atOnce, widens: twice, oneFault: true,
+	},
+	{
+		reason: Outage, trouble: "calls to Sume keep failing",
+		startedBy: retrypolicy.Trouble, opens: inARun, widens: inARun, alertDelay: 10 * time.Second,
 		remedy: "Check that the workers can reach Sume, and Sume's own status. Work resumes by itself.",
 	},
-	{reason: Rejected, resumable: true}, // see rejections.go
-	{reason: Cap},
-	{reason: Restored, resumable: true, alwaysNeedsPerson: true}, // see gap.go
+	{reason: Rejected, trouble: "Sume rejects a whole batch or model", resumable: true}, // see rejections.go
+	{reason: Cap, trouble: "work waits at a cap"},
+	{reason: Restored, trouble: "Redis may be an old backup", resumable: true, alwaysNeedsPerson: true}, // see gap.go
 }
 
 // Reasons lists every Reason.
@@ -86,6 +95,9 @@ func (r Reason) rule() rule { return findRule(func(row rule) bool { return row.r
 
 // WaitsForPerson reports whether `sumeqctl resume` lifts such a hold.
 func (r Reason) WaitsForPerson() bool { return r.rule().resumable }
+
+// Trouble says what is wrong, as a part of a sentence.
+func (r Reason) Trouble() string { return r.rule().trouble }
 
 // rule returns the one that the refusal counts towards, or the zero rule.
 func (r Refusal) rule() rule {

@@ -87,7 +87,7 @@ func (a *Admission) weighRejection(slot *usedSlot, cause Cause, job bool, now ti
 	}
 	if !job && a.extendStreak(l.Scope(OneModel), slot, cause.Code, job) >= unknownModelRun && cause.Code == retrypolicy.CodeUnknownModel {
 		h.Scope = l.Scope(OneModel)
-		h.Cause.Remedy = "Sume does not know this model. Give its requests another with `enqueue --replace`, or cancel them."
+		h.Cause.Remedy = "Sume does not know this model. Give its requests another (`enqueue --replace`), or cancel them."
 		a.open(h, sentAt, now)
 		return
 	}
@@ -100,8 +100,8 @@ func (a *Admission) weighRejection(slot *usedSlot, cause Cause, job bool, now ti
 			Cause: cause, About: l.Caller,
 		}, now)
 	default:
-		h.Cause.Remedy = "The batch's inputs are probably all wrong in the same way. Look at one with `sumeqctl list --code " +
-			cause.Code + "`, then correct them with `enqueue --replace`, and resume the batch."
+		h.Cause.Remedy = "The batch's inputs are probably all wrong in the same way. Look at one (`sumeqctl list --code " +
+			cause.Code + "`), then correct them (`enqueue --replace`), and resume the batch."
 		a.open(h, sentAt, now)
 	}
 }

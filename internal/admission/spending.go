@@ -46,6 +46,8 @@ func (a *Admission) alertOnDaysSpend(charged int64, now time.Time) {
 	})
 }
 
+var lowBalance = Cause{Code: "low_balance", Remedy: "Top up the Sume balance."}
+
 // A Balance follows the money that is left at Sume. Its falls give the rate of spending, other applications' included.
 type Balance struct {
 	USD float64 `json:"usd"`
@@ -55,6 +57,8 @@ type Balance struct {
 	Fallen  float64 `json:"fallen"`
 	Over    float64 `json:"over"`
 	Alerted bool    `json:"alerted"`
+	// Low means that it will not last, and that no hold says so yet.
+	Low bool `json:"low,omitzero"`
 }
 
 func (a *Admission) balanceRead(dollars float64, now time.Time) {
@@ -68,6 +72,7 @@ func (a *Admission) balanceRead(dollars float64, now time.Time) {
 	perHour := b.Fallen / max(b.Over, shortestRate.Seconds()) * 3600
 	needed := perHour * runway.Hours()
 	alreadyShort := slices.ContainsFunc(a.Incidents, func(in *Incident) bool { return in.Widest.Reason == Funds })
+	b.Low = dollars < needed && !alreadyShort
 	switch {
 	case dollars > 2*needed:
 		b.Alerted = false
@@ -77,7 +82,7 @@ func (a *Admission) balanceRead(dollars float64, now time.Time) {
 			return
 		}
 		a.alerts = append(a.alerts, Alert{
-			Event: Noticed, At: now, Hold: Hold{Cause: Cause{Code: "low_balance", Remedy: "Top up the Sume balance."}},
+			Event: Noticed, At: now, Hold: Hold{Cause: lowBalance},
 			Summary: fmt.Sprintf("the balance of $%.2f will last about %.0f minutes at the present $%.2f an hour", dollars, dollars/perHour*60, perHour),
 		})
 	}

@@ -143,7 +143,7 @@ func TestWhatAnEstimateDoesToARequest(t *testing.T) {
 		news, changed := s.Estimated(admission.Question{Key: "price"}, 4, c.refusal)
 		require.Equal(t, c.priced, news.Cents != nil, c.name)
 		require.Equal(t, c.passing, news.Answer.Refusal != nil, c.name)
-		require.Equal(t, []bool{c.archived, c.archived, c.archived}, []bool{news.Void, changed, s.NeedsPerson()}, c.name)
+		require.Equal(t, []bool{c.archived, c.archived, c.archived}, []bool{news.Void, changed, s.Stopped()}, c.name)
 	}
 }
 

@@ -60,7 +60,7 @@ func (r *Request) VerdictOn(job sumeclient.Job, last sumeclient.Reply) *admissio
 // Notice returns what a person should hear at once about the way in which the request has ended, or nil.
 func (r *Request) Notice() *admission.Notice {
 	f := r.Error
-	if f == nil || (!r.NeedsPerson() && r.State != request.Completed) {
+	if f == nil || (!r.Stopped() && r.State != request.Completed) {
 		return nil
 	}
 	cause := causeOf(r.State, *f)

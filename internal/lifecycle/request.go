@@ -123,8 +123,22 @@ func (r *Request) Granted() bool { return !r.GrantedAt.IsZero() }
 // Sending reports whether a worker has claimed the grant, and not yet written what came of it.
 func (r *Request) Sending() bool { return !r.SendingSince.IsZero() }
 
-// NeedsPerson reports whether the request's task belongs in asynq's archive.
-func (r *Request) NeedsPerson() bool { return r.State == request.Archived || r.State == request.Failed }
+// Stopped reports whether the request has ended in an error, after which a redrive may help.
+func (r *Request) Stopped() bool { return r.State == request.Archived || r.State == request.Failed }
+
+// Flawed reports whether the request has completed oddly, or its artifacts could not be copied.
+func (r *Request) Flawed() bool {
+	copyFailed := r.Save != nil && r.Save.State == request.DeliveryFailed
+	return r.State == request.Completed && !r.Erased() && (r.Error != nil || copyFailed)
+}
+
+// NeedsPerson reports whether the request has stopped or is flawed, and nobody has dismissed or erased it.
+func (r *Request) NeedsPerson() bool {
+	return (r.Stopped() || r.Flawed()) && !r.Dismissed && !r.Erased()
+}
+
+// Excused reports whether the request has stopped or is flawed, and yet needs nobody.
+func (r *Request) Excused() bool { return (r.Stopped() || r.Flawed()) && !r.NeedsPerson() }
 
 // PastExpiry reports whether it is too late to buy.
 func (r *Request) PastExpiry() bool { return !r.ExpiresAt.IsZero() && !r.Now.Before(r.ExpiresAt) }
@@ -178,7 +192,7 @@ func (r *Request) Problem() string {
 		text += fmt.Sprintf(" (HTTP %d)", f.Status)
 	}
 	text += fmt.Sprintf(", request_id %s: %s", cmp.Or(f.RequestID, "none"), f.Message)
-	if r.NeedsPerson() || r.State == request.Completed {
+	if r.Stopped() || r.State == request.Completed {
 		text += " → " + retrypolicy.Remedy(r.State, *f)
 	}
 	return text

@@ -89,7 +89,7 @@ func (r *Request) Redrive() error {
 	switch {
 	case r.Erased():
 		return r.CheckNotErased()
-	case !r.NeedsPerson() && r.State != request.Canceled:
+	case !r.Stopped() && r.State != request.Canceled:
 		return fmt.Errorf("%w: a request that is %s cannot be redriven", request.ErrState, r.State)
 	case r.State != request.Archived && r.PastExpiry():
 		return fmt.Errorf("%w: its expires_at has passed", request.ErrState)
@@ -187,7 +187,7 @@ func (r *Request) reopen() {
 
 func (r *Request) enter(state request.State, next Step) {
 	r.State, r.Step, r.UpdatedAt, r.EndedAt, r.LookupAt = state, next, r.Now, time.Time{}, time.Time{}
-	r.DearCents, r.WrittenOff = 0, state == request.Archived && r.JobID != ""
+	r.Dismissed, r.DearCents, r.WrittenOff = false, 0, state == request.Archived && r.JobID != ""
 	if !state.Ended() {
 		return
 	}

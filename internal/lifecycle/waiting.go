@@ -1,9 +1,9 @@
 package lifecycle
 
 import (
-	"strings"
 	"time"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/request"
 )
@@ -13,15 +13,15 @@ func (r *Request) Waits() bool { return r.State == request.Queued && !r.Granted(
 
 // WhyWaiting says why such a request is not being sent, given why its line is not.
 func (r *Request) WhyWaiting(lineReason string) string {
-	switch lineMoves := strings.HasPrefix(lineReason, "turn:"); {
+	switch lineMoves := admission.KindOf(lineReason) == admission.ForTurn; {
 	case r.RunAt.After(r.Now):
-		return "run_at: it may not be sent before " + r.RunAt.Format(time.RFC3339)
-	case r.DearCents > 0 && strings.HasPrefix(lineReason, "cap:"):
+		return admission.ForRunAt.Because("it may not be sent before %s", r.RunAt.Format(time.RFC3339))
+	case r.DearCents > 0 && admission.KindOf(lineReason) == admission.ForCap:
 		return lineReason + ", and it costs " + usd.Format(r.DearCents)
 	case lineMoves && r.Step != Send:
-		return "lookup: Sume's job list is being searched, in case an earlier send made a job"
+		return admission.ForLookup.Because("Sume's job list is being searched, in case an earlier send made a job")
 	case lineMoves && r.NotBefore.After(r.Now):
-		return "sume_wait: its last send failed, and it waits until " + r.NotBefore.Format(time.RFC3339)
+		return admission.ForSume.Because("its last send failed, and it waits until %s", r.NotBefore.Format(time.RFC3339))
 	}
 	return lineReason
 }

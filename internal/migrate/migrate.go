@@ -62,18 +62,19 @@ func (m *Migration) SkipIfEmpty(ctx context.Context) {
 	if m.sawRecords.CompareAndSwap(false, true) {
 		var w db.Writes
 		w.Add("UNLESS", allIndex, "SET", progressKey, done)
+		w.Add("UNLESS", allIndex, "SET", flawsKey, done)
 		_ = m.db.Write(ctx, w) // failing that, the walk is made
 	}
 }
 
 // Done reports whether Run has been through all records. Until then the accounts and the books may lack some.
 func (m *Migration) Done(ctx context.Context) (bool, error) {
-	cursor, err := m.progress(ctx)
+	cursor, err := m.progress(ctx, progressKey)
 	return cursor == done, err
 }
 
-func (m *Migration) progress(ctx context.Context) (string, error) {
-	cursor, err := m.db.Redis.Get(ctx, progressKey).Result()
+func (m *Migration) progress(ctx context.Context, key string) (string, error) {
+	cursor, err := m.db.Redis.Get(ctx, key).Result()
 	if errors.Is(err, redis.Nil) {
 		return "", nil
 	}
@@ -85,7 +86,7 @@ func (m *Migration) Run(ctx context.Context, alerts Alerts, deadline time.Time) 
 	if err := m.adoptAlertTasks(ctx, alerts); err != nil {
 		return false, err
 	}
-	cursor, err := m.progress(ctx)
+	cursor, err := m.progress(ctx, progressKey)
 	for err == nil && cursor != done && time.Now().Before(deadline) {
 		cursor, err = m.convertPage(ctx, cursor)
 	}

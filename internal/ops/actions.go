@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -25,9 +26,11 @@ const (
 	Redriving   Action = "redrive"
 	Unfollowing Action = "unfollow"
 	Resending   Action = "resend"  // failed callbacks
-	Dismissing  Action = "dismiss" // failed callbacks
+	Dismissing  Action = "dismiss" // failed and flawed requests
 	Moving      Action = "replace" // to another model
 	Erasing     Action = "erase"
+	// DismissingCallbacks gives failed callbacks up.
+	DismissingCallbacks Action = "dismiss_callback"
 	// Running and Archiving are the dashboard's buttons.
 	Running   Action = "run"
 	Archiving Action = "archive"
@@ -67,6 +70,10 @@ var actions = map[Action]action{
 		do: func(_ *changeRun, e *store.Entry) error { return e.RetryCallback() },
 	},
 	Dismissing: {
+		usual: []request.State{request.Failed, request.Completed}, takes: needsPerson,
+		do: func(_ *changeRun, e *store.Entry) error { e.Dismissed = true; return nil },
+	},
+	DismissingCallbacks: {
 		usual: ended, takes: hasFailedCallback,
 		do: func(_ *changeRun, e *store.Entry) error { e.CallbackDismissed = true; return nil },
 	},
@@ -78,11 +85,24 @@ var actions = map[Action]action{
 // Actions lists the actions.
 func Actions() []Action { return slices.Sorted(maps.Keys(actions)) }
 
+// Verb is the action in a word.
+func (a Action) Verb() string {
+	verb, _, _ := strings.Cut(string(a), "_")
+	return verb
+}
+
 // Usual lists the states that the action takes unless others are named.
 func (a Action) Usual() []request.State { return slices.Clone(actions[a].usual) }
 
 // Allowed lists the states that the action can take.
 func (a Action) Allowed() []request.State { return slices.Concat(actions[a].usual, actions[a].further) }
+
+func needsPerson(_ Change, e *store.Entry) error {
+	if !e.NeedsPerson() {
+		return errors.New("it needs nobody")
+	}
+	return nil
+}
 
 // redrive takes back the cancel only of a request that is named by its id, or as canceled.
 func redrive(run *changeRun, e *store.Entry) error {
@@ -126,7 +146,7 @@ func move(run *changeRun, e *store.Entry) error {
 
 func runNow(_ *changeRun, e *store.Entry) error {
 	switch {
-	case e.NeedsPerson():
+	case e.Stopped():
 		return e.Redrive()
 	case e.RunAt.After(e.Now):
 		e.RunAt = time.Time{}

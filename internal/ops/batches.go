@@ -38,10 +38,13 @@ func (s Session) viewBatches(ctx context.Context, caller string, names []string,
 		further = append(further, admission.Account{Batch: name}, views[i].shownPart())
 	}
 	standings, err := s.Ledger.Standings(ctx, further...)
+	err = cmp.Or(linesErr, overviewErr, err)
 	for i := range views {
-		views[i].standings = standings
+		if views[i].standings = standings; err == nil {
+			views[i].sampled, err = s.sampleWait(ctx, views[i])
+		}
 	}
-	return views, cmp.Or(linesErr, overviewErr, err)
+	return views, err
 }
 
 // batch reads a batch, which exists while it has a record or a cap.

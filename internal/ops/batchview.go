@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
@@ -22,10 +22,13 @@ type batchView struct {
 	parts   store.BatchParts
 	// lines are those in which the dispatcher last saw its requests wait.
 	lines     []admission.Line
+	sampled   sampledWait
 	standings admission.Standings
 	fleet     *fleet.Overview
 	now       time.Time
 }
+
+func (v batchView) counts() store.BatchCounts { return v.parts[v.part.Caller] }
 
 func (v batchView) whole() admission.Standing {
 	return v.standings[admission.Account{Batch: v.part.Batch}]
@@ -67,9 +70,10 @@ func (v batchView) widerAccounts() (accounts []admission.Account) {
 }
 
 func (v batchView) describe() request.Batch {
-	own := v.parts[v.part.Caller]
+	own := v.counts()
 	b := request.Batch{
-		Name: v.part.Batch, Counts: map[request.State]int64{}, Total: own.Total, Flawed: own.Flawed,
+		Name: v.part.Batch, Counts: map[request.State]int64{}, Total: own.Total, Flawed: own.Flawed, Paused: v.isPaused(),
+		Dismissed:     own.States[request.Failed] - own.Troubles[request.Failed] + own.Flawed - own.Troubles[request.Completed],
 		SpendUSDCents: own.Billed.Cents, SpendNotes: own.Billed.Notes(), Cap: v.cap(),
 	}
 	for _, state := range request.States() {
@@ -80,7 +84,9 @@ func (v batchView) describe() request.Batch {
 	if n := own.Forgotten; n > 0 {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
 	}
-	switch b.State, b.Waiting = v.obstacle(); {
+	wait := v.wait()
+	b.Needs = status.Facts{NoWorker: b.Open() > 0 && len(v.fleet.Heartbeats) == 0, Holds: wait.holds, Troubles: own.Troubles}.Needs()
+	switch b.State, b.Waiting = wait.state, wait.why; {
 	case b.State != "":
 	case b.Open() > 0:
 		b.State, b.ETASeconds = request.BatchRunning, eta(own)
@@ -89,10 +95,17 @@ func (v batchView) describe() request.Batch {
 	default:
 		b.State, b.ETASeconds = request.BatchDone, new(int64(0))
 	}
-	if len(v.fleet.Replicas()) == 0 && b.State == request.BatchRunning {
-		b.Waiting, b.ETASeconds = v.fleet.WhyWaiting(admission.Line{}, v.now), nil
-	}
 	return b
+}
+
+// isPaused reports whether the batch, or a part that is shown, has a pause of its own.
+func (v batchView) isPaused() bool {
+	for a := range v.fleet.Paused {
+		if a.Batch == v.part.Batch && (v.part.Caller == "" || a.Caller == "" || a.Caller == v.part.Caller) {
+			return true
+		}
+	}
+	return false
 }
 
 // showsWhole reports whether the reader may see the cap on the whole batch. A team may not if the
@@ -112,46 +125,6 @@ func (v batchView) cap() *request.Cap {
 		return whole
 	}
 	return own
-}
-
-// obstacle returns the first state that one of the shown lines is stopped in, and why. It is empty if none is stopped.
-func (v batchView) obstacle() (state request.BatchState, why string) {
-	own := admission.Line{Caller: v.part.Caller, Batch: v.part.Batch}
-	if slices.ContainsFunc(own.Accounts(), v.fleet.Paused.Has) { // even with nothing waiting
-		return request.BatchPaused, v.fleet.WhyWaiting(own, v.now)
-	}
-	order := request.BatchStates()
-	for _, line := range v.waitingLines() {
-		reason := v.fleet.WhyWaiting(line, v.now)
-		word, _, _ := strings.Cut(reason, ":")
-		stopped := map[string]request.BatchState{"paused": request.BatchPaused, "cap": request.BatchCapped, "hold": request.BatchHeld}[word]
-		needsPerson := func(h *admission.Hold) bool { return h.Reason.WaitsForPerson() && h.Scope.Covers(line) }
-		if stopped == request.BatchHeld && slices.ContainsFunc(v.fleet.State.Holds, needsPerson) {
-			stopped = request.BatchNeedsPerson
-		}
-		if stopped != "" && (state == "" || slices.Index(order, stopped) < slices.Index(order, state)) {
-			state, why = stopped, reason
-		}
-	}
-	return state, why
-}
-
-// waitingLines lists the lines of the shown requests that wait. A caller may have none that the dispatcher has seen,
-// as while its requests wait to be retried. Its line then has only the caller, the batch, and a model that is held for both.
-func (v batchView) waitingLines() (lines []admission.Line) {
-	for _, caller := range v.callers(func(c store.BatchCounts) int64 { return c.States[request.Queued] }) {
-		seen := slices.DeleteFunc(slices.Clone(v.lines), func(l admission.Line) bool { return l.Caller != caller })
-		if len(seen) == 0 {
-			seen = []admission.Line{{Caller: caller, Batch: v.part.Batch}}
-			for _, h := range v.fleet.State.Holds {
-				if h.Scope.Caller == caller && h.Scope.Batch == v.part.Batch {
-					seen[0].Kind, seen[0].Model = h.Scope.Kind, h.Scope.Model
-				}
-			}
-		}
-		lines = append(lines, seen...)
-	}
-	return lines
 }
 
 // eta assumes that the batch keeps as many jobs at Sume as it has now, that these are half done,

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
-	"github.com/sumeq/sumeq/internal/base/repeat"
-	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -19,6 +17,7 @@ import (
 
 // A change to many requests has two steps. Preview says what it would touch, and gives the time of that question.
 // Apply takes that time, and leaves every request that has come or changed since, because nobody was told of it.
+// A repeat of that Apply reports the first outcome.
 
 // A Change is an action, and the requests that it is for.
 type Change struct {
@@ -147,25 +146,27 @@ type ApplyInput struct{ Body Answer }
 type Outcome struct {
 	Changed int64 `json:"changed"`
 	Left
-	Cancels *CancelCounts `json:"cancels,omitzero"`
+	Cancels     *CancelCounts `json:"cancels,omitzero"`
+	AfterCutOff bool          `json:"after_cut_off,omitzero" doc:"An earlier try was cut off, and what that changed is not counted"`
 	// StillErasing is for the action erase.
 	StillErasing int64 `json:"still_erasing,omitzero" doc:"Those whose job still runs, or whose saved copies are not deleted yet"`
-	// ChangedIDs does not travel over HTTP.
+	// ChangedIDs is not in the answer of Apply.
 	ChangedIDs []string `json:"-"`
 }
 
 func (s Session) apply(ctx context.Context, in ApplyInput) (Outcome, error) {
-	if in.Body.AskedAt.IsZero() {
-		return Outcome{}, invalid("asked_at", "is required; take it from the preview")
-	}
-	out, err := s.change(ctx, in.Body.Change, in.Body.AskedAt)
-	if err == nil && in.Body.CountCancels {
-		out.Cancels = new(s.awaitCancels(ctx, out.ChangedIDs))
-	}
-	if err == nil && in.Body.Action == Erasing {
-		out.StillErasing = s.awaitErasures(ctx, out.ChangedIDs)
-	}
-	return out, err
+	answer := in.Body
+	return Once(ctx, s, answer.AskedAt, answer, func(cutOff bool) (Outcome, error) {
+		ctx := context.WithoutCancel(ctx) // a repeat may come for the outcome
+		out, err := s.change(ctx, answer.Change, answer.AskedAt)
+		if out.AfterCutOff = cutOff; err == nil && answer.CountCancels {
+			out.Cancels, err = s.countCancels(ctx, answer, out.ChangedIDs)
+		}
+		if err == nil && answer.Action == Erasing {
+			out.StillErasing = s.awaitErasures(ctx, out.ChangedIDs)
+		}
+		return out, err
+	})
 }
 
 // change lists the requests first, so that one which the change moves in an index is not met again.
@@ -204,35 +205,4 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 		}
 	}
 	return out, nil
-}
-
-// CancelCounts says how far some cancels have come.
-type CancelCounts struct {
-	// Canceled ones cost nothing, Requested ones wait for Sume's answer, and TooLate ones have a job that had started.
-	Canceled  int `json:"canceled"`
-	Requested int `json:"requested"`
-	TooLate   int `json:"too_late"`
-}
-
-// awaitCancels gives the workers a moment to bring Sume's answers to these requests' cancels, and counts them.
-func (s Session) awaitCancels(ctx context.Context, ids []string) (counts CancelCounts) {
-	const patience, looks = 2 * time.Second, 10
-	for look := 0; len(ids) > 0 && look <= looks && (look == 0 || repeat.Sleep(ctx, patience/looks)); look++ {
-		var open []string
-		for page := range slices.Chunk(ids, db.PageSize) {
-			for i, read := range s.Store.LoadMany(ctx, page) {
-				switch {
-				case read.Err == nil && read.Entry.Cancel == request.CancelDone:
-					counts.Canceled++
-				case read.Err == nil && read.Entry.Cancel == request.CancelTooLate:
-					counts.TooLate++
-				default:
-					open = append(open, page[i])
-				}
-			}
-		}
-		ids = open
-	}
-	counts.Requested = len(ids)
-	return counts
 }

@@ -28,7 +28,8 @@ type Lifted struct {
 
 // LiftInput is the input of LiftHolds.
 type LiftInput struct {
-	DryRun bool `query:"dry_run" doc:"Only list them"`
+	Hold   string `query:"hold" doc:"Only the hold with this id, from the status"`
+	DryRun bool   `query:"dry_run" doc:"Only list them"`
 }
 
 func (s Session) liftHolds(ctx context.Context, in LiftInput) (Lifted, error) {
@@ -37,22 +38,26 @@ func (s Session) liftHolds(ctx context.Context, in LiftInput) (Lifted, error) {
 	out := Lifted{Lifted: []admission.HoldStatus{}, Waiting: counts.States[request.Queued], Workers: len(overview.Heartbeats), Pauses: len(overview.Paused)}
 	held := map[admission.Reason]int{}
 	for _, h := range overview.State.HoldStatuses() {
-		if h.Reason.WaitsForPerson() {
+		if h.Reason.WaitsForPerson() && h.ID == cmp.Or(in.Hold, h.ID) {
 			out.Lifted = append(out.Lifted, h)
 			held[h.Reason]++
 		}
 	}
-	if err = cmp.Or(err, countsErr); err != nil || in.DryRun {
+	if err = cmp.Or(err, countsErr); err != nil || in.DryRun || (in.Hold != "" && len(out.Lifted) == 0) {
 		return out, err
 	}
 	var before []string
 	for _, reason := range slices.Sorted(maps.Keys(held)) {
 		before = append(before, fmt.Sprintf("%d %s", held[reason], reason))
 	}
+	target := admission.Account{}.String()
+	if in.Hold != "" {
+		target = out.Lifted[0].Work()
+	}
 	w := s.Ledger.Note(s.Who.Actor(), ledger.AuditEntry{
-		What: "holds", Target: admission.Account{}.String(), Before: cmp.Or(strings.Join(before, ", "), "none yet"), After: "lifted",
+		What: "holds", Target: target, Before: cmp.Or(strings.Join(before, ", "), "none yet"), After: "lifted",
 	}).Writes()
-	w.Tell(admission.Event{Resume: true})
+	w.Tell(admission.Event{Resume: in.Hold == "", Lift: in.Hold})
 	return out, s.DB.Write(ctx, w)
 }
 

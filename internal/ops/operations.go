@@ -64,9 +64,9 @@ var (
 		Summary: "Say what a change to many requests would touch",
 	})
 	Apply = declare(Session.apply, Operation{
-		Name: "apply", Route: "POST /v1/changes", Needs: ChangeRequests, Load: Scan, Once: true,
+		Name: "apply", Route: "POST /v1/changes", Needs: ChangeRequests, Load: Scan,
 		Summary: "Change many requests",
-		Detail:  "Pass the preview's asked_at. Nothing newer is touched, so a repeat changes only what is left, and counts only that.",
+		Detail:  "Pass the preview's asked_at. Nothing newer is touched, and a repeat within a day reports the first outcome.",
 	})
 )
 

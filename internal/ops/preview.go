@@ -64,6 +64,12 @@ type Stake struct {
 	MayHaveJobs bool `json:"may_have_jobs"`
 }
 
+func (s *Stake) addPrice(cents *int64) {
+	if cents != nil {
+		s.USDCents, s.Priced = s.USDCents+*cents, s.Priced+1
+	}
+}
+
 const previewRows = 10
 
 func (s Session) preview(ctx context.Context, in PreviewInput) (out Stakes, _ error) {
@@ -113,9 +119,7 @@ func (run *changeRun) lookAtAll(out *Stakes) (err error) {
 func (run *changeRun) price(stake *Stake, entries []*store.Entry) error {
 	prices, err := run.Store.PricesOf(run.ctx, entries)
 	for i, cents := range prices {
-		if cents != nil {
-			stake.USDCents, stake.Priced = stake.USDCents+*cents, stake.Priced+1
-		}
+		stake.addPrice(cents)
 		stake.MayHaveJobs = stake.MayHaveJobs || entries[i].MayBeCharged() || entries[i].WrittenOff
 	}
 	return err
@@ -147,16 +151,26 @@ func (run *changeRun) lookAtSample() (stakes []Stake, _ error) {
 // counted reads the counter of the selected requests that are in a state.
 func (run *changeRun) counted(state request.State) (int64, error) {
 	f, rest := run.Filter, run.Selection
-	rest.States, rest.Code, rest.Batch, rest.Caller = nil, "", "", ""
-	switch {
+	rest.States, rest.Code, rest.Batch, rest.Caller, rest.NeedsPerson = nil, "", "", "", false
+	switch ofFleet := f.Batch == "" && f.Caller == ""; {
 	case !rest.IsEmpty():
-	case f.Code != "" && f.Batch == "" && f.Caller == "":
+	case ofFleet && f.Code != "":
 		counts, err := run.Store.Counts(run.ctx)
-		return map[request.State]int64{request.Archived: counts.Archived[f.Code], request.Failed: counts.Failed[f.Code]}[state], err
-	case f.Code == "" && f.Batch != "":
+		if !f.NeedsPerson {
+			return counts.ByCode(state)[f.Code], err
+		}
+		return counts.TroublesByCode(state)[f.Code], err
+	case f.Code != "":
+	case ofFleet && f.NeedsPerson:
+		counts, err := run.Store.Counts(run.ctx)
+		return counts.Troubles[state], err
+	case f.Batch != "":
 		b, err := run.batch(run.ctx, Part{f.Batch, f.Caller})
+		if f.NeedsPerson {
+			return b.Needs.Count(request.TroubleOf(state)), err
+		}
 		return b.Counts[state], err
-	case f.Code == "" && f.Caller != "" && state == request.Queued:
+	case f.Caller != "" && state == request.Queued:
 		accounts, err := run.Ledger.Accounts(run.ctx, admission.Account{Caller: f.Caller})
 		if err != nil {
 			return 0, err

@@ -50,6 +50,7 @@ func (sel Selection) String() string {
 		add(field[1] != "", "%s %q", field[0], redact.Text(field[1], 200))
 	}
 	add(len(sel.Labels) > 0, "%d label(s)", len(sel.Labels))
+	add(sel.NeedsPerson, "those that need a person")
 	add(sel.CallbackFailed, "failed callbacks")
 	add(!sel.Since.IsZero(), "since %s", sel.Since.UTC().Format(time.RFC3339))
 	add(!sel.Until.IsZero(), "until %s", sel.Until.UTC().Format(time.RFC3339))

@@ -35,7 +35,7 @@ const (
 const (
 	newKey   = "Give the workers a valid SUME_API_KEY for this host, then redrive."
 	topUp    = "Top up the Sume balance, then redrive."
-	newInput = "Correct the input, with `enqueue --replace` or a PUT, or cancel the request."
+	newInput = "Correct the input (`enqueue --replace`, or a PUT), or cancel the request."
 	scope    = "Use a key that may call this route, then redrive."
 )
 

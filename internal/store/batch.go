@@ -21,6 +21,8 @@ const (
 	pendingField   = "pending"
 	flawedField    = "flawed"
 	forgottenField = "forgotten"
+	// excusedPrefix and a state count those of its stopped or flawed requests that need nobody.
+	excusedPrefix = "excused:"
 	// timedField counts the jobs that have ended, and millisField sums up their times at Sume.
 	timedField, millisField = "timed", "millis"
 )
@@ -43,14 +45,16 @@ func (w *recordWrites) batch(l admission.Line, before, after *Entry, billed life
 			continue
 		}
 		prefix := partPrefix(account.Caller)
-		state := func(e *Entry) string {
-			if e.ID == "" {
+		fieldIf := func(counts bool, field string) string {
+			if !counts {
 				return ""
 			}
-			return prefix + string(e.State)
+			return prefix + field
 		}
-		w.Recount(key, state(before), state(after))
-		w.Increase(key, prefix+flawedField, after.flawed()-before.flawed())
+		w.Recount(key, fieldIf(before.ID != "", string(before.State)), fieldIf(after.ID != "", string(after.State)))
+		w.Recount(key, fieldIf(before.Flawed(), flawedField), fieldIf(after.Flawed(), flawedField))
+		w.Recount(key,
+			fieldIf(before.Excused(), excusedPrefix+string(before.State)), fieldIf(after.Excused(), excusedPrefix+string(after.State)))
 		w.Increase(key, prefix+centsField, billed.Cents)
 		w.Increase(key, prefix+pendingField, billed.Pending)
 		if before.State == request.Submitted && (after.State == request.Completed || after.State == request.Failed) {
@@ -69,19 +73,12 @@ func (w *recordWrites) batch(l admission.Line, before, after *Entry, billed life
 	}
 }
 
-// flawed is what the request adds to its batch's count of that name.
-func (e *Entry) flawed() int64 {
-	if e.State == request.Completed && !e.Erased() && (e.Error != nil || (e.Save != nil && e.Save.State == request.DeliveryFailed)) {
-		return 1
-	}
-	return 0
-}
-
 // BatchCounts is what has been counted of a batch, or of one caller's part of it.
 type BatchCounts struct {
 	States map[request.State]int64
 	// Total counts the records, Flawed the completed ones that ended oddly, and Forgotten those that have expired.
 	Total, Flawed, Forgotten int64
+	Troubles                 Troubles
 	Billed                   lifecycle.Booking
 	// JobTime is the mean time of its jobs at Sume, or 0 until one has ended.
 	JobTime time.Duration
@@ -117,6 +114,11 @@ func decodeCounts(fields map[string]string, prefix string) BatchCounts {
 	for _, state := range request.States() {
 		c.States[state] = field(string(state))
 		c.Total += c.States[state]
+	}
+	c.Troubles = Troubles{
+		request.Archived:  c.States[request.Archived] - field(excusedPrefix+string(request.Archived)),
+		request.Failed:    c.States[request.Failed] - field(excusedPrefix+string(request.Failed)),
+		request.Completed: c.Flawed - field(excusedPrefix+string(request.Completed)),
 	}
 	if timed := field(timedField); timed > 0 {
 		c.JobTime = time.Duration(max(1, field(millisField)/timed)) * time.Millisecond

@@ -20,6 +20,28 @@ type Counts struct {
 	Failed map[string]int64 `json:"failed"`
 	// SpendUSDCents is all that was ever captured, expired records included.
 	SpendUSDCents int64 `json:"spend_usd_cents"`
+
+	Troubles Troubles `json:"-"`
+	excused  map[string]int64
+}
+
+// Troubles counts the requests that need a person, by state.
+type Troubles map[request.State]int64
+
+// ByCode is Archived or Failed, and nil for any other state.
+func (c Counts) ByCode(state request.State) map[string]int64 {
+	return map[request.State]map[string]int64{request.Archived: c.Archived, request.Failed: c.Failed}[state]
+}
+
+// TroublesByCode is the part of ByCode that needs a person.
+func (c Counts) TroublesByCode(state request.State) map[string]int64 {
+	open := map[string]int64{}
+	for code, n := range c.ByCode(state) {
+		if n -= c.excused[string(state)+":"+code]; n > 0 {
+			open[code] = n
+		}
+	}
+	return open
 }
 
 // A Backlog is the queued requests of one priority.
@@ -39,6 +61,7 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 		}
 	}
 	archived, failed, spent := pipe.HGetAll(ctx, archivedKey), pipe.HGetAll(ctx, failedKey), pipe.Get(ctx, spentKey)
+	excused, flawed := pipe.HGetAll(ctx, excusedKey), pipe.ZCard(ctx, flawedIndex)
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 		return Counts{}, db.Unavailable(err)
 	}
@@ -49,7 +72,13 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 			c.States[state] += sizes[index].Val()
 		}
 	}
-	c.SpendUSDCents = db.Integer(spent.Val())
+	c.SpendUSDCents, c.excused = db.Integer(spent.Val()), countsByCode(excused.Val())
+	c.Troubles = Troubles{request.Completed: flawed.Val()}
+	for _, state := range []request.State{request.Archived, request.Failed} {
+		for _, n := range c.TroublesByCode(state) {
+			c.Troubles[state] += n
+		}
+	}
 	var err error
 	c.Backlog, err = s.Backlogs(ctx)
 	return c, err

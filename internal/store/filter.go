@@ -36,7 +36,7 @@ func (f Filter) Match(e *Entry) bool {
 	}
 	return f.Covers(e.Line()) && (len(f.States) == 0 || slices.Contains(f.States, e.State)) &&
 		(f.Code == "" || e.Error != nil && e.Error.Code == f.Code) && (!f.CallbackFailed || (e.CallbackFailed() && !e.CallbackDismissed)) &&
-		!e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
+		(!f.NeedsPerson || e.NeedsPerson()) && !e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
 }
 
 func (f Filter) hasCallerIndex() bool { return f.Caller != "" && f.Caller != request.DefaultCaller }
@@ -55,6 +55,8 @@ func (f Filter) indexes() (indexes []string) {
 		return []string{callerIndex(f.Caller)}
 	case f.CallbackFailed:
 		return []string{failedCallbackIndex}
+	case f.NeedsPerson:
+		return f.needIndexes()
 	case !f.byState():
 		return []string{allIndex}
 	}
@@ -65,6 +67,20 @@ func (f Filter) indexes() (indexes []string) {
 	for _, state := range states {
 		if len(f.States) == 0 || slices.Contains(f.States, state) {
 			indexes = append(indexes, stateIndexes(state)...)
+		}
+	}
+	return indexes
+}
+
+// needIndexes lists the indexes of the selected states that can need a person.
+func (f Filter) needIndexes() (indexes []string) {
+	for _, state := range []request.State{request.Archived, request.Failed, request.Completed} {
+		if len(f.States) > 0 && !slices.Contains(f.States, state) {
+			continue
+		} else if state == request.Completed {
+			indexes = append(indexes, flawedIndex)
+		} else {
+			indexes = append(indexes, stateIndex(state))
 		}
 	}
 	return indexes

@@ -15,6 +15,7 @@ import (
 const (
 	archivedKey = "sumeq:archived" // error code -> archived requests
 	failedKey   = "sumeq:failed"   // error code -> failed requests
+	excusedKey  = "sumeq:excused"  // state, colon and error code -> those of both that need nobody
 	spentKey    = "sumeq:spent"    // cents ever captured
 	// checksKey has the requests in progress that stand in no line, by when the dispatcher should look at them.
 	checksKey = "sumeq:checks"
@@ -26,6 +27,8 @@ const (
 	// doubtIndex holds the idle requests that may have a job, by the time at which the job list can tell.
 	doubtIndex          = "sumeq:index:doubt"
 	failedCallbackIndex = "sumeq:index:callback-failed"
+	// flawedIndex holds the completed requests that need a person.
+	flawedIndex = "sumeq:index:flawed"
 )
 
 // RecordKey is the hash of a record.
@@ -71,6 +74,7 @@ const (
 	expiryPosition
 	doubtPosition
 	callbackPosition
+	flawPosition
 	linePosition
 	cancelPosition
 	positionCount
@@ -106,6 +110,9 @@ func (e *Entry) positions() (p [positionCount]position) {
 	}
 	if e.CallbackFailed() && !e.CallbackDismissed {
 		p[callbackPosition] = at(failedCallbackIndex, e.CreatedAt)
+	}
+	if e.Flawed() && e.NeedsPerson() {
+		p[flawPosition] = at(flawedIndex, e.UpdatedAt)
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
 		p[linePosition] = at(fleet.LineKey(e.WaitingLine()), e.ExpiresAt)

@@ -43,7 +43,7 @@ func (e *Entry) setInput(input []byte) {
 
 // freeInput drops a large input as the request comes to an end that needs none.
 func (e *Entry) freeInput(before *Entry) {
-	needed := !e.State.Ended() || e.NeedsPerson()
+	needed := !e.State.Ended() || e.Stopped()
 	if !needed && e.inputBytes > keptInputBytes && e.State != before.State {
 		e.inputBytes = 0
 	}

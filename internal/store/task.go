@@ -42,7 +42,7 @@ func (e *Entry) ParkWithTask() error {
 	if err := e.Park(); err != nil {
 		return err
 	}
-	e.TaskArchived = e.NeedsPerson() && !released
+	e.TaskArchived = e.Stopped() && !released
 	return nil
 }
 
@@ -59,7 +59,7 @@ type placement struct {
 
 func (e *Entry) placement() placement {
 	switch {
-	case e.NeedsPerson() && !e.Erased(): // only a handler can archive a task with its reason, so it runs once more
+	case e.Stopped() && e.NeedsPerson(): // only a handler can archive a task with its reason, so it runs once more
 		return placement{queue: queue.Poll, archive: true}
 	case e.Step == lifecycle.None:
 		return placement{}
@@ -86,7 +86,7 @@ func (e *Entry) keepsTask(before *Entry) bool {
 		return justGranted || (want.archive && e.TaskArchived) || (want == before.placement() && !grantReturned)
 	case want.archive || want.queue == "":
 		return true
-	case before.NeedsPerson(): // a task's last error tells whether a person ran it, so it must not keep an old one
+	case before.Stopped(): // a task's last error tells whether a person ran it, so it must not keep an old one
 		return false
 	}
 	return want.queue == e.TaskQueue && (queue.Follows(want.queue) || (want.grouped && e.TaskGroup != ""))

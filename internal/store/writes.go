@@ -89,6 +89,7 @@ func (w *recordWrites) indexes(before, after *Entry) {
 func (w *recordWrites) counters(before, after *Entry) {
 	w.Recount(archivedKey, before.codeIf(request.Archived), after.codeIf(request.Archived))
 	w.Recount(failedKey, before.codeIf(request.Failed), after.codeIf(request.Failed))
+	w.Recount(excusedKey, before.excusedField(), after.excusedField())
 	spent := max(0, after.BilledCents()-before.BilledCents())
 	if spent > 0 {
 		w.Add("INCRBY", spentKey, strconv.FormatInt(spent, 10))
@@ -110,4 +111,12 @@ func (e *Entry) codeIf(state request.State) string {
 		return ""
 	}
 	return e.Error.Code
+}
+
+// excusedField is empty unless the request has stopped, and needs nobody.
+func (e *Entry) excusedField() string {
+	if !e.Stopped() || !e.Excused() {
+		return ""
+	}
+	return string(e.State) + ":" + e.codeIf(e.State)
 }

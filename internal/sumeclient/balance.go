@@ -3,15 +3,24 @@ package sumeclient
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 )
 
 // Balance reads the dollars available. Model keys and full keys each have their
 // own route. The amount is absent when neither answers, or when the workspace pays by invoice.
-func (c *Client) Balance(ctx context.Context) Number {
-	if r := c.get(ctx, "/v1/open/balance"); r.Refusal == nil {
-		return r.account.openBalance()
+func (c *Client) Balance(ctx context.Context) Balance {
+	open := c.get(ctx, "/v1/open/balance")
+	if open.Refusal == nil {
+		return Balance{Number: open.account.openBalance()}
 	}
-	return c.get(ctx, "/v1/balance").account.fullBalance()
+	full := c.get(ctx, "/v1/balance")
+	return Balance{full.account.fullBalance(), open.Status == http.StatusUnauthorized && full.Status == http.StatusUnauthorized}
+}
+
+// A Balance is an amount of dollars. KeyRefused means that both routes have answered 401.
+type Balance struct {
+	Number
+	KeyRefused bool
 }
 
 // Workspace reads the id of the key's workspace. It is empty when Sume does not tell, as for a model key.

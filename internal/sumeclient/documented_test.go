@@ -49,7 +49,7 @@ func TestBothBalanceReplies(t *testing.T) {
 		"invoiced":              {"/v1/balance", strings.Replace(full, `"invoice":null`, `"invoice":{"limit":1}`, 1), Number{}},
 		"a key that reads none": {"/", "", Number{}},
 	} {
-		require.Equal(t, c.want, answering(t, 200, map[string]string{c.path: c.body}).Balance(t.Context()), name)
+		require.Equal(t, c.want, answering(t, 200, map[string]string{c.path: c.body}).Balance(t.Context()).Number, name)
 	}
 }
 

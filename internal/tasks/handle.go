@@ -108,7 +108,7 @@ func resultFor(e *store.Entry, taskID string, now time.Time) error {
 	switch {
 	case e.TaskID != taskID:
 		return nil
-	case e.NeedsPerson() && !e.Erased():
+	case e.Stopped() && e.NeedsPerson():
 		return queue.Archive(e.Problem())
 	case e.Step == lifecycle.None:
 		return nil

@@ -72,7 +72,7 @@ func backToLine(e *lifecycle.Request) {
 // ranAgain is for the task of a request that has ended. If it comes from the archive, a person
 // has pressed Run. Otherwise it has yet to get there, for example because its worker died first.
 func (w *Worker) ranAgain(e *store.Entry) lifecycle.Outcome {
-	if !e.NeedsPerson() {
+	if !e.Stopped() {
 		return lifecycle.Outcome{}
 	}
 	if !e.TaskArchived {
@@ -141,13 +141,13 @@ func (w *Worker) persist(ctx context.Context, what string, write func() error) e
 // announce logs a request's new state, and tells a person if it needs one at once.
 func (w *Worker) announce(e *store.Entry) {
 	level := zerolog.DebugLevel
-	if e.NeedsPerson() {
+	if e.Stopped() {
 		level = zerolog.ErrorLevel
 	} else if e.State.Ended() {
 		level = zerolog.InfoLevel
 	}
 	line := about(w.Log.WithLevel(level), e).Str("job_id", e.JobID)
-	if e.NeedsPerson() {
+	if e.Stopped() {
 		line = line.Str("action", e.Error.Action).Str("code", e.Error.Code).Str("request_id", e.Error.RequestID).Str("error", e.Problem())
 	}
 	line.Msg("request " + string(e.State))

@@ -60,7 +60,7 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).Interrupted}
 	}
 	if sent.LacksMoney() {
-		sent.Balance = w.balance(ctx)
+		sent.Balance = w.balance(ctx).Number
 	}
 	answered := e.Request
 	answered.Moment = w.DB.Moment()
@@ -84,28 +84,30 @@ func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.T
 }
 
 // balance reads the dollars available, once for all who ask at the same time.
-func (w *Worker) balance(ctx context.Context) sumeclient.Number {
-	return w.balances.Do(struct{}{}, func([]struct{}) sumeclient.Number {
+func (w *Worker) balance(ctx context.Context) sumeclient.Balance {
+	return w.balances.Do(struct{}{}, func([]struct{}) sumeclient.Balance {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		if !w.reads.await(ctx, w.Store.Now) {
-			return sumeclient.Number{}
+			return sumeclient.Balance{}
 		}
 		return w.Sume.Balance(ctx)
 	})
 }
 
-// ReportBalance tells the dispatcher the balance, if this key can read it.
+// ReportBalance tells the dispatcher the balance, if this key can read it. So a revoked key is noticed while nothing waits.
 func (w *Worker) ReportBalance(ctx context.Context) error {
 	if balance := w.balance(ctx); balance.OK {
 		return w.Fleet.Report(ctx, fleet.Report{Event: admission.Event{BalanceUSD: &balance.Value}})
+	} else if balance.KeyRefused && w.maySend() { // this read's refusal starts the hold, and the same read will end it
+		w.read(ctx, "list", nil, func() sumeclient.Reply { return w.Sume.List(ctx, 1, "") })
 	}
 	return nil
 }
 
 // ProbeFunds reads the balance while there is a hold for funds, and reports what that means for each.
 func (w *Worker) ProbeFunds(ctx context.Context, holds []*admission.Hold) {
-	var balance *sumeclient.Number
+	var balance *sumeclient.Balance
 	at := w.Store.Now()
 	for _, h := range holds {
 		if !h.NeedsBalance() {

@@ -57,7 +57,7 @@ type Worker struct {
 	inputs   *semaphore.Weighted
 	searches *semaphore.Weighted
 	lookups  coalesce.Group[*lifecycle.Query, *sumeclient.Refusal]
-	balances coalesce.Group[struct{}, sumeclient.Number]
+	balances coalesce.Group[struct{}, sumeclient.Balance]
 	// deliveries shares each receiver between the callers.
 	deliveries deliveries
 	// copyLog is thinned out, since a store that fails does so for every request.

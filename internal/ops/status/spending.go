@@ -21,6 +21,29 @@ type Spending struct {
 	Callers []Caller `json:"callers"`
 }
 
+// A Use is a caller's waiting requests, and its money.
+type Use struct {
+	Backlog int64 `json:"backlog"`
+	Today   Day   `json:"today"`
+	Month   Month `json:"month"`
+}
+
+// IsIdle reports whether nothing waits, and nothing was spent this month.
+func (u Use) IsIdle() bool { return u.Backlog+u.Month.ChargedUSDCents+u.Today.ReservedUSDCents == 0 }
+
+// others is what no listed caller accounts for. The sums were read a moment apart, so none may fall below 0.
+func (s Spending) others(backlog int64) Use {
+	rest := Use{backlog, s.Today, s.Month}
+	rest.Today.CapUSDCents, rest.Month.CapUSDCents = nil, nil
+	for _, c := range s.Callers {
+		rest.Backlog = max(0, rest.Backlog-c.Backlog)
+		rest.Today.ChargedUSDCents = max(0, rest.Today.ChargedUSDCents-c.Today.ChargedUSDCents)
+		rest.Today.ReservedUSDCents = max(0, rest.Today.ReservedUSDCents-c.Today.ReservedUSDCents)
+		rest.Month.ChargedUSDCents = max(0, rest.Month.ChargedUSDCents-c.Month.ChargedUSDCents)
+	}
+	return rest
+}
+
 // A Day is one account's money today.
 type Day struct {
 	ChargedUSDCents int64 `json:"charged_usd_cents"`
@@ -46,10 +69,8 @@ type Caller struct {
 	// CallbackOrigins are kept for it alone.
 	CallbackOrigins []string `json:"callback_origins,omitempty"`
 	// Tokens counts those that work now: two during a rotation.
-	Tokens  int   `json:"tokens"`
-	Backlog int64 `json:"backlog"`
-	Today   Day   `json:"today"`
-	Month   Month `json:"month"`
+	Tokens int `json:"tokens"`
+	Use
 }
 
 func dayOf(s admission.Standing) Day {
@@ -85,8 +106,7 @@ func ReadSpending(ctx context.Context, money *ledger.Ledger, fleetLimits []admis
 		s.Callers = append(s.Callers, Caller{
 			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), Role: c.EffectiveRole(), ReadOnly: c.ReadOnly,
 			CallbackOrigins: c.CallbackOrigins,
-			Tokens:          len(valid), Backlog: states[i+1].Queued,
-			Today: dayOf(states[i+1].Standing), Month: monthOf(states[i+1].Standing),
+			Tokens:          len(valid), Use: Use{states[i+1].Queued, dayOf(states[i+1].Standing), monthOf(states[i+1].Standing)},
 		})
 	}
 	return s, nil

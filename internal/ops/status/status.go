@@ -20,9 +20,13 @@ import (
 
 // Fleet is the answer to GET /v1/status.
 type Fleet struct {
+	// Needs is empty while nothing needs a person.
+	Needs request.Needs `json:"needs"`
 	store.Counts
 	admission.Status
 	Spending
+	// Others sums up the callers that requests name but that nobody has registered, since there could be any number.
+	Others Use `json:"other_callers"`
 	// Waiting says, for each priority that has a backlog, why that is not being sent.
 	Waiting   map[request.Priority]string `json:"waiting"`
 	Callbacks Callbacks                   `json:"callbacks"`
@@ -117,5 +121,6 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 	if err == nil && !f.WorkPaused {
 		f.WorkPaused, err = r.Store.AnyWaits(ctx, f.Pauses)
 	}
+	f.Needs, f.Others = f.facts().Needs(), f.others(f.States[request.Queued])
 	return f, db.Unavailable(err)
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -34,22 +35,38 @@ func askResume(ctx context.Context, t target) (question, error) {
 		q.Facts = []string{fmt.Sprintf("It lets %s be sent, for %s.", count(s.Count, "waiting request"), price(s))}
 		return q, err
 	}
-	holds, err := ops.LiftHolds.Call(ctx, t.door, ops.LiftInput{DryRun: true})
+	holds, err := t.holds(ctx)
 	for _, h := range holds.Lifted {
-		q.Facts = append(q.Facts, fmt.Sprintf("It lifts the hold on %s (%s). %s", h.Work(), h.Reason, h.Remedy))
+		q.Facts = append(q.Facts, fmt.Sprintf("It lifts the hold on %s (%s). %s", h.Work(), h.Reason, plain(h.Remedy)))
+	}
+	if len(holds.Lifted) == 1 {
+		q.Object = holds.Lifted[0].Work()
 	}
 	q.Facts = append(q.Facts, fmt.Sprintf("Up to %s may then be bought.", count(holds.Waiting, "waiting request")))
 	q.Pointless = len(holds.Lifted) == 0
 	return q, err
 }
 
+// holds lists the hold that the target names, or else all that a person can lift, if they are older than the question.
+func (t target) holds(ctx context.Context) (ops.Lifted, error) {
+	holds, err := ops.LiftHolds.Call(ctx, t.door, ops.LiftInput{Hold: t.form.Get("hold"), DryRun: true})
+	holds.Lifted = slices.DeleteFunc(holds.Lifted, func(h admission.HoldStatus) bool { return h.Since.After(t.askedAt) })
+	return holds, err
+}
+
+func liftHolds(ctx context.Context, t target) (string, error) {
+	holds, err := t.holds(ctx)
+	for _, h := range holds.Lifted {
+		if err == nil {
+			_, err = ops.LiftHolds.Call(ctx, t.door, ops.LiftInput{Hold: h.ID})
+		}
+	}
+	return count(int64(len(holds.Lifted)), "hold") + " lifted.", err
+}
+
 func resume(ctx context.Context, t target) (string, error) {
 	if t.Account == (admission.Account{}) {
-		holds, err := ops.LiftHolds.Call(ctx, t.door, ops.LiftInput{})
-		if err != nil {
-			return "", err
-		}
-		return count(int64(len(holds.Lifted)), "hold") + " lifted.", nil
+		return liftHolds(ctx, t)
 	}
 	stays, err := ops.SetPause(ctx, t.door, t.Account, false)
 	if err != nil {
@@ -60,7 +77,7 @@ func resume(ctx context.Context, t target) (string, error) {
 
 // cap sets the target's cap, or with dryRun only checks it. text completes "It has …".
 func (t target) cap(ctx context.Context, dryRun bool) (_ ops.ChangedBatch, text string, _ error) {
-	cents, err := usd.ParseCap(t.usd)
+	cents, err := usd.ParseCap(strings.TrimSpace(t.form.Get("usd")))
 	if err != nil {
 		return ops.ChangedBatch{}, "", &request.InvalidError{Field: "cap", Reason: err.Error()}
 	}
@@ -68,7 +85,7 @@ func (t target) cap(ctx context.Context, dryRun bool) (_ ops.ChangedBatch, text 
 		text = "a cap of " + usd.Format(*cents)
 	}
 	in := ops.CapInput{Part: ops.Part{Name: t.Batch, Caller: t.Caller}, DryRun: dryRun, Body: ops.Amount{USDCents: cents}}
-	if t.teams {
+	if t.form.Get("owner") == "team" {
 		in.Owner, text = "team", text+" as its team's own"
 	}
 	b, err := ops.CapBatch.Call(ctx, t.door, in)

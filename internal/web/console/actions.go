@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -18,55 +17,60 @@ import (
 )
 
 // An action has two steps. A GET asks the question, with what it would touch. A POST does it, and says what happened.
+// A repeat of that POST does nothing, and says the same.
 type action struct {
 	ask func(context.Context, target) (question, error)
 	do  func(context.Context, target) (outcome string, err error)
 }
 
+// actions has each action by the last word of its path. A bulk makes one out of an ops.Change and its words.
+var actions = map[string]action{
+	"pause":            {askPause, pause},
+	"resume":           {askResume, resume},
+	"cap":              {askCap, setCap},
+	"cancel":           canceling.action(),
+	"redrive":          redriving.action(),
+	"dismiss":          dismissing.action(),
+	"resend":           resending.action(),
+	"dismiss-callback": dismissingCallbacks.action(),
+}
+
 func (c *console) action(r *http.Request) (action, target, error) {
-	a, known := map[string]action{
-		"pause": {askPause, pause}, "resume": {askResume, resume}, "cap": {askCap, setCap},
-		"cancel": {askCancel, cancel}, "redrive": {askRedrive, redrive}, "resend": {askResend, resend},
-	}[r.PathValue("verb")]
+	a, known := actions[r.PathValue("verb")]
 	if !known {
 		return a, target{}, fmt.Errorf("this action: %w", request.ErrNotFound)
+	} else if err := r.ParseForm(); err != nil {
+		return a, target{}, &request.InvalidError{Field: "form", Reason: err.Error()}
 	}
-	t := targetOf(r)
-	t.door = c.door(r)
+	t := target{
+		door: c.door(r), form: r.Form, ids: r.Form["id"], code: r.Form.Get("code"), state: request.State(r.Form.Get("state")),
+		Account: admission.Account{Caller: r.Form.Get("caller"), Batch: r.Form.Get("batch")}, askedAt: c.DB.Now(),
+	}
+	if ms, err := strconv.ParseInt(r.PostForm.Get("asked_at"), 10, 64); err == nil {
+		t.askedAt = time.UnixMilli(ms).UTC()
+	}
 	return a, t, nil
 }
 
-// A target is what an action is on, as its address says. It may name one request, or a caller, a batch and an error's code.
+// A target is what an action is on, as its address says. It may name requests, or a caller, a batch, a state and an error's code.
 type target struct {
-	door ops.Door
-	id   string
+	door ops.Session
+	ids  []string
 	admission.Account
-	code string
-	// failed makes a redrive take failed requests in place of archived ones.
-	failed bool
-	usd    string
-	// teams makes a cap change the team's own, in place of the operator's.
-	teams bool
+	code  string
+	state request.State
+	// form has those, and the fields that only one action knows.
+	form url.Values
 	// askedAt is when the question was put. Nothing newer is touched, since the person has not been told of it.
 	askedAt time.Time
 }
 
-func targetOf(r *http.Request) target {
-	t := target{
-		id: r.FormValue("id"), Account: admission.Account{Caller: r.FormValue("caller"), Batch: r.FormValue("batch")},
-		code: r.FormValue("code"), failed: r.FormValue("state") == string(request.Failed), usd: strings.TrimSpace(r.FormValue("usd")),
-		teams: r.FormValue("owner") == "team", askedAt: time.Now().Add(time.Hour),
-	}
-	if ms, err := strconv.ParseInt(r.PostFormValue("asked_at"), 10, 64); err == nil {
-		t.askedAt = time.UnixMilli(ms)
-	}
-	return t
-}
-
 func (t target) String() string {
 	switch {
-	case t.id != "":
-		return fmt.Sprintf("the request %q", t.id)
+	case len(t.ids) == 1:
+		return fmt.Sprintf("the request %q", t.ids[0])
+	case len(t.ids) > 1:
+		return count(int64(len(t.ids)), "request")
 	case t.code != "":
 		return fmt.Sprintf("the requests that stopped with %q", t.code)
 	}
@@ -76,10 +80,10 @@ func (t target) String() string {
 // page is the path of the page that shows the target.
 func (t target) page() string {
 	switch {
-	case t.id != "":
-		return link.Request(t.id)
 	case t.Batch != "":
 		return link.Batch(t.Batch)
+	case len(t.ids) == 1:
+		return link.Request(t.ids[0])
 	}
 	return link.Console
 }
@@ -103,10 +107,13 @@ func (c *console) ask(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	askedAt := c.DB.Now()
 	q, err := a.ask(r.Context(), t)
-	q.Action, q.Back, q.AskedAt = (&url.URL{Path: r.URL.Path, RawQuery: r.URL.Query().Encode()}).String(), t.page(), askedAt.UnixMilli()
-	return page{template: "question", Title: q.Button + " " + cmp.Or(q.Object, t.String()) + "?", Data: q}, err
+	if err != nil {
+		return refusal(r, t, err), nil
+	}
+	q.Action = (&url.URL{Path: r.URL.Path, RawQuery: r.URL.Query().Encode()}).String()
+	q.Back, q.AskedAt = t.page(), t.askedAt.UnixMilli()
+	return page{template: "question", Title: q.Button + " " + cmp.Or(q.Object, t.String()) + "?", Data: q}, nil
 }
 
 func (c *console) act(r *http.Request) (page, error) {
@@ -114,9 +121,25 @@ func (c *console) act(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	// A closed tab must not leave an action half done.
-	outcome, err := a.do(context.WithoutCancel(r.Context()), t)
-	c.Log.Log().Str("level", "info").Str("action", r.PathValue("verb")).Str("on", redact.Message(t.String())).Str("from", r.RemoteAddr).
-		Str("outcome", redact.Message(outcome)).Err(err).Msg("an operator acted in the console") // at any log level
-	return page{template: "message", Title: "Done", Data: message{outcome, t.page()}}, err
+	verb := r.PathValue("verb")
+	outcome, err := ops.Once(r.Context(), t.door, t.askedAt, verb+"?"+t.form.Encode(), func(bool) (string, error) {
+		outcome, err := a.do(context.WithoutCancel(r.Context()), t) // a closed tab must not leave it half done
+		c.Log.Log().Str("level", "info").Str("action", verb).Str("on", redact.Message(t.String())).Str("from", r.RemoteAddr).
+			Str("outcome", redact.Message(outcome)).Err(err).Msg("a person acted in the console") // at any log level
+		return outcome, err
+	})
+	if err != nil {
+		return refusal(r, t, err), nil
+	}
+	return page{template: "message", Title: "Done", Data: message{outcome, t.page()}}, nil
+}
+
+// refusal is the page of an error, with the way back to the target.
+func refusal(r *http.Request, t target, err error) page {
+	p := errorPage(err)
+	p.Live = p.Live && r.Method == http.MethodGet
+	if p.status != http.StatusNotFound {
+		p.Data = message{p.Data.(message).Text, t.page()}
+	}
+	return p
 }

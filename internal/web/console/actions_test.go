@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,6 +54,9 @@ func TestAQuestionSaysWhatIsAtStake(t *testing.T) {
 		"resend":                       "It tries 1 failed callback again",
 		"resend?id=failed":             "It tries 1 failed callback again",
 		"resend?id=completed":          pointless,
+		"dismiss?batch=b":              "It accepts 1 failed request, which will no longer need a person.",
+		"dismiss?id=archived":          pointless,
+		"dismiss-callback":             "It leaves 1 failed callback undelivered.",
 		"resend?id=nobody":             "Not Found",
 	} {
 		assert.Contains(t, textOf(s.get("actions/"+action)), want, action)
@@ -94,4 +98,32 @@ func TestWhatCameOrStoppedAfterTheQuestionIsLeftAlone(t *testing.T) {
 	assert.Contains(t, confirm("cancel?batch=b"), "0 requests canceled at no cost. 2 refused.")
 	assert.Contains(t, confirm("redrive?batch=b"), "has come or changed since the question.")
 	assert.Equal(t, []string{"queued"}, s.IDs(request.Queued))
+}
+
+func TestARepeatReportsTheFirstOutcomeAndUndoesNoLaterChange(t *testing.T) {
+	s := newSite(t, request.Queued, request.Submitted, request.Failed)
+	s.Add("second", "b", request.Queued)
+	asked := fmt.Sprint("asked_at=", s.DB.Now().UnixMilli())
+	time.Sleep(2 * time.Millisecond)
+	s.Move("submitted", request.Completed)
+	for action, want := range map[string]string{
+		"cancel?batch=b":    "2 requests canceled at no cost. 1 job completed after the question, and cost $0.04. Go on",
+		"dismiss?batch=b":   "1 request dismissed. Go on",
+		"cap?batch=b&usd=3": "now has a cap of $3.00.",
+	} {
+		var clicks sync.WaitGroup
+		for range 3 {
+			clicks.Go(func() { assert.Contains(t, textOf(s.call("POST", "actions/"+action, asked)), want) })
+		}
+		clicks.Wait()
+	}
+	s.call("POST", "actions/cap?batch=b&usd=1", "")
+	assert.Contains(t, textOf(s.call("POST", "actions/cap?batch=b&usd=3", asked)), "now has a cap of $3.00.")
+	assert.Contains(t, textOf(s.get("batches/b")), "of a cap of $1.00")
+	assert.Contains(t, textOf(s.call("POST", "actions/pause?batch=b", "asked_at=1")), "over a day old")
+}
+
+func TestAMistypedCapLeadsBackToItsBatch(t *testing.T) {
+	s := newSite(t, request.Queued)
+	assert.Contains(t, s.get("actions/cap?batch=b&usd=1,5").Body.String(), `href="/console/batches/b">Go back`)
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -50,23 +49,17 @@ func (c *console) batch(r *http.Request) (page, error) {
 	}
 	parts := slices.DeleteFunc(slices.Clone(b.Caps), func(l request.Limit) bool { return l.Caller == "" || l.Batch == "" })
 	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
-	var results, latest store.Page
-	var latestErr error
+	var results store.Page
 	if c.may(r, ops.ReadRequests) {
-		in := ops.Browsing{Filter: request.Filter{Batch: name}, Paging: request.Paging{Limit: 20}}
-		latest, latestErr = c.door(r).Browse(ctx, in)
-		in.States, in.Paging = []request.State{request.Completed}, request.Paging{Limit: sheetSize, Cursor: r.FormValue("cursor")}
-		results, err = c.door(r).Results(ctx, in.Filter, in.Paging)
+		completed := request.Filter{Batch: name, States: []request.State{request.Completed}}
+		results, err = c.door(r).Results(ctx, completed, request.Paging{Limit: sheetSize, Cursor: r.FormValue("cursor")})
 	}
 	if data.Results = results.Entries; int64(len(data.Results)) != b.Counts[request.Completed] {
 		data.Pager = pagerOf(r, results.Next)
-	}
-	if i := slices.IndexFunc(latest.Entries, func(e *store.Entry) bool { return e.Waiting != "" }); i >= 0 {
-		data.Waiting = cmp.Or(data.Waiting, latest.Entries[i].Waiting)
 	}
 	saved, savedErr := c.Fleet.Overview(ctx)
 	if c.may(r, ops.ReadFleet) {
 		data.Holds = slices.DeleteFunc(saved.State.HoldStatuses(), func(h admission.HoldStatus) bool { return h.Batch != name })
 	}
-	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, latestErr, savedErr)
+	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, savedErr)
 }

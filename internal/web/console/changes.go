@@ -1,8 +1,6 @@
 package console
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 
 	"github.com/sumeq/sumeq/internal/ops"
@@ -11,104 +9,110 @@ import (
 
 // This file has the actions that change requests.
 
-// refusals is the sentences, if any, to add to an action's outcome.
-func refusals(o ops.Outcome) string {
-	left := o.Refused + o.Unread + o.SinceAsked
-	if left == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" %s refused. %s", number(left), sentence(cmp.Or(cmp.Or(o.Reasons...), ops.ErrSinceAsked.Error())))
-}
-
-// canceling takes, by cause, only the requests that have stopped.
-func (t target) canceling() ops.Change {
-	if t.code != "" {
-		return t.change(ops.Canceling, request.Archived)
-	}
-	return t.change(ops.Canceling)
-}
-
-func askCancel(ctx context.Context, t target) (question, error) {
-	stakes, err := t.preview(ctx, t.canceling())
-	q := question{Button: "Cancel", Pointless: len(stakes) == 0}
-	for _, s := range stakes {
-		fact := fmt.Sprintf("It cancels %s, which would cost %s.", count(s.Count, "waiting request"), price(s))
+var canceling = bulk{
+	button: "Cancel",
+	change: func(t target) ops.Change {
+		if t.code != "" { // by cause, it takes only the requests that have stopped
+			return t.change(ops.Canceling, request.Archived)
+		}
+		return t.change(ops.Canceling)
+	},
+	fact: func(s ops.Stake) string {
 		switch {
 		case s.State == request.Submitted:
-			fact = fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.", count(s.Count, "job"), price(s))
+			return fmt.Sprintf("It asks Sume to drop %s, worth %s. A job that has started runs on and is charged.",
+				count(s.Count, "job"), price(s))
 		case s.State == request.Archived && s.MayHaveJobs:
-			fact = fmt.Sprintf("It cancels %s, worth %s. A job may exist already; if it has started, it is charged.", count(s.Count, "archived request"), price(s))
+			return fmt.Sprintf("It cancels %s, worth %s. A job may exist already; if it has started, it is charged.",
+				count(s.Count, "archived request"), price(s))
 		case s.State == request.Archived:
-			fact = fmt.Sprintf("It cancels %s.", count(s.Count, "archived request"))
+			return fmt.Sprintf("It cancels %s.", count(s.Count, "archived request"))
 		}
-		q.Facts = append(q.Facts, fact)
-	}
-	return q, err
+		return fmt.Sprintf("It cancels %s, which would cost %s.", count(s.Count, "waiting request"), price(s))
+	},
+	outcome: func(done ops.Outcome) string {
+		outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(done.Cancels.Canceled), "request"))
+		if n := done.Cancels.Requested; n > 0 {
+			outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", n)
+		}
+		if n := done.Cancels.TooLate; n > 0 {
+			outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", n)
+		}
+		if s := done.Cancels.Completed; s.Count > 0 {
+			outcome += fmt.Sprintf(" %s completed after the question, and cost %s.", count(s.Count, "job"), price(s))
+		}
+		return outcome
+	},
 }
 
-func cancel(ctx context.Context, t target) (string, error) {
-	done, err := t.apply(ctx, t.canceling())
-	if err != nil {
-		return "", err
-	}
-	outcome := fmt.Sprintf("%s canceled at no cost.", count(int64(done.Cancels.Canceled), "request"))
-	if n := done.Cancels.Requested; n > 0 {
-		outcome += fmt.Sprintf(" Sume has yet to answer for %d, which may still be charged.", n)
-	}
-	if n := done.Cancels.TooLate; n > 0 {
-		outcome += fmt.Sprintf(" It was too late for %d, which Sume had started and will charge for.", n)
-	}
-	return outcome + refusals(done), nil
-}
-
-func (t target) redriving() ops.Change {
-	switch {
-	case t.id != "":
-		return t.change(ops.Redriving, ops.Redriving.Allowed()...)
-	case t.failed:
-		return t.change(ops.Redriving, request.Failed)
-	}
-	return t.change(ops.Redriving)
-}
-
-func askRedrive(ctx context.Context, t target) (question, error) {
-	stakes, err := t.preview(ctx, t.redriving())
-	q := question{Button: "Redrive", Pointless: len(stakes) == 0}
-	for _, s := range stakes {
-		q.Facts = []string{fmt.Sprintf("It sends %s again, for %s.", count(s.Count, string(s.State)+" request"), price(s)), "Each buys a new job."}
+var redriving = bulk{
+	button: "Redrive",
+	change: func(t target) ops.Change {
+		switch {
+		case len(t.ids) > 0:
+			return t.change(ops.Redriving, ops.Redriving.Allowed()...)
+		case t.state != request.Failed:
+			return t.change(ops.Redriving)
+		}
+		c := t.change(ops.Redriving, request.Failed)
+		c.NeedsPerson = true
+		return c
+	},
+	fact: func(s ops.Stake) string {
+		fact := fmt.Sprintf("It sends %s again, for %s. ", count(s.Count, string(s.State)+" request"), price(s))
 		if s.State == request.Archived {
-			q.Facts[1] = "None is paid for twice: a job that already exists is followed."
+			return fact + "None is paid for twice: a job that already exists is followed."
 		}
+		return fact + "Each buys a new job."
+	},
+	outcome: changed("request", "redriven"),
+}
+
+var dismissing = bulk{
+	button: "Dismiss",
+	object: func(t target) string {
+		if t.state == request.Completed && t.Batch == "" {
+			return "the flawed requests"
+		}
+		return t.String()
+	},
+	change: func(t target) ops.Change {
+		c := t.change(ops.Dismissing)
+		if c.NeedsPerson = true; t.state != "" {
+			c.States = []request.State{t.state}
+		}
+		return c
+	},
+	fact: func(s ops.Stake) string {
+		return fmt.Sprintf("It accepts %s, which will no longer need a person. Nothing is bought.",
+			count(s.Count, string(request.TroubleOf(s.State))+" request"))
+	},
+	outcome: changed("request", "dismissed"),
+}
+
+var resending = bulk{
+	button: "Resend", object: failedCallbacksOf, change: onFailedCallbacks(ops.Resending),
+	fact: func(s ops.Stake) string {
+		return fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(s.Count, "failed callback"))
+	},
+	outcome: changed("callback", "will be tried again"),
+}
+
+var dismissingCallbacks = bulk{
+	button: "Dismiss", object: failedCallbacksOf, change: onFailedCallbacks(ops.DismissingCallbacks),
+	fact: func(s ops.Stake) string {
+		return fmt.Sprintf("It leaves %s undelivered. Each can still be resent from its request's page.", count(s.Count, "failed callback"))
+	},
+	outcome: changed("callback", "dismissed"),
+}
+
+func failedCallbacksOf(t target) string { return "the failed callbacks of " + t.String() }
+
+// onFailedCallbacks takes the failed callbacks of the named requests, or all that have not been dismissed.
+func onFailedCallbacks(action ops.Action) func(target) ops.Change {
+	return func(t target) ops.Change {
+		c := target{ids: t.ids}.change(action)
+		c.CallbackFailed = len(t.ids) == 0
+		return c
 	}
-	return q, err
-}
-
-func redrive(ctx context.Context, t target) (string, error) {
-	done, err := t.apply(ctx, t.redriving())
-	if err != nil {
-		return "", err
-	}
-	return count(done.Changed, "request") + " redriven." + refusals(done), nil
-}
-
-// resending takes one request's failed callback, or all that have not been dismissed.
-func (t target) resending() ops.Change {
-	c := target{id: t.id}.change(ops.Resending)
-	c.CallbackFailed = t.id == ""
-	return c
-}
-
-func askResend(ctx context.Context, t target) (question, error) {
-	stakes, err := t.preview(ctx, t.resending())
-	return question{Button: "Resend", Object: "the failed callbacks of " + t.String(), Pointless: len(stakes) == 0, Facts: []string{
-		fmt.Sprintf("It tries %s again, under the same webhook-id. Nothing is bought.", count(cmp.Or(stakes...).Count, "failed callback")),
-	}}, err
-}
-
-func resend(ctx context.Context, t target) (string, error) {
-	done, err := t.apply(ctx, t.resending())
-	if err != nil {
-		return "", err
-	}
-	return count(done.Changed, "callback") + " will be tried again." + refusals(done), nil
 }

@@ -20,6 +20,7 @@ import (
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
 	"usd": money, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
+	"phrases": phrases,
 	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
 	"whole":   func(n float64) int64 { return int64(math.Round(n)) },

@@ -26,9 +26,6 @@ func TestFormats(t *testing.T) {
 		{sentence(""), ""},
 		{sentence("état"), "État."},
 		{sentence("Done."), "Done."},
-		{listed(nil), ""},
-		{listed([]string{"a"}), "a"},
-		{listed([]string{"a", "b", "c"}), "a, b and c"},
 	} {
 		assert.Equal(t, c.want, c.got)
 	}

@@ -29,6 +29,14 @@ type overviewData struct {
 	Charts                []chart
 }
 
+// Flawed counts the completed requests that need a person.
+func (d overviewData) Flawed() int64 { return d.Needs.Count(request.NeedFlawed) }
+
+// IsPaused reports whether a caller is.
+func (d overviewData) IsPaused(caller string) bool {
+	return slices.Contains(d.Pauses, admission.Account{Caller: caller})
+}
+
 // A share is what a caller, or one of its batches, has of something.
 type share struct {
 	admission.Account
@@ -53,8 +61,8 @@ func (c *console) overview(r *http.Request) (page, error) {
 	lines, linesErr := c.Fleet.LongestLines(ctx, shownRows)
 	slots, slotsErr := c.Fleet.Slots(ctx)
 	hours, hoursErr := c.Ledger.LastDay(ctx)
-	archived, archivedErr := c.causes(ctx, request.Archived, f.Archived)
-	failed, failedErr := c.causes(ctx, request.Failed, f.Failed)
+	archived, archivedErr := c.causes(ctx, request.Archived, f.TroublesByCode(request.Archived))
+	failed, failedErr := c.causes(ctx, request.Failed, f.TroublesByCode(request.Failed))
 
 	slotUsers, senders := map[admission.Account]float64{}, map[admission.Account]float64{}
 	for _, held := range slots {

@@ -14,36 +14,28 @@ import (
 
 func TestTheHeadlineSaysWhetherAPersonIsNeeded(t *testing.T) {
 	type fleet = status.Fleet
-	held := func(reason admission.Reason) func(*fleet) {
-		return func(f *fleet) { f.Holds = []admission.HoldStatus{{Reason: reason}} }
+	holds := func(h admission.HoldStatus) admission.Status {
+		return admission.Status{Holds: []admission.HoldStatus{h}}
 	}
-	for _, c := range []struct {
-		change     func(*fleet)
-		tone, want string
-	}{
-		{func(f *fleet) { f.States[request.Queued] = 1200 }, "good", "0 jobs in flight, 1,200 waiting."},
-		{func(f *fleet) { f.States[request.Failed] = 1 }, "good", "Sume refunded 1 failed job."},
-		{held(admission.Outage), "warn", "will resume by itself."},
-		{func(f *fleet) { f.WorkPaused = true }, "warn", "Some work is paused."},
-		{func(f *fleet) { f.Pauses = []admission.Account{{Batch: "b"}} }, "good", "0 waiting."},
-		{func(f *fleet) { f.Holds = []admission.HoldStatus{{Reason: admission.Funds, Idle: true}} }, "good", "0 waiting."},
-		{held(admission.Key), "bad", "work waits behind 1 hold."},
-		{held(admission.Cap), "bad", "work waits behind 1 hold."},
-		{func(f *fleet) { f.Replicas = nil }, "bad", "no worker is running."},
-		{func(f *fleet) { f.RedisFull = true }, "bad", "Redis is too full"},
-		{func(f *fleet) { f.Stalled = true }, "bad", "nothing has moved"},
-		{func(f *fleet) {
-			f.States[request.Archived], f.Callbacks.Failed, f.WorkPaused = 2, 1, true
-		}, "bad", "2 requests stopped and 1 callback failed. Some work is paused."},
+	for want, f := range map[headline]fleet{
+		{"good", "Nothing needs a person.", ""}:                      {Status: holds(admission.HoldStatus{Idle: true})},
+		{"warn", "Nothing needs a person.", "Some work is paused. "}: {WorkPaused: true},
+		{"warn", "Nothing needs a person.", "A fault at Sume holds some work, and may pass by itself. "}: {
+			Status: holds(admission.HoldStatus{Reason: admission.Outage}),
+		},
+		{"bad", "A person is needed: a, b and c.", "Some work is paused. "}: {
+			WorkPaused: true, Needs: request.Needs{{Text: "a"}, {Text: "b"}, {Text: "c"}},
+		},
 	} {
-		f := fleet{Replicas: make([]status.Replica, 1)}
-		f.States = map[request.State]int64{}
-		c.change(&f)
-		h := headlineOf(f)
-		assert.Equal(t, c.tone, h.Tone, c.want)
-		assert.Contains(t, h.Text+" "+h.More, c.want)
-		assert.Equal(t, c.tone != "bad", h.Text == "Nothing needs a person.", c.want)
+		f.States = map[request.State]int64{request.Queued: 1200}
+		want.More += "0 jobs in flight, 1,200 waiting."
+		assert.Equal(t, want, headlineOf(f))
 	}
+}
+
+func TestARemedyNamesNoCommandThatHasAButton(t *testing.T) {
+	assert.Equal(t, []phrase{{"Correct it, or run ", false}, {"sumeqctl check", true}, {" (HTTP 400).", false}},
+		phrases("Correct it (`enqueue --replace`, or a PUT), or run `sumeqctl check` (HTTP 400)."))
 }
 
 func TestSharesAreTheLargestFewInOrderOfName(t *testing.T) {

@@ -45,7 +45,7 @@ func (c *console) request(r *http.Request) (page, error) {
 
 	data := requestData{Entry: e, Input: string(input), WholePrompt: ops.PromptOf(e, stored), Unbought: e.CheckUnbought() == nil}
 	data.CallbackOrigin, _ = validate.Origin(e.CallbackURL) // its path may be a secret
-	if e.Error != nil && (e.NeedsPerson() || e.State == request.Completed) {
+	if e.Error != nil && (e.Stopped() || e.State == request.Completed) {
 		data.Remedy = retrypolicy.Remedy(e.State, *e.Error)
 	}
 	last := e.CreatedAt

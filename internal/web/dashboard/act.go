@@ -81,13 +81,13 @@ func (c click) concerns(taskID string, e *store.Entry) error {
 	switch {
 	case e.TaskID != taskID: // the record has moved on, and left this task behind
 		return errTaskOnly
-	case e.NeedsPerson() != (c.tab == queue.Archived) && c.verb != "cancel": // it stopped, or was redriven, after the page was loaded
+	case e.Stopped() != (c.tab == queue.Archived) && c.verb != "cancel": // it stopped, or was redriven, after the page was loaded
 		return stale(c)
 	case c.verb == "run" && c.all && e.State == request.Failed:
 		return errors.New("its job failed, and running it buys a new one: select such tasks, or use sumeqctl redrive --state failed")
 	case c.verb == "delete" && e.State == request.Failed:
 		return errTaskOnly
-	case c.verb == "run" && e.NeedsPerson():
+	case c.verb == "run" && e.Stopped():
 	case e.JobID != "":
 		return fmt.Errorf("its job %s is paid for and must be followed; sumeqctl cancel asks Sume to stop it", e.JobID)
 	}

@@ -50,6 +50,7 @@ func (t *term) chores() []chore {
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
 		{"convert earlier formats", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
+		{"index the flawed requests", 100 * time.Millisecond, t.indexFlaws},
 	}
 }
 
@@ -131,6 +132,14 @@ func (t *term) migrate(ctx context.Context, deadline time.Time) error {
 	if done {
 		t.migrated.Store(true)
 		t.wakeRelease.Send()
+		<-ctx.Done()
+	}
+	return err
+}
+
+func (t *term) indexFlaws(ctx context.Context) error {
+	done, err := t.Migration.IndexFlaws(ctx)
+	if done {
 		<-ctx.Done()
 	}
 	return err

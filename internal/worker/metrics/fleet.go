@@ -8,7 +8,6 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/ops/status"
-	"github.com/sumeq/sumeq/request"
 )
 
 // fleet reads the shared state at each scrape. Every replica reports the same values, so take their max.
@@ -34,6 +33,10 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 
+	for _, need := range (status.Facts{}).Possible() {
+		gauge("needs_person", "What a person is needed for: how many requests, callbacks, holds or alerts, or else 1.",
+			float64(f.Needs.Count(need.Reason)), prometheus.Labels{"reason": string(need.Reason)})
+	}
 	for state, n := range f.States {
 		gauge("requests", "Stored requests.", float64(n), prometheus.Labels{"state": string(state)})
 	}
@@ -41,6 +44,10 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		labels := prometheus.Labels{"priority": string(priority)}
 		gauge("backlog", "Requests that have no job yet.", float64(b.Count), labels)
 		gauge("backlog_oldest_seconds", "How long the oldest of them has waited.", b.OldestSeconds, labels)
+		for _, kind := range admission.WaitKinds() {
+			gauge("backlog_waiting", "Whether the oldest of them waits for this reason.", flag(admission.KindOf(f.Waiting[priority]) == kind),
+				prometheus.Labels{"priority": string(priority), "reason": string(kind)})
+		}
 	}
 	gauge("slots_held", "Unfinished jobs and sends in flight.", float64(f.Slots.Held), nil)
 	gauge("slots_target", "Slots that the fleet holds under a backlog.", f.Slots.Target, nil)
@@ -71,7 +78,7 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	money("", f.Today, f.Month, nil)
-	for _, c := range append(f.Callers, unregistered(f)) {
+	for _, c := range append(f.Callers, status.Caller{Name: "(other)", Use: f.Others}) {
 		labels := prometheus.Labels{"caller": c.Name}
 		money("caller_", c.Today, c.Month, labels)
 		gauge("caller_backlog", "Requests that have no job yet.", float64(c.Backlog), labels)
@@ -86,19 +93,6 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(
 		prometheus.NewDesc("sumeq_spend_usd_cents_total", "Final captured amounts, for the whole fleet.", nil, nil),
 		prometheus.CounterValue, float64(f.SpendUSDCents))
-}
-
-// unregistered sums up the callers that requests name but that nobody has registered, since there could be any number.
-func unregistered(f status.Fleet) status.Caller {
-	rest := status.Caller{Name: "(other)", Backlog: f.States[request.Queued], Today: f.Today, Month: f.Month}
-	rest.Today.CapUSDCents, rest.Month.CapUSDCents = nil, nil
-	for _, c := range f.Callers { // the sums were read a moment apart, so none may fall below 0
-		rest.Backlog = max(0, rest.Backlog-c.Backlog)
-		rest.Today.ChargedUSDCents = max(0, rest.Today.ChargedUSDCents-c.Today.ChargedUSDCents)
-		rest.Month.ChargedUSDCents = max(0, rest.Month.ChargedUSDCents-c.Month.ChargedUSDCents)
-		rest.Today.ReservedUSDCents = max(0, rest.Today.ReservedUSDCents-c.Today.ReservedUSDCents)
-	}
-	return rest
 }
 
 func flag(on bool) float64 {
