@@ -116,8 +116,7 @@ func (c *comparison) judgeLeftover(r *row, s *stored) {
 		c.conflict(&c.Conflicts, r, "it has no id, and the same input as %q in %s; --again buys it once more for this batch",
 			s.ID, whose(s.known))
 	case !c.Replace:
-		c.conflict(&c.Conflicts, r, "%q is known as %q in %s, with the same input%s. "+
-			"--replace takes it for that request, and --again buys it once more", r.ID, s.ID, whose(s.known), difference(r, s))
+		c.conflict(&c.Conflicts, r, "%s. --replace takes it for that request, and --again buys it once more", resemblance(r, s))
 	default:
 		c.renamed = append(c.renamed, fmt.Sprintf("row %d, %q, is taken for the known %q", r.Number, r.ID, s.ID))
 		r.ID = s.ID
@@ -125,17 +124,18 @@ func (c *comparison) judgeLeftover(r *row, s *stored) {
 	}
 }
 
-// difference says what probably sets a row apart from a request with its likeness.
-func difference(r *row, s *stored) string {
+// resemblance says that a row is like a request, and what probably sets it apart.
+func resemblance(r *row, s *stored) string {
+	text := fmt.Sprintf("%q is known as %q in %s, with the same input", r.ID, s.ID, whose(s.known))
 	switch {
 	case !r.HasID() && s.Content == r.Content:
-		return fmt.Sprintf(" but the labels %q", s.Labels)
+		return fmt.Sprintf("it has no id, and may be the known %q, which has the same input but the labels %q", s.ID, s.Labels)
 	case r.Likeness != r.Content:
-		return " but for the signatures on its URLs"
+		return text + " but for the signatures on its URLs"
 	case r.HasID():
-		return "; a spreadsheet rewrites ids such as 007 unless the column is text"
+		return text + "; a spreadsheet rewrites ids such as 007 unless the column is text"
 	}
-	return ""
+	return text
 }
 
 // judgeKnown deals with a row whose id has a record or a receipt.

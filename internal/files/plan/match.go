@@ -80,15 +80,20 @@ func findLeftovers(rows []*row, requests []*stored) {
 
 // pair gives each row that has no match the first free request that has the same key, and is allowed.
 func pair(rows []*row, requests []*stored, allowed func(*row, *ops.Known) bool, key func(*sheet.Row) string) {
+	rows = where(rows, func(r *row) bool { return r.match == nil })
+	requests = where(requests, func(s *stored) bool { return !s.taken })
+	if len(rows) == 0 || len(requests) == 0 {
+		return
+	}
 	byKey := map[string][]*stored{}
-	for _, s := range where(requests, func(s *stored) bool { return !s.taken }) {
+	for _, s := range requests {
 		k := key(&s.Row)
 		byKey[k] = append(byKey[k], s)
 	}
 	// A row goes on where the last one like it has stopped, so that many take linear time.
 	type search struct{ key, batch, caller string }
 	next := map[search]int{}
-	for _, r := range where(rows, func(r *row) bool { return r.match == nil && len(byKey) > 0 }) {
+	for _, r := range rows {
 		for at := (search{key(r.Row), r.Batch, r.Caller}); r.match == nil && next[at] < len(byKey[at.key]); next[at]++ {
 			if s := byKey[at.key][next[at]]; !s.taken && allowed(r, s.known) {
 				r.match, s.taken = s, true

@@ -122,7 +122,8 @@ func (p *Plan) Apply(ctx context.Context, progress func(int)) error {
 	}
 	for deadline := time.Now().Add(settleTime); err == nil && len(p.unsettled) > 0; {
 		if time.Now().After(deadline) || !repeat.Sleep(ctx, 500*time.Millisecond) {
-			return cmp.Or(ctx.Err(), fmt.Errorf("%d row(s), such as %q, still have their old input, because an earlier send may have made a job; keep the batch paused",
+			return cmp.Or(ctx.Err(), fmt.Errorf("%d row(s), such as %q, still have their old input, because an earlier send "+
+				"may have made a job; keep the batch paused",
 				len(p.unsettled), p.unsettled[0].ID))
 		}
 		rows := p.unsettled
@@ -142,7 +143,8 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 			if err != nil {
 				return err
 			}
-			page.Requests.Requests, page.Likenesses = append(page.Requests.Requests, r), append(page.Likenesses, likenessToKeep(row))
+			page.Requests.Requests = append(page.Requests.Requests, r)
+			page.Likenesses = append(page.Likenesses, likenessToKeep(row))
 			size += ops.SizeOf(r)
 		}
 		stored, err := ops.StoreRows.Call(ctx, p.door, ops.RowsInput{Replace: replace, Body: page})
@@ -156,7 +158,7 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 			case errors.Is(o.Err, lifecycle.ErrUnsettled):
 				p.unsettled = append(p.unsettled, rows[i])
 			case o.Err != nil:
-				err = cmp.Or(err, fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))) // later rows may be stored, so count on
+				err = cmp.Or(err, fmt.Errorf("row %d: %w", rows[i].Number, cmp.Or(ctx.Err(), o.Err))) // later rows may be stored
 			case o.Created:
 				*changed++
 			default: // its input is restored, or another producer was quicker

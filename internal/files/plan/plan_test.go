@@ -89,7 +89,8 @@ func TestRowsWithOneInputAreToldApartByTheirLabels(t *testing.T) {
 	d := u.run(kites("B C D"), Options{Again: true}).IDs()[2]
 	require.Equal(t, "D", u.entry(d).Labels["sku"])
 	require.Equal(t, []string{d}, u.run(kites("D"), Options{}).IDs())
-	require.Contains(t, u.run("prompt,label.sku,label.run\nkite,D,2\nkite,A,2", Options{}).said(), "labels that they were first given (row 2, 3)")
+	oneMoreLabel := u.run("prompt,label.sku,label.run\nkite,D,2\nkite,A,2", Options{})
+	require.Contains(t, oneMoreLabel.said(), "labels that they were first given (row 2, 3)")
 	require.Equal(t, "0 new, 4 already known, 0 conflicting", u.run(kites("D C B A"), Options{}).Summary())
 }
 
@@ -144,7 +145,8 @@ func TestAReceiptStandsForItsRowUnlessThatCouldBeAnother(t *testing.T) {
 	require.Regexp(t, `0 new, 3 already known.*expired.*\(row 4\).*erased.*\(row 2\)`, again.said())
 
 	require.Contains(t, u.run(kites("A B C D"), Options{}).said(), "row 5, column id: it has no id, and either it or row 2 is")
-	require.Contains(t, u.run("id,prompt,label.sku\na,kite,A\n,kite,B\n,kite,C\n,kite,D", Options{}).Summary(), "1 new, 3 already known")
+	named := u.run("id,prompt,label.sku\na,kite,A\n,kite,B\n,kite,C\n,kite,D", Options{})
+	require.Contains(t, named.Summary(), "1 new, 3 already known")
 }
 
 // A line is a row as the person means it. Its request is the id under which it was last accepted.

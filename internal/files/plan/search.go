@@ -89,17 +89,19 @@ func (c *comparison) try(ctx context.Context, rows []*row, indexed map[string][]
 		var ids []string
 		var owners []*row
 		for _, r := range page {
-			more := slices.Concat(indexed[r.Likeness], c.unindexedIDs(r, numbered))
+			for _, id := range append(c.unindexedIDs(r, numbered), indexed[r.Likeness]...) {
+				ids, owners = append(ids, id), append(owners, r)
+			}
 			delete(indexed, r.Likeness)
-			ids, owners = append(ids, more...), append(owners, slices.Repeat([]*row{r}, len(more))...)
 		}
 		if err := c.read(ctx, ids); err != nil {
 			return nil, err
 		}
 		for i, id := range ids {
 			k, r := c.records[id], owners[i]
-			_, number := sheet.SplitRowID(id)
-			if k != nil && c.alike[id] == "" && (k.Likeness == r.Likeness || number > 0 || c.sameWork(r, id, k)) {
+			if k == nil || c.alike[id] != "" {
+				continue
+			} else if _, number := sheet.SplitRowID(id); number > 0 || k.Likeness == r.Likeness || c.sameWork(r, id, k) {
 				c.alike[id], grown[r.Likeness] = cmp.Or(k.Likeness, r.Likeness), true
 			}
 		}

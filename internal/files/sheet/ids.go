@@ -29,7 +29,8 @@ func SplitRowID(id string) (content string, n int) {
 // HasID is false if the row's ID is only made from its content.
 func (row *Row) HasID() bool { return row.Copy == 0 }
 
-// OwnContent stands for the row's content, caller and batch. It makes the row's id where another batch or caller has the usual one.
+// OwnContent stands for the row's content, caller and batch.
+// It makes the row's id where another batch or caller has the usual one.
 func (row *Row) OwnContent() string {
 	return validate.ShortHash(row.Content, []byte(row.Caller+"\x00"+row.Batch))
 }
