@@ -159,3 +159,10 @@ func (c *Client) Replace(ctx context.Context, r Request) (Record, error) {
 func (c *Client) Redrive(ctx context.Context, id string) (Record, error) {
 	return ops.Redrive.Call(ctx, c.door, ops.ByID{ID: id})
 }
+
+// Take enqueues another try of a request, as ID@n, in the same batch and with another seed if it has one.
+// Take 1 is the request itself. A take that exists is returned as it stands, so a repeat buys nothing.
+func (c *Client) Take(ctx context.Context, id string, n int) (Record, error) {
+	stored, err := ops.Take.Call(ctx, c.door, ops.TakeInput{ByID: ops.ByID{ID: id}, N: n})
+	return stored.Record, err
+}

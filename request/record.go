@@ -15,6 +15,9 @@ type Record struct {
 	Caller   string            `json:"caller"`
 	Batch    string            `json:"batch"`
 	Labels   map[string]string `json:"labels"`
+	// Take and TakeOf are set for another try of a request: its number, from 2, and that request's ID.
+	Take   int    `json:"take,omitzero"`
+	TakeOf string `json:"take_of,omitzero"`
 	// IdempotencyKey goes to Sume with every send.
 	IdempotencyKey string `json:"idempotency_key"`
 	// JobID is empty until Sume is known to have a job.

@@ -22,6 +22,9 @@ const (
 	Account  Op = "account"
 	Estimate Op = "estimate"
 	Download Op = "download"
+	// An upload asks for its UploadURL, and then makes a Put to that.
+	UploadURL Op = "upload_url"
+	Put       Op = "put"
 )
 
 // A Fault replaces the answer to one call.

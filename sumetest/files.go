@@ -97,8 +97,12 @@ func (s *Server) download(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, io.NewSectionReader(f.content, 0, f.size))
 }
 
+func hasKey(r *http.Request) bool {
+	return r.Header.Get("Authorization")+r.Header.Get("X-Api-Key") != ""
+}
+
 func (s *Server) decideDownload(r *http.Request) (f file, fault Fault) {
-	c := Call{Op: Download, At: s.lock(), JobID: r.PathValue("job"), Keyed: r.Header.Get("Authorization")+r.Header.Get("X-Api-Key") != ""}
+	c := Call{Op: Download, At: s.lock(), JobID: r.PathValue("job"), Keyed: hasKey(r)}
 	defer s.mu.Unlock()
 	if j := s.byID[c.JobID]; j == nil || j.Status != completed {
 		fault.Status = http.StatusNotFound

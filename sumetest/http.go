@@ -48,6 +48,9 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /v1/balance", s.serve(Balance, s.fullKeyBalance))
 	mux.Handle("GET /v1/me", s.serve(Account, s.account))
 	mux.Handle("POST /v1/open/estimate", s.serve(Estimate, s.estimate))
+	mux.Handle("POST /v1/files/generate-upload-url", s.serve(UploadURL, s.uploadURL))
+	mux.HandleFunc("PUT /storage/{asset}", s.put)
+	mux.HandleFunc("GET /assets/{asset}/source", s.serveAsset)
 	mux.HandleFunc("GET /media/{job}/{name}", s.download)
 	mux.Handle("/", s.serve("", func(Call, *http.Request) answer { return refuse(404, "not_found", "No such route.") }))
 	return mux

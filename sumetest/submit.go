@@ -43,6 +43,9 @@ func (s *Server) submit(c Call, r *http.Request) answer {
 	if known != nil && !s.cfg.ChecksBeforeKey {
 		return s.replay(c, known)
 	}
+	if known == nil && s.lacksMedia(c.Body, c.Prompt) {
+		return refuse(400, "input_media_unreachable", "A file of this request cannot be fetched.")
+	}
 	plan := s.planFor(c.Kind, c.Prompt)
 	if a := s.checkRoom(plan); a.err != nil {
 		if known == nil && a.status == 402 && !s.cfg.Forgets402 {

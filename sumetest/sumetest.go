@@ -1,5 +1,5 @@
 // Package sumetest simulates Sume over real HTTP on loopback: idempotency keys,
-// request budgets, admission, jobs and their bills. It takes scripted faults and
+// request budgets, admission, uploads, jobs and their bills. It takes scripted faults and
 // keeps a ledger, so a test can check what was charged. It follows Sume's public
 // material; where that is silent, Config can choose either behaviour.
 package sumetest
@@ -115,6 +115,7 @@ type Server struct {
 	cfg                    Config
 	writes, reads, keyless budget
 	workspace
+	assets assets
 	keys   map[string]*binding
 	faults map[Op][]Fault
 	script func(Call) *Fault
@@ -125,7 +126,7 @@ type Server struct {
 func New(cfg Config) *Server {
 	now := time.Now()
 	s := &Server{
-		keys: map[string]*binding{}, faults: map[Op][]Fault{},
+		keys: map[string]*binding{}, faults: map[Op][]Fault{}, assets: assets{byID: map[string]*asset{}},
 		writes: budget{began: now}, reads: budget{began: now}, keyless: budget{began: now},
 		workspace: workspace{id: "ws_" + uuid.NewString(), byID: map[string]*job{}},
 	}

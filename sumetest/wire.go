@@ -29,6 +29,12 @@ type data struct {
 	Hold           *hold          `json:"usage,omitzero"`
 	NextCursor     string         `json:"next_cursor,omitzero"`
 
+	AssetID       string            `json:"asset_id,omitzero"`
+	PublicURL     string            `json:"public_url,omitzero"`
+	UploadURL     string            `json:"upload_url,omitzero"`
+	UploadMethod  string            `json:"upload_method,omitzero"`
+	UploadHeaders map[string]string `json:"upload_headers,omitzero"`
+
 	// Balance is a number for a model key, and a fullBalance for a full key.
 	Balance       jsontext.Value `json:"balance,omitzero"`
 	BalanceMicros *int64         `json:"balance_usd_micros,omitzero"`

@@ -34,6 +34,7 @@ type flags struct {
 	Cancel    cancelCmd    `cmd:"" help:"Cancel requests, after a preview."`
 	Redrive   redriveCmd   `cmd:"" help:"Send stopped requests again, after a preview."`
 	Replace   replaceCmd   `cmd:"" help:"Move requests that have bought nothing to another model, after a preview."`
+	Reroll    rerollCmd    `cmd:"" help:"Buy another take of requests, after a preview."`
 	Unfollow  unfollowCmd  `cmd:"" help:"Stop polling jobs that do not end, after a preview."`
 	Resend    resendCmd    `cmd:"" help:"Send failed callbacks again, after a preview."`
 	Erase     eraseCmd     `cmd:"" help:"Erase requests' inputs, labels and results, after a preview."`

@@ -145,6 +145,7 @@ type Admission struct {
 	aside     asideLines
 	reviews   reviews
 	estimates estimates
+	uploads   uploads
 	// confirmations is by caller and model.
 	confirmations map[Scope]confirmations
 	settings      Settings
@@ -203,7 +204,7 @@ func New(state State, settings Settings) *Admission {
 	return &Admission{
 		State: state, Prices: Prices{map[string]KnownPrice{}, map[string]bool{}},
 		wasted: recents{}, failedTrials: recents{}, startedAt: map[Scope]time.Time{}, warnedUntil: map[string]time.Time{},
-		aside: newAsideLines(), estimates: newEstimates(), confirmations: map[Scope]confirmations{},
+		aside: newAsideLines(), estimates: newEstimates(), uploads: newUploads(), confirmations: map[Scope]confirmations{},
 		settings: settings, lines: newLines(), slots: map[string]*usedSlot{}, evidence: newEvidence(),
 		highTakesMost: true, // until it is measured, so that a new dispatcher does not start the time of starving again
 	}
@@ -232,6 +233,7 @@ func (a *Admission) Tick(now time.Time) {
 	a.forgetConfirmations(now)
 	a.forgetOldStarts(now)
 	a.retryEstimates(now)
+	a.uploads.forgetSilent(now)
 	a.liftUnneededHolds(now)
 	a.advanceIncidents(now)
 	a.noticeOverdueJobs(now)

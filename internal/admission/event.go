@@ -25,6 +25,8 @@ type Event struct {
 	Lift string `json:"lift,omitzero"`
 	// Unpaused is an account that a person has resumed, perhaps after correcting its inputs.
 	Unpaused *Account `json:"unpaused,omitzero"`
+	// Turn is an upload that waits for a write.
+	Turn *Turn `json:"turn,omitzero"`
 	// UnusedGrant is the time of a grant whose call was never made.
 	UnusedGrant time.Time `json:"unused_grant,omitzero"`
 }
@@ -38,10 +40,11 @@ type SlotChange struct {
 // Call is the sort of call that an Answer is to.
 type Call string
 
-// The calls. Submits and cancels draw on the write budget.
+// The calls. All but reads draw on the write budget.
 const (
 	Submit Call = "submit"
 	Cancel Call = "cancel"
+	Upload Call = "upload"
 	Read   Call = "read"
 )
 
@@ -131,6 +134,8 @@ func (a *Admission) Apply(e Event, now time.Time) {
 		a.liftWhere(func(h *Hold) bool {
 			return h.Reason == Rejected && h.Scope.Level == OneBatch && e.Unpaused.Covers(Line{Caller: h.Scope.Caller, Batch: h.Scope.Batch})
 		}, now)
+	case e.Turn != nil:
+		a.uploads.want(*e.Turn, now)
 	case !e.UnusedGrant.IsZero():
 		a.Writes.Refund(e.UnusedGrant)
 	}
@@ -142,6 +147,9 @@ func (a *Admission) answered(answer Answer, now time.Time) {
 		throttledAgain = a.Writes.Learn(answer, now)
 	} else if answer.Rate.Limit > 0 {
 		a.Reads = answer.Rate
+	}
+	if answer.Call == Upload { // it says nothing about sends or polls
+		return
 	}
 	if answer.Call == Submit {
 		a.learnPlan(answer, now)

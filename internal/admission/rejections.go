@@ -77,6 +77,9 @@ func (a *Admission) extendStreak(scope Scope, slot *usedSlot, code string, job b
 
 // weighRejection counts a refused input or a failed job.
 func (a *Admission) weighRejection(slot *usedSlot, cause Cause, job bool, now time.Time) {
+	if cause.Code == retrypolicy.CodeUploadGone { // only a send shows which are gone, and one run of their file then mends all
+		return
+	}
 	l, sentAt := slot.Line, slot.Since
 	for _, level := range []Level{OneBatch, OneModel} { // for the order of unpriced sends; holds go by streaks
 		a.evidence.runOf(Rejected, l.Scope(level)).add(cause.Code, now)

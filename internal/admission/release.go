@@ -59,9 +59,9 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 	return grants
 }
 
-// NextAt is when time alone may allow another grant or estimate. It is zero if only an event can, or a Tick.
+// NextAt is when time alone may allow another grant, upload or estimate. It is zero if only an event can, or a Tick.
 func (a *Admission) NextAt(now time.Time) time.Time {
-	if a.Bottleneck != FewWrites {
+	if a.Bottleneck != FewWrites && len(a.uploads.callers) == 0 {
 		return a.nextQuestionAt(now)
 	}
 	if at := a.Writes.NextAt(now, true); at.After(now) {

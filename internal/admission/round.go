@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -53,9 +54,11 @@ type Decision struct {
 	// Cancels are the ids of the requests whose cancel may be sent.
 	Cancels []string
 	Grants  []Grant
+	// Uploads are the ids of the turns that have come.
+	Uploads []string
 }
 
-// Decide spends the write budget: first on cancels, which need no slot, and then on sends.
+// Decide spends the write budget: first on cancels, which need no slot, and then on sends and uploads.
 func (a *Admission) Decide(feed Feed, now time.Time) (d Decision) {
 	for _, id := range feed.Cancels {
 		if !a.Writes.NextAt(now, true).After(now) {
@@ -63,8 +66,14 @@ func (a *Admission) Decide(feed Feed, now time.Time) (d Decision) {
 			d.Cancels = append(d.Cancels, id)
 		}
 	}
-	if !feed.More {
-		d.Grants = a.Release(now)
+	if feed.More {
+		return d
 	}
+	if a.uploadIsDue() {
+		d.Uploads = a.grantUploads(1, now)
+	}
+	d.Grants = a.Release(now)
+	a.uploads.sendsSince += len(d.Grants)
+	d.Uploads = append(d.Uploads, a.grantUploads(math.MaxInt, now)...)
 	return d
 }

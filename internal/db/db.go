@@ -54,7 +54,7 @@ func IsReply(err error) bool {
 }
 
 // ReadSpread reads one field for each name, from hashes over which place spreads them. A missing one is empty.
-func (d *DB) ReadSpread(ctx context.Context, names []string, place func(string) (key, field string)) ([]string, error) {
+func ReadSpread[Name any](ctx context.Context, d *DB, names []Name, place func(Name) (key, field string)) ([]string, error) {
 	fields, indexes := map[string][]string{}, map[string][]int{}
 	for i, name := range names {
 		key, field := place(name)

@@ -1,6 +1,7 @@
 -- Runs the commands in ARGV from index i on, each after its length. Beside Redis's own:
 --   UNLESS key …               runs what follows if the key does not exist
 --   UNLESSFIELD hash field …   runs what follows if the field does not exist
+--   IFFIELD hash field value … runs what follows if the field has that value
 --   TELL list event            appends the event, and wakes the dispatcher if it is the first
 --   EXPECT hash field value    ends the script with an error if the field has another value ('' for none)
 local function command(first, last)
@@ -9,6 +10,8 @@ local function command(first, last)
     if redis.call('EXISTS', a) == 0 then command(first + 2, last) end
   elseif op == 'UNLESSFIELD' then
     if not redis.call('HGET', a, b) then command(first + 3, last) end
+  elseif op == 'IFFIELD' then
+    if redis.call('HGET', a, b) == ARGV[first + 3] then command(first + 4, last) end
   elseif op == 'EXPECT' then
     if (redis.call('HGET', a, b) or '') ~= ARGV[last] then error('UNEXPECTED value') end
   elseif op == 'TELL' then

@@ -38,7 +38,7 @@ func KeepPrices(w *db.Writes, changes map[string]admission.KnownPrice) {
 
 // PricesOf returns the known price under each key, or nil.
 func (l *Ledger) PricesOf(ctx context.Context, keys []string) ([]*int64, error) {
-	stored, err := l.db.ReadSpread(ctx, keys, func(key string) (string, string) { return pricesKey, key })
+	stored, err := db.ReadSpread(ctx, l.db, keys, func(key string) (string, string) { return pricesKey, key })
 	prices := make([]*int64, len(keys))
 	for i, text := range stored {
 		var known admission.KnownPrice

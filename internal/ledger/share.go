@@ -102,10 +102,13 @@ func (l *Ledger) BytesOf(ctx context.Context, caller string) (float64, error) {
 	pipe := l.db.Redis.Pipeline()
 	records := pipe.HMGet(ctx, accountKey(admission.Account{Caller: caller}), sizeField)
 	caps := pipe.SCard(ctx, capsOfKey(caller))
+	tables := uploadsKeys(caller, l.db.Now())
+	uploads, older := pipe.HLen(ctx, tables[0]), pipe.HLen(ctx, tables[1])
 	if _, err := pipe.Exec(ctx); err != nil {
 		return 0, db.Unavailable(err)
 	}
-	return float64(UnitBytes * (db.Integer(db.Texts(records.Val())[0]) + capSize*caps.Val())), nil
+	size := db.Integer(db.Texts(records.Val())[0]) + capSize*caps.Val() + uploadSize*(uploads.Val()+older.Val())
+	return float64(UnitBytes * size), nil
 }
 
 // Sume gives a fleet about 120 estimates a minute. Quotes may have half, and the rest stays for the dispatcher.

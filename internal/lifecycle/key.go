@@ -61,6 +61,9 @@ func (r *Request) NthKey(n int) string {
 func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bool {
 	f, jobID := reply.Refusal, reply.Job.ID
 	d := retrypolicy.Decide(f)
+	if r.isOtherAddress(f) { // it names no job, so the key may still be bound to a lack of money
+		return r.KeyMayReplay
+	}
 	if d.Fleet != retrypolicy.HoldFunds {
 		if d.SpendsKey {
 			jobID = f.JobID()

@@ -67,12 +67,18 @@ func (s Sent) LacksMoney() bool {
 // Judge returns what the dispatcher must hear of a send, and then what becomes of the request.
 // The dispatcher hears first, so that no send slips into the slot that a refusal frees.
 func (r *Request) Judge(s Sent, maxTries int) (admission.Answer, Outcome) {
+	if f := s.Reply.Refusal; r.isOtherAddress(f) && f.JobID() != "" { // it is as good as a replay of that job
+		s.Reply.Refusal, s.Reply.Job = nil, sumeclient.Job{ID: f.JobID()}
+	}
 	wait := r.WaitAfter(s.Reply)
 	answer := AnswerOf(admission.Submit, s.Reply, s.At, r.Now.Add(wait))
 	answer.ID, answer.Line = r.ID, r.Line()
 	if r.IsReplay(s.Reply, s.Balance) { // it holds nothing
 		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: s.Reply.Status}, Action: retrypolicy.Retry}
 		return answer, Outcome{Change: (*Request).Replayed}
+	}
+	if f := answer.Refusal; f != nil {
+		f.Code = r.blameUploads(request.Failure{Code: f.Code}).Code
 	}
 	if s.Reply.Status == http.StatusPaymentRequired && s.Balance.OK {
 		answer.Refusal.NoMoney = s.Balance.Value <= 0

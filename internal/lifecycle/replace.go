@@ -44,7 +44,7 @@ func (r *Request) Replace(c validate.Checked) error {
 	}
 	record := request.Record{
 		ID: r.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: r.Caller, Batch: r.Batch, Labels: r.Labels,
-		IdempotencyKey: c.WithID(r.ID).Key, CreatedAt: r.CreatedAt,
+		IdempotencyKey: c.WithID(r.ID).Key, CreatedAt: r.CreatedAt, Take: r.Take, TakeOf: r.TakeOf,
 		RunAt: cmp.Or(c.RunAt, r.RunAt).UTC(), ExpiresAt: cmp.Or(c.ExpiresAt, r.ExpiresAt).UTC(),
 	}
 	if c.Labels != nil {
@@ -53,7 +53,7 @@ func (r *Request) Replace(c validate.Checked) error {
 	former := append(slices.Clone(r.FormerKeys[:min(len(r.FormerKeys), maxFormerKeys-1)]), r.NthKey(0))
 	*r = Request{
 		Record: record, Moment: r.Moment, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
-		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement, Key: Key{FormerKeys: former},
+		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement, Key: Key{FormerKeys: former}, Uploads: r.Uploads.For(c.Refs),
 	}
 	r.reopen()
 	return nil

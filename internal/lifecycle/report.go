@@ -52,7 +52,7 @@ func (r *Request) VerdictOn(job sumeclient.Job, last sumeclient.Reply) *admissio
 		v.Ran = max(0, job.CompletedAt.Sub(job.StartedAt.Time).Seconds())
 	}
 	if job.Status == sumeclient.Failed {
-		v.Failure = new(causeOf(request.Failed, jobFailure(job, last)))
+		v.Failure = new(causeOf(request.Failed, r.blameUploads(jobFailure(job, last))))
 	}
 	return v
 }

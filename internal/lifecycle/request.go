@@ -48,8 +48,9 @@ type Request struct {
 	Moment `json:"-"`
 
 	// Prompt is the start of the input's prompt, for people.
-	Prompt      string `json:"prompt"`
-	CallbackURL string `json:"callback_url"`
+	Prompt      string  `json:"prompt"`
+	CallbackURL string  `json:"callback_url"`
+	Uploads     Uploads `json:"uploads"`
 
 	Step Step `json:"step"`
 	// NotBefore is the end of the wait before the next send, poll or read. A lookup and a cancel have their own.

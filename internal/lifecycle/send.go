@@ -30,6 +30,9 @@ func (r *Request) Claim(keyMark string, hasInput bool) {
 	case !hasInput:
 		r.endGrant()
 		r.archive(noInput)
+	case len(r.Uploads.Missing()) > 0:
+		r.endGrant()
+		r.archive(uploadGone)
 	case r.InDoubt() && keyMayBeForgotten:
 		r.endGrant()
 		r.Step = LookUp

@@ -12,6 +12,9 @@ import (
 
 // note records what went wrong without changing the state.
 func (r *Request) note(f request.Failure) {
+	if f = r.blameUploads(f); f.Code == retrypolicy.CodeUploadGone {
+		r.dropAddresses()
+	}
 	r.KeyHasJob, f.OutcomeUnknown = r.SaidToHaveJob(), r.Unanswered
 	r.Error = &f
 }

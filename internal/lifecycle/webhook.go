@@ -43,6 +43,7 @@ func (r *Request) AskForWebhook(url string) {
 
 // Body returns the bytes to send for a canonical input, and reports whether they ask for our webhook. A producer's own stays.
 func (r *Request) Body(input []byte) (body []byte, asks bool) {
+	input = r.Uploads.Fill(input)
 	var own struct {
 		URL jsontext.Value `json:"webhook_url"`
 	}

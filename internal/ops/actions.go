@@ -31,6 +31,7 @@ const (
 	Erasing     Action = "erase"
 	// DismissingCallbacks gives failed callbacks up.
 	DismissingCallbacks Action = "dismiss_callback"
+	Rerolling           Action = "reroll" // it adds takes, and leaves the requests as they are
 	// Running and Archiving are the dashboard's buttons.
 	Running   Action = "run"
 	Archiving Action = "archive"
@@ -77,7 +78,11 @@ var actions = map[Action]action{
 		usual: ended, takes: hasFailedCallback,
 		do: func(_ *changeRun, e *store.Entry) error { e.CallbackDismissed = true; return nil },
 	},
-	Moving:    {usual: []request.State{request.Queued, request.Archived}, further: unpaid, takes: canMove, do: move},
+	Moving: {usual: []request.State{request.Queued, request.Archived}, further: unpaid, takes: canMove, do: move},
+	Rerolling: {
+		usual:   []request.State{request.Queued, request.Submitted, request.Completed, request.Failed},
+		further: []request.State{request.Archived, request.Canceled, request.Expired},
+	},
 	Running:   {usual: []request.State{request.Queued, request.Archived}, further: unpaid[:1], needs: Operate, do: runNow},
 	Archiving: {usual: []request.State{request.Queued}, needs: Operate, do: archive},
 }

@@ -25,6 +25,7 @@ type Change struct {
 	Selection
 	All     bool   `json:"all,omitzero" doc:"Required if nothing else selects"`
 	ToModel string `json:"to_model,omitzero" doc:"For the action replace"`
+	Take    int    `json:"take,omitzero" doc:"For the action reroll. The default is each request's next"`
 }
 
 // A changeRun is a Change that has been checked.
@@ -37,6 +38,7 @@ type changeRun struct {
 	filter store.Filter
 	// askedAt is zero if no question was put.
 	askedAt time.Time
+	reroll  reroll
 }
 
 func (s Session) prepare(ctx context.Context, c Change) (*changeRun, error) {
@@ -48,13 +50,15 @@ func (s Session) prepare(ctx context.Context, c Change) (*changeRun, error) {
 		return nil, invalid("all", "must be true if no id and no filter is given")
 	case (c.Action == Moving) != (strings.TrimSpace(c.ToModel) != ""), len(c.ToModel) > 100:
 		return nil, invalid("to_model", "must name a model for the action replace, and be left out for any other")
+	case c.Take != 0 && (c.Action != Rerolling || validate.CheckTake("take", c.Take) != nil):
+		return nil, invalid("take", "must be from 1 to %d for the action reroll, and be left out for any other", validate.MaxTake)
 	case slices.ContainsFunc(c.States, func(state request.State) bool { return !slices.Contains(c.Action.Allowed(), state) }):
 		return nil, invalid("state", "%s acts only on %v", c.Action, c.Action.Allowed())
 	}
 	if err := cmp.Or(s.Who.Check(a.needs), IDs{c.IDs}.check(maxNamed), store.Filter(c.Filter).Check(), s.Who.confine(&c.Caller)); err != nil {
 		return nil, err
 	}
-	run := &changeRun{Session: s, Change: c, action: a, ctx: ctx, filter: store.Filter(c.Filter)}
+	run := &changeRun{Session: s, Change: c, action: a, ctx: ctx, filter: store.Filter(c.Filter), reroll: reroll{seen: map[string]bool{}}}
 	if len(c.States) == 0 {
 		run.filter.States = a.usual
 	}
@@ -78,6 +82,8 @@ func (run *changeRun) unfit(e *store.Entry) error {
 		return errors.New("it does not match the filter")
 	case !run.askedAt.IsZero() && !run.wasAsked(e):
 		return ErrSinceAsked
+	case run.Action == Rerolling:
+		return run.planTake(e)
 	case run.takes != nil:
 		return run.takes(run.Change, e)
 	}
@@ -119,7 +125,9 @@ func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) 
 		} else if err != nil {
 			left.Unread++
 			left.Reasons.add(err)
-		} else if reason := run.unfit(e); reason != nil && len(run.IDs) > 0 {
+		} else if reason := run.unfit(e); errors.Is(reason, request.ErrUnavailable) {
+			return left, reason
+		} else if reason != nil && len(run.IDs) > 0 && !errors.Is(reason, store.ErrUnchanged) {
 			left.refuse(fmt.Errorf("request %q: %w", e.ID, reason))
 		} else if errors.Is(reason, ErrSinceAsked) {
 			left.SinceAsked++
@@ -178,6 +186,10 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 	run.askedAt = askedAt
 	var ids []string
 	if out.Left, err = run.walk(func(e *store.Entry) error { ids = append(ids, e.ID); return nil }); err != nil {
+		return out, err
+	}
+	if c.Action == Rerolling {
+		err = run.makeTakes(&out)
 		return out, err
 	}
 	what := string(c.Action)

@@ -11,9 +11,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/ops/spend"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/sumeclient"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 // SpendInput is the input of Spend.
@@ -61,8 +63,11 @@ func (s Session) spend(ctx context.Context, in SpendInput) (spend.Report, error)
 	return report, err
 }
 
-// EstimateInput is the input of Estimate. Its body is a request's input.
-type EstimateInput struct{ Body jsontext.Value }
+// EstimateInput is the input of Estimate. Its body is a request's input, whose files need not have been uploaded.
+type EstimateInput struct {
+	Owner
+	Body jsontext.Value
+}
 
 // A Price is Sume's estimate, or why it gives none.
 type Price struct {
@@ -75,6 +80,10 @@ func (s Session) estimate(ctx context.Context, in EstimateInput) (Price, error) 
 	if in.Body.Kind() != '{' {
 		return Price{}, invalid("input", "must be a JSON object")
 	}
+	input, priceable, err := s.forEstimate(ctx, in)
+	if err != nil || !priceable {
+		return Price{Refusal: "its price depends on a file that is not uploaded yet"}, err
+	}
 	if s.SharesSume {
 		if wait, err := s.Ledger.TakeEstimate(ctx, s.Who.Name, s.DB.Now()); err != nil {
 			return Price{}, err
@@ -85,14 +94,33 @@ func (s Session) estimate(ctx context.Context, in EstimateInput) (Price, error) 
 		}
 	}
 	var price sumeclient.Estimate
-	switch f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { price, f = s.Sume.Estimate(ctx, in.Body); return f }); {
+	switch f := repeat.Call(ctx, func() (f *sumeclient.Refusal) { price, f = s.Sume.Estimate(ctx, input); return f }); {
 	case f == nil || ctx.Err() != nil:
 		return Price{USDCents: &price.Cents, Seconds: price.Seconds.Value}, ctx.Err()
 	case f.Code == sumeclient.CodeUnreachable:
-		return Price{}, fmt.Errorf("%w: %w", ErrSumeAway, f)
+		return Price{}, fmt.Errorf("%w for an estimate; check SUME_API_BASE_URL: %w", ErrSumeAway, f)
 	default:
 		return Price{Refusal: f.Code + ": " + f.Message}, nil
 	}
+}
+
+// forEstimate puts in the addresses of an input's uploads. Any address will do for a picture that is not uploaded yet,
+// since only the number of pictures is priced. For a video or a sound, Sume may need to read its length.
+func (s Session) forEstimate(ctx context.Context, in EstimateInput) (input []byte, priceable bool, _ error) {
+	caller, err := s.ownerOf(in.Owner)
+	if err != nil {
+		return nil, false, err
+	}
+	var uploads []ledger.Upload
+	for _, ref := range validate.RefsIn(in.Body) {
+		uploads = append(uploads, ledger.Upload{Caller: caller, SHA256: ref.SHA256})
+	}
+	known, _ := s.Ledger.Addresses(ctx, uploads...) // a quote goes on while Redis is away
+	with := func(standIn string) []byte {
+		return validate.WithAddresses(in.Body, func(sum string) string { return cmp.Or(known[ledger.Upload{Caller: caller, SHA256: sum}], standIn) })
+	}
+	input = with("https://example.com/picture.png")
+	return input, validate.PriceKey("video", input) == validate.PriceKey("video", with("")), nil
 }
 
 // Money is what is left at Sume.

@@ -26,6 +26,11 @@ var (
 		Detail: "Fields that the body leaves out stay as they are, and the caller and the batch cannot change. " +
 			"A request that had ended waits again. One that has a job, or may have one, gives 409.",
 	})
+	Take = declare(Session.take, Operation{
+		Name: "take", Route: "PUT /v1/requests/{id}/takes/{n}", Needs: ChangeRequests,
+		Summary: "Enqueue another try of a request, as ID@n",
+		Detail:  "Take 1 is the request itself. A take has the request's batch, and another seed if that has one. A repeat buys nothing.",
+	})
 	Cancel = declare(Session.cancel, Operation{
 		Name: "cancel", Route: "POST /v1/requests/{id}/cancel", Needs: ChangeRequests,
 		Summary: "Cancel a request",
@@ -67,6 +72,20 @@ var (
 		Name: "apply", Route: "POST /v1/changes", Needs: ChangeRequests, Load: Scan,
 		Summary: "Change many requests",
 		Detail:  "Pass the preview's asked_at. Nothing newer is touched, and a repeat within a day reports the first outcome.",
+	})
+)
+
+// Uploads.
+var (
+	Upload = declare(Session.upload, Operation{
+		Name: "upload", Route: "POST /v1/files", Needs: ChangeRequests, Load: Streamed,
+		Summary: "Upload a picture, a video or a sound",
+		Detail: "The body is the file, of up to 2 GiB, with its Content-Length. Anyone who has Sume's link to it can read it, " +
+			"and it cannot be deleted. The same bytes give the same reference, and are stored once.",
+	})
+	GetFile = declare(Session.file, Operation{
+		Name: "file", Route: "GET /v1/files/{sha256}", Needs: ChangeRequests, OnlyReads: true,
+		Summary: "Say whether this caller has uploaded a file",
 	})
 )
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/files/media"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/migrate"
@@ -35,7 +36,7 @@ type Service struct {
 
 	// Settings are assumed while no worker is alive to give its own.
 	Settings admission.Settings
-	// Sume answers quotes, and SumeURL is its address. SharesSume means that the dispatcher may use the same client.
+	// Sume answers quotes and takes uploads, and SumeURL is its address. SharesSume means that the dispatcher may use the same client.
 	Sume       *sumeclient.Client
 	SumeURL    string
 	SharesSume bool
@@ -113,6 +114,7 @@ const (
 	Report        // it reads the whole fleet, or a large input
 	Scan          // it reads many records
 	Download      // it sends a file as that is made
+	Streamed      // its body is a file, which passes through
 )
 
 // Changes reports whether the operation can change anything.
@@ -121,8 +123,10 @@ func (op *Operation) Changes() bool {
 }
 
 // MaxBody bounds the body of a call over HTTP.
-func (op *Operation) MaxBody() int {
+func (op *Operation) MaxBody() int64 {
 	switch op.Load {
+	case Streamed:
+		return media.MaxBytes
 	case Bulk:
 		return MaxBulkBytes
 	case Single, Scan:

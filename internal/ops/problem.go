@@ -31,7 +31,7 @@ type Problem struct {
 }
 
 // ErrSumeAway means that Sume could not be asked.
-var ErrSumeAway = errors.New("cannot reach Sume for an estimate; check SUME_API_BASE_URL")
+var ErrSumeAway = errors.New("cannot reach Sume")
 
 // ErrBusy means that a worker has not begun the call. It is a request.ErrUnavailable.
 var ErrBusy = fmt.Errorf("%w for now", request.ErrUnavailable)

@@ -28,13 +28,13 @@ type Enqueued struct {
 	Created bool `json:"-"`
 }
 
-func (s Session) store(ctx context.Context, requests []request.Request, likenesses []string) []request.Outcome {
+func (s Session) store(ctx context.Context, requests []request.Request, sources []store.Source) []request.Outcome {
 	rules, err := s.rules(ctx)
 	if err != nil {
 		return slices.Repeat([]request.Outcome{{Err: err}}, len(requests))
 	}
 	s.Migration.SkipIfEmpty(ctx)
-	return s.Store.Enqueue(ctx, rules, requests, likenesses)
+	return s.Store.Enqueue(ctx, rules, requests, sources)
 }
 
 func (s Session) enqueue(ctx context.Context, in NewRequest) (Enqueued, error) {

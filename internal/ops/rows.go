@@ -235,7 +235,13 @@ func (s Session) storeRows(ctx context.Context, in RowsInput) (Results, error) {
 	if len(in.Body.Likenesses) != len(results) {
 		return Results{}, invalid("likenesses", "must have one entry for each request")
 	}
-	write := s.store
+	write := func(ctx context.Context, rows []request.Request, likenesses []string) []request.Outcome {
+		sources := make([]store.Source, len(rows))
+		for i := range rows {
+			sources[i].Likeness = likenesses[i]
+		}
+		return s.store(ctx, rows, sources)
+	}
 	if in.Replace {
 		entry := s.beginBulk("replace inputs", fmt.Sprintf("%d row(s) of a file", len(results)))
 		defer entry.finish(ctx)

@@ -16,6 +16,7 @@ const (
 	CodeErased        = "erased"
 	CodeBoughtBefore  = "bought_before"
 	CodeJobFailed     = "job_failed"
+	CodeUploadGone    = "upload_gone"
 )
 
 // Codes that the fleet tells apart from the rest of their row.
@@ -62,6 +63,11 @@ var remedies = map[string]string{
 	CodePanic:                      "Report the stack trace in the worker's log, then redrive.",
 }
 
+// IsUnreadMedia reports whether Sume says with this code that it cannot fetch a file that the input names.
+func IsUnreadMedia(code string) bool {
+	return code == "image_not_fetchable" || code == "input_media_unreachable" || code == "media_unreadable"
+}
+
 // Remedy tells a person what to do about a request that stopped.
 func Remedy(state request.State, f request.Failure) string {
 	if f.Code == CodeErased && state == request.Archived {
@@ -69,6 +75,9 @@ func Remedy(state request.State, f request.Failure) string {
 	}
 	if f.Code == CodeErased {
 		return "Its id buys nothing again; use a new one."
+	}
+	if f.Code == CodeUploadGone {
+		return "Run `enqueue --file` with `--files` again. Or upload the file again, and redrive. Nothing was charged."
 	}
 	if state == request.Failed {
 		return "Sume refunded this job. A redrive buys a new one."

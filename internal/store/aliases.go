@@ -40,7 +40,7 @@ func (w *recordWrites) aliases(before, after *Entry) {
 
 // ByAlias reads the request that has had a job with this id, or a failed call with this request_id.
 func (s *Store) ByAlias(ctx context.Context, alias string) (*Entry, error) {
-	ids, err := s.db.ReadSpread(ctx, []string{alias}, aliasPlace)
+	ids, err := db.ReadSpread(ctx, s.db, []string{alias}, aliasPlace)
 	if err != nil || ids[0] == "" {
 		return nil, cmp.Or(err, request.ErrNotFound)
 	}

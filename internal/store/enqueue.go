@@ -18,9 +18,18 @@ const (
 	chunkBytes    = 4 << 20
 )
 
+// A Source says where a request comes from, if that is not straight from a producer.
+type Source struct {
+	// Likeness is that of a file's row, by which it can be found again.
+	Likeness string
+	// Take is the number of another try of the request TakeOf.
+	Take   int
+	TakeOf *Entry
+}
+
 // Enqueue checks requests against rules and stores them. Each is stored whole or not at all, and a repeat is harmless.
-// The rows of a file each have a likeness by which they can be found again, or the empty string; others have none.
-func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []request.Request, likenesses []string) []request.Outcome {
+// sources is nil, or has one for each request.
+func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []request.Request, sources []Source) []request.Outcome {
 	s.groups.count(s.fleet.Recent(ctx))
 	outcomes := make([]request.Outcome, len(requests))
 	w := &chunkWriter{Store: s, outcomes: outcomes, overShare: map[string]error{}}
@@ -31,14 +40,15 @@ func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []re
 			outcomes[i].Err = err
 			continue
 		}
-		if likenesses != nil {
-			c.Likeness = likenesses[i]
+		e := s.newEntry(c)
+		if sources != nil {
+			sources[i].describe(e, c)
 		}
 		if len(next.requests) == chunkRequests || next.bytes > chunkBytes {
 			w.start(ctx, next)
 			next = chunk{}
 		}
-		next.requests, next.indexes = append(next.requests, c), append(next.indexes, i)
+		next.requests, next.entries, next.indexes = append(next.requests, c), append(next.entries, e), append(next.indexes, i)
 		next.bytes += len(c.Input) + waitingBytes
 	}
 	w.start(ctx, next)
@@ -47,9 +57,16 @@ func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []re
 	return outcomes
 }
 
-// A chunk is the requests of one round trip, with their places among the outcomes.
+func (from Source) describe(e *Entry, c validate.Checked) {
+	if e.Likeness = from.Likeness; from.TakeOf != nil {
+		e.Take, e.TakeOf, e.Uploads = from.Take, from.TakeOf.ID, from.TakeOf.Uploads.For(c.Refs)
+	}
+}
+
+// A chunk is the requests of one round trip, with their new entries and their places among the outcomes.
 type chunk struct {
 	requests []validate.Checked
+	entries  []*Entry
 	indexes  []int
 	bytes    int
 }
@@ -69,11 +86,16 @@ func (w *chunkWriter) start(ctx context.Context, c chunk) {
 	if len(c.requests) == 0 {
 		return
 	}
-	calls := make([]call, len(c.requests))
-	for i, r := range c.requests {
-		calls[i] = w.create(r)
+	calls, err := make([]call, len(c.requests)), w.address(ctx, c.entries...)
+	for i, e := range c.entries {
+		// A request whose file is unknown is not stored, but it may be a repeat.
+		if calls[i] = find(e.ID); len(e.Uploads.Missing()) == 0 {
+			e.setInput(c.requests[i].Input)
+			calls[i] = w.commit(&Entry{}, e, "")
+		}
 	}
 	w.storing.Wait()
+	w.err = cmp.Or(w.err, err)
 	if c, calls = w.admit(ctx, c, calls); len(calls) == 0 {
 		return
 	}
@@ -87,8 +109,8 @@ func (w *chunkWriter) start(ctx context.Context, c chunk) {
 // admit returns the part of a chunk for which Redis has room, and refuses the rest.
 func (w *chunkWriter) admit(ctx context.Context, c chunk, calls []call) (admitted chunk, admittedCalls []call) {
 	sizes := map[string]int64{}
-	for _, write := range calls {
-		sizes[write.after.Caller] += write.after.Size
+	for _, e := range c.entries {
+		sizes[e.Caller] += e.Size
 	}
 	for caller, size := range sizes {
 		if w.err != nil || w.overShare[caller] != nil {
@@ -101,9 +123,9 @@ func (w *chunkWriter) admit(ctx context.Context, c chunk, calls []call) (admitte
 		}
 	}
 	for n, i := range c.indexes {
-		if w.outcomes[i].Err = cmp.Or(w.overShare[calls[n].after.Caller], w.err); w.outcomes[i].Err == nil {
+		if w.outcomes[i].Err = cmp.Or(w.overShare[c.entries[n].Caller], w.err); w.outcomes[i].Err == nil {
 			admitted.requests, admitted.indexes = append(admitted.requests, c.requests[n]), append(admitted.indexes, i)
-			admittedCalls = append(admittedCalls, calls[n])
+			admitted.entries, admittedCalls = append(admitted.entries, c.entries[n]), append(admittedCalls, calls[n])
 		}
 	}
 	return admitted, admittedCalls
@@ -115,7 +137,7 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 	// A repeat is confirmed too: the first enqueue may have failed for want of a replica.
 	for i, r := range w.runConfirmed(ctx, calls) {
 		outcome := &w.outcomes[c.indexes[i]]
-		if r.Entry == calls[i].after {
+		if r.Entry == c.entries[i] {
 			w.Explain(ctx, r.Entry)
 			*outcome, chores = request.Outcome{Record: r.Entry.Record, Created: true}, append(chores, calls[i].chores...)
 			continue
@@ -123,6 +145,8 @@ func (w *chunkWriter) store(ctx context.Context, c chunk, calls []call) (chores 
 		*outcome = w.repeat(ctx, r, c.requests[i])
 		if errors.Is(outcome.Err, request.ErrUnavailable) {
 			w.err = outcome.Err
+		} else if errors.Is(outcome.Err, request.ErrNotFound) {
+			outcome.Err = c.entries[i].checkAddressed(c.requests[i].Refs)
 		}
 	}
 	return chores
@@ -165,16 +189,11 @@ func (s *Store) restoreInput(ctx context.Context, r Result, c validate.Checked) 
 	return r
 }
 
-// create returns the call that makes a request's record, unless its id is known.
-func (s *Store) create(c validate.Checked) call {
-	e := s.newEntry(c)
-	e.setInput(c.Input)
-	return s.commit(&Entry{}, e, "")
-}
-
 func (s *Store) newEntry(c validate.Checked) *Entry {
-	return &Entry{Likeness: c.Likeness, Request: lifecycle.New(request.Record{
+	e := &Entry{Request: lifecycle.New(request.Record{
 		ID: c.ID, Kind: c.Kind, Model: c.Model, Priority: c.Priority, Caller: cmp.Or(c.Caller, request.DefaultCaller), Batch: c.Batch, Labels: c.Labels,
 		IdempotencyKey: c.Key, RunAt: c.RunAt.UTC(), ExpiresAt: c.ExpiresAt.UTC(),
 	}, c.Prompt, c.CallbackURL, s.db.Moment())}
+	e.Uploads = e.Uploads.For(c.Refs)
+	return e
 }

@@ -27,6 +27,8 @@ type Entry struct {
 	Likeness string `json:"likeness"`
 	// EarlierCallbacks names the tasks of the callbacks that were undelivered when the request was reopened.
 	EarlierCallbacks []queue.Task `json:"earlier_callbacks,omitempty"`
+	// LastTake is the highest number that another try of the request has been given.
+	LastTake int `json:"last_take"`
 	// Size is what the record counts against its caller's share of Redis; see size.go.
 	Size int64 `json:"size"`
 	// Unknown keeps the fields that a later release has added.

@@ -109,7 +109,7 @@ func (s *Store) mayHaveReceipt(ctx context.Context, ids []string) bool {
 	if until, err := s.ForgottenUntil(ctx); err == nil && until.IsZero() {
 		return false
 	}
-	receipts, err := s.db.ReadSpread(ctx, ids, receiptPlace)
+	receipts, err := db.ReadSpread(ctx, s.db, ids, receiptPlace)
 	return err != nil || cmp.Or(receipts...) != ""
 }
 

@@ -18,6 +18,9 @@ func (e *Entry) size() int64 {
 	for name, value := range e.Labels {
 		bytes += len(name) + len(value)
 	}
+	for sum, address := range e.Uploads {
+		bytes += len(sum) + len(address)
+	}
 	if e.CallbackURL != "" {
 		bytes += len(e.CallbackURL) + callbackBytes
 	}

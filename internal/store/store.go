@@ -141,7 +141,7 @@ func resultsFor(entries []*Entry) []Result {
 // ApplyConfirmed changes the entries among results, for a person or a producer. Nothing would make
 // such a change again after a failover, so it succeeds only once a replica has it, if there is one.
 func (s *Store) ApplyConfirmed(ctx context.Context, results []Result, change Change) []Result {
-	return s.apply(ctx, s.runConfirmed, "", results, s.reserving(ctx, change))
+	return s.apply(ctx, s.runConfirmed, "", results, s.reserving(ctx, s.addressing(ctx, change)))
 }
 
 // apply changes each result's entry until the write succeeds, and then does what that left to do to asynq's tasks.

@@ -80,7 +80,7 @@ func TestATaskThatIsStillInTheOutboxIsNotMissing(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	s.run(t.Context(), []call{s.create(c)}) // and then the producer dies
+	s.run(t.Context(), []call{create(s, c)}) // and then the producer dies
 	e, err := s.Load(t.Context(), "a")
 	require.NoError(t, err)
 	state, err := s.TaskState(t.Context(), e)
@@ -98,7 +98,7 @@ func TestASlowWriterLeavesNoTaskForARecordThatHasMovedOn(t *testing.T) {
 	s, _ := newStore(t)
 	c, err := validate.Rules{}.Check(request.Request{ID: "a", Kind: "image", Input: []byte("{}")})
 	require.NoError(t, err)
-	write := s.create(c)
+	write := create(s, c)
 	s.run(t.Context(), []call{write})
 	chores := write.chores
 	_, err = s.Update(t.Context(), "a", cancel)
@@ -133,4 +133,10 @@ func TestADeposedDispatcherCanNeitherReadNorSaveNorGrant(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []admission.LineState{{Line: e.Line(), Size: 1, First: "a"}}, feed.Lines)
 	require.NoError(t, s.Grant(ctx, successor, []*Entry{e}, grant)[0].Err)
+}
+
+func create(s *Store, c validate.Checked) call {
+	e := s.newEntry(c)
+	e.setInput(c.Input)
+	return s.commit(&Entry{}, e, "")
 }

@@ -37,6 +37,7 @@ func diff(before, after *Entry) db.Writes {
 		w.record(before, after)
 	}
 	w.indexes(before, after)
+	w.uploads(before, after)
 	for _, event := range lifecycle.Events(&before.Request, &after.Request) {
 		fleet.Tell(&w.Writes, event)
 	}

@@ -25,6 +25,8 @@ type Reply struct {
 	// Jobs and NextCursor are a page of the job list.
 	Jobs       []Job
 	NextCursor string
+	// Place is the answer to PlaceFor.
+	Place Place
 
 	requestID  string
 	retryAfter Number
@@ -68,6 +70,7 @@ type data struct {
 		USD Number `json:"usd"`
 	} `json:"usage"`
 	estimateData
+	Place
 }
 
 func parseHeader(status int, h http.Header) Reply {
@@ -111,7 +114,7 @@ func parseReply(status int, h http.Header, body []byte) Reply {
 }
 
 func (r Reply) with(d *data) Reply {
-	r.Job, r.Limits, r.Jobs, r.NextCursor = d.Job, d.Limits, d.Jobs, d.NextCursor
+	r.Job, r.Limits, r.Jobs, r.NextCursor, r.Place = d.Job, d.Limits, d.Jobs, d.NextCursor, d.Place
 	r.PollAfter = FirstNumber(d.NextPoll, r.PollAfter, d.PollInterval)
 	r.Job.ID = cmp.Or(d.Job.ID, d.JobID)
 	// In a success body request_id is the job's id.

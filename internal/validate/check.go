@@ -37,8 +37,8 @@ type Checked struct {
 	Key string
 	// Model and Prompt are the input's, cut short and safe to show.
 	Model, Prompt string
-	// Likeness is set by the reader of a file. It is the same for rows that probably mean the same work.
-	Likeness string
+	// Refs are the uploaded files that the input names.
+	Refs []Ref
 }
 
 // Check is the one validation that every way of enqueueing goes through.
@@ -78,7 +78,7 @@ func (c *Checked) canonicalize() error {
 		return invalid("input", "is required")
 	}
 	if len(c.Input) > MaxInputBytes {
-		return invalid("input", "is larger than %d MiB; pass media by URL", MaxInputBytes>>20)
+		return invalid("input", "is larger than %d MiB; upload media, or pass it by URL", MaxInputBytes>>20)
 	}
 	if tooDeep(c.Input) {
 		return invalid("input", "is nested deeper than %d levels", maxDepth)
@@ -99,7 +99,8 @@ func (c *Checked) canonicalize() error {
 		return invalid("input.mode", "%q would block a worker; leave it out, since sumeq waits for the job", mode)
 	}
 	c.Input, c.Model, c.Prompt = input, redact.Text(string(known.Model), 100), redact.Text(string(known.Prompt), 60)
-	return nil
+	c.Refs = RefsIn(input)
+	return checkRefs(c.Refs)
 }
 
 func tooDeep(input []byte) bool {

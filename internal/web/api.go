@@ -17,6 +17,14 @@ import (
 func (s *Server) serve(op *ops.Operation) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		in, out := reflect.New(op.In).Interface(), reflect.New(op.Out).Interface()
+		if file := wire.StreamIn(in); file != nil {
+			return withStream(file, op.MaxBody(), s.counted(op.Load, func(w http.ResponseWriter, r *http.Request) error {
+				if err := wire.Read(r, nil, in); err != nil {
+					return err
+				}
+				return s.run(w, r, op, in, out)
+			}))(w, r)
+		}
 		waits := false
 		err := s.withBodyOf(op, func(w http.ResponseWriter, r *http.Request, body []byte) error {
 			return s.counted(op.Load, func(w http.ResponseWriter, r *http.Request) error {
@@ -40,9 +48,9 @@ func (s *Server) withBodyOf(op *ops.Operation, next bodyHandler) handler {
 	case wire.BodyOf(op.In) == nil:
 		return withoutBody(func(w http.ResponseWriter, r *http.Request) error { return next(w, r, nil) })
 	case op.Load == ops.Bulk:
-		return withBody(s.limits.bulkBodies, int64(op.MaxBody()), next)
+		return withBody(s.limits.bulkBodies, op.MaxBody(), next)
 	}
-	return withBody(s.limits.singleBodies, int64(op.MaxBody()), next)
+	return withBody(s.limits.singleBodies, op.MaxBody(), next)
 }
 
 func (s *Server) run(w http.ResponseWriter, r *http.Request, op *ops.Operation, in, out any) error {

@@ -2,9 +2,14 @@ package web
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/sumeq/sumeq/internal/files/media"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/ops/wire"
 )
 
 const (
@@ -13,6 +18,8 @@ const (
 	smallBodyBytes = 8 << 10
 	// maxOtherBytes bounds the body of a call that is not an enqueue. The largest is a dashboard's list of task ids.
 	maxOtherBytes = 1 << 20
+	// maxDiscardBytes is how much of a refused file is still read. It is more than a photo has.
+	maxDiscardBytes = 32 << 20
 	// linger lets a body in flight arrive before its connection closes. Closing
 	// on unread data resets the connection, which can destroy the reply.
 	linger = 500 * time.Millisecond
@@ -64,6 +71,25 @@ func withBody(bodies *limit, most int64, next bodyHandler) handler {
 		room.release(held - int64(len(body)))
 		held = int64(len(body))
 		return next(w, r, body)
+	}
+}
+
+// withStream lets next read the body as it comes, from file.
+func withStream(file *wire.Stream, most int64, next handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.ContentLength < 0 {
+			hangUp(w)
+			return ops.NewProblem(http.StatusLengthRequired, "a file needs its Content-Length, since Sume must be told its size first")
+		}
+		from, err := openBody(w, r, most)
+		if err != nil {
+			return ops.NewProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the file %v", media.CheckSize(r.ContentLength)))
+		}
+		*file = wire.Stream{Size: r.ContentLength, Open: func() io.Reader { return from }}
+		if err = next(w, r); err != nil {
+			_, _ = io.CopyN(io.Discard, from, maxDiscardBytes) // many clients read no reply until they have sent the whole body
+		}
+		return err
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 	maxScans = 6
 	// maxDownloads bounds the files that are being sent from the console, which can take minutes each.
 	maxDownloads = 12
+	// maxUploads bounds the files that pass through at once. Each takes about 200 KB.
+	maxUploads = 256
 	// longPollPercent leaves the rest of the connections to enqueues and health checks.
 	longPollPercent = 80
 	// idsPerLongPoll is how many ids of one wait take the memory of a long poll's connection.
@@ -51,6 +53,7 @@ func newLimits(connections int) limits {
 		calls: map[ops.Load]*limit{
 			ops.Bulk: newLimit(maxBulkCalls, maxBulkCalls-1), ops.Report: newLimit(maxReports, maxReports*3/4), ops.Scan: newLimit(maxScans, maxScans/2),
 			ops.Download: newLimit(maxDownloads, maxDownloads/3),
+			ops.Streamed: newLimit(maxUploads, maxUploads*7/8),
 		},
 		longPolls: newLimit(longPolls, longPolls*9/10),
 	}

@@ -137,7 +137,10 @@ func describe(schemas huma.Registry, op *ops.Operation, needsToken bool) *huma.O
 	for _, p := range wire.Params(op.In) {
 		described.Parameters = append(described.Parameters, describeParam(schemas, p))
 	}
-	if body := wire.BodyOf(op.In); body != nil {
+	if body := wire.BodyOf(op.In); body == reflect.TypeFor[wire.Stream]() {
+		file := &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}
+		described.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/octet-stream": file}}
+	} else if body != nil {
 		described.RequestBody = &huma.RequestBody{Required: true, Content: content("application/json", body)}
 	}
 	return described

@@ -14,7 +14,7 @@ import (
 
 func problemFor(err error) *ops.Problem {
 	if e, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return ops.NewProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d MiB; pass media by URL", e.Limit>>20))
+		return ops.NewProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d MiB; upload media, or pass it by URL", e.Limit>>20))
 	}
 	return ops.ProblemOf(err)
 }

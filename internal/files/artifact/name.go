@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -42,6 +43,14 @@ func stem(id string, withHash bool) string {
 	return fmt.Sprintf("%s=%x", strings.ToValidUTF8(name[:min(len(name), maxStemBytes)], ""), sum[:8])
 }
 
+// stemOf keeps a take's @, which no other stem has, so that the takes of a request stand together in a folder.
+func stemOf(r request.Record, withHash bool) string {
+	if r.TakeOf == "" {
+		return stem(r.ID, withHash)
+	}
+	return validate.TakeID(stem(r.TakeOf, withHash), r.Take)
+}
+
 // names returns a name for each of a record's artifacts, or the empty string for one that has no URL. The first
 // main one is ID.png, the second ID~2.png, and a by-product such as a poster ID~extra1.jpg.
 func names(r request.Record, withHash bool) []string {
@@ -60,7 +69,7 @@ func names(r request.Record, withHash bool) []string {
 		default:
 			mains++
 		}
-		list[i] = stem(r.ID, withHash) + mark + "." + extension(a)
+		list[i] = stemOf(r, withHash) + mark + "." + extension(a)
 	}
 	return list
 }

@@ -71,7 +71,7 @@ func (x Export) CSV(ctx context.Context, to io.Writer) error {
 		return err
 	}
 	labels := slices.Sorted(maps.Keys(names))
-	header := strings.Fields("id state kind model batch job_id urls cost_usd_cents error_code error_message request_id labels ended_at caller url")
+	header := strings.Fields("id state kind model batch job_id urls cost_usd_cents error_code error_message request_id labels ended_at caller url take take_of")
 	for _, name := range labels {
 		header = append(header, "label."+name)
 	}
@@ -109,6 +109,7 @@ func cells(e request.Record) []string {
 	return []string{
 		e.ID, string(e.State), e.Kind, e.Model, e.Batch, redact.Text(e.JobID, 200), strings.Join(urls, " "), cents,
 		f.Code, f.Message, f.RequestID, string(labels), ended, e.Caller, cmp.Or(urls...),
+		strconv.Itoa(max(1, e.Take)), cmp.Or(e.TakeOf, e.ID),
 	}
 }
 

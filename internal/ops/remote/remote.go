@@ -41,7 +41,9 @@ const (
 	maxAnswerBytes = 256 << 20
 	// A call with no answer is given up after answerTime beyond its own wait. A change to a million requests takes minutes.
 	answerTime, scanTime = time.Minute, 30 * time.Minute
-	longestPause         = 2 * time.Second
+	// uploadTime is enough for the largest file at the slowest pace that a worker allows.
+	uploadTime   = 3 * time.Hour
+	longestPause = 2 * time.Second
 )
 
 // Config says where the workers are, and who calls.
@@ -113,18 +115,20 @@ func (d *Door) Run(ctx context.Context, op *ops.Operation, in, out any) error {
 	method, target, body, err := wire.Write(op.Route, in)
 	if err != nil {
 		return err
-	} else if len(body) > op.MaxBody() {
-		return &request.InvalidError{Field: "request", Reason: fmt.Sprintf("is larger than %d MiB; pass media by URL", op.MaxBody()>>20)}
+	} else if int64(len(body)) > op.MaxBody() {
+		return &request.InvalidError{Field: "request", Reason: fmt.Sprintf("is larger than %d MiB; upload media, or pass it by URL", op.MaxBody()>>20)}
 	}
-	timeout := answerTime
+	timeout, content := answerTime, wire.Stream{Size: int64(len(body)), Open: func() io.Reader { return bytes.NewReader(body) }}
 	if waiting, may := in.(ops.Waiter); may {
 		timeout += waiting.Waits()
 	} else if op.Load == ops.Scan {
 		timeout = scanTime
+	} else if file := wire.StreamIn(in); file != nil {
+		timeout, content = uploadTime, *file
 	}
 	var failingSince time.Time
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, longestPause) {
-		f := d.try(ctx, call{timeout, method, target, body, in, out})
+		f := d.try(ctx, call{timeout, method, target, content, in, out})
 		if f == nil {
 			return nil
 		} else if ctx.Err() != nil {
@@ -150,7 +154,7 @@ func (d *Door) Run(ctx context.Context, op *ops.Operation, in, out any) error {
 type call struct {
 	timeout        time.Duration
 	method, target string
-	body           []byte
+	body           wire.Stream
 	in, out        any
 }
 
@@ -175,11 +179,13 @@ func (d *Door) try(ctx context.Context, c call) *failure {
 	defer cancel()
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	req, err := http.NewRequestWithContext(ctx, c.method, d.base+c.target, bytes.NewReader(c.body))
+	req, err := http.NewRequestWithContext(ctx, c.method, d.base+c.target, c.body.Open())
 	if err != nil {
 		return &failure{error: err}
 	}
-	req.Header.Set("Content-Type", "application/json")
+	if req.ContentLength = c.body.Size; wire.StreamIn(c.in) == nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
 	if d.token != "" {
 		req.Header.Set("Authorization", "Bearer "+d.token)
 	}

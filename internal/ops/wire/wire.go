@@ -2,7 +2,7 @@
 //
 //   - A field tagged `path:"NAME"` is that wildcard of the route.
 //   - A field tagged `query:"NAME"` is that parameter. A list repeats it, and with `split:","` may also use commas.
-//   - The field Body is the JSON body.
+//   - The field Body is the JSON body, unless it is a Stream.
 //
 // A parameter that is unknown, empty or given twice is refused, since passing over it would widen a selection.
 package wire
@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -33,6 +34,22 @@ var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDu
 
 // A Parser is a body that reads itself.
 type Parser interface{ Parse(body []byte) error }
+
+// A Stream is a body that is passed on as it comes.
+type Stream struct {
+	Size int64
+	// Open gives the content. A worker's can be read only once.
+	Open func() io.Reader
+}
+
+// StreamIn returns the body of the input that in points to, or nil if that is no Stream.
+func StreamIn(in any) *Stream {
+	v := reflect.ValueOf(in).Elem()
+	if BodyOf(v.Type()) != reflect.TypeFor[Stream]() {
+		return nil
+	}
+	return v.FieldByName("Body").Addr().Interface().(*Stream)
+}
 
 // A Param is a field that travels in the URL.
 type Param struct {
@@ -64,10 +81,10 @@ func Read(r *http.Request, body []byte, in any) error {
 	v := reflect.ValueOf(in).Elem()
 	for _, p := range Params(v.Type()) {
 		if p.In == "path" {
-			v.FieldByIndex(p.Index).SetString(r.PathValue(p.Name))
+			_ = set(v.FieldByIndex(p.Index), r.PathValue(p.Name)) // any text is a string, or a number that the operation refuses
 		}
 	}
-	if err := ReadQuery(r.URL.Query(), in); err != nil || BodyOf(v.Type()) == nil {
+	if err := ReadQuery(r.URL.Query(), in); err != nil || BodyOf(v.Type()) == nil || StreamIn(in) != nil {
 		return err
 	}
 	target := v.FieldByName("Body").Addr().Interface()
@@ -161,7 +178,7 @@ func Write(route string, in any) (method, target string, body []byte, err error)
 		case p.In == "path" && slices.Contains([]string{"", ".", "..", "/"}, field.String()): // nothing has such a name
 			return "", "", nil, fmt.Errorf("%s %q: %w", p.Name, field.String(), request.ErrNotFound)
 		case p.In == "path":
-			target = strings.Replace(target, "{"+p.Name+"}", url.PathEscape(field.String()), 1)
+			target = strings.Replace(target, "{"+p.Name+"}", url.PathEscape(fmt.Sprint(field)), 1)
 		case !field.IsZero():
 			if query[p.Name], err = textsOf(field); err != nil {
 				return "", "", nil, &request.InvalidError{Field: p.Name, Reason: err.Error()}
@@ -171,7 +188,7 @@ func Write(route string, in any) (method, target string, body []byte, err error)
 	if text := query.Encode(); text != "" {
 		target += "?" + text
 	}
-	if BodyOf(v.Type()) != nil {
+	if BodyOf(v.Type()) != nil && StreamIn(in) == nil {
 		if body, err = json.Marshal(v.FieldByName("Body").Interface()); err != nil {
 			return "", "", nil, validate.JSONError("", err)
 		}

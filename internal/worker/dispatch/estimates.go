@@ -45,7 +45,7 @@ func (t *term) estimate(ctx context.Context, q admission.Question) (news admissi
 		})
 		return admission.Estimate{Key: q.Key, Void: true}, err
 	}
-	price, refusal := t.Sume.Estimate(ctx, input)
+	price, refusal := t.Sume.Estimate(ctx, read.Uploads.Fill(input))
 	if refusal != nil && ctx.Err() == nil {
 		t.Log.Info().Str("id", read.ID).Str("caller", read.Caller).Str("model", read.Model).
 			Str("code", refusal.Code).Str("request_id", refusal.RequestID).Msg("Sume gave no estimate")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/db"
+	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
@@ -60,6 +61,7 @@ func (t *term) round(ctx context.Context, mustSave bool) (saved bool, err error)
 	feed.More = feed.More || (!t.migrated.Load() && len(t.fleet.Load().limits) > 0)
 	decision := a.Decide(feed.Feed, now)
 	cancels, grants := decision.Cancels, decision.Grants
+	fleet.GiveTurns(&writes, decision.Uploads)
 	ledger.KeepPrices(&writes, a.Prices.TakeChanges())
 	raised := t.raiseAlerts(ctx, &writes)
 	saved = mustSave || feed.MoreLines || len(feed.Events)+len(cancels)+len(grants)+len(writes)+raised > 0 || !reflect.DeepEqual(before, a.Shown())
