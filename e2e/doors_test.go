@@ -138,6 +138,16 @@ func (tr *tour) rows() {
 	visit(tr, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: ops.Change{Action: ops.Canceling}, AskedAt: asked}}, sumeq.ErrInvalid)
 }
 
+func (tr *tour) filesAndTakes() {
+	picture := photo(1, 100_000)
+	visit(tr, ops.GetFile, ops.FileInput{SHA256: sumOf(picture)}, sumeq.ErrNotFound)
+	visit(tr, ops.Upload, ops.UploadInput{Body: streamOf([]byte("only text"))}, sumeq.ErrInvalid, "text/plain")
+	visit(tr, ops.Upload, ops.UploadInput{Body: streamOf(picture)}, nil, refTo(picture))
+	visit(tr, ops.GetFile, ops.FileInput{SHA256: sumOf(picture)}, nil, refTo(picture))
+	visit(tr, ops.Take, ops.TakeInput{ByID: ops.ByID{ID: "row"}, N: 2}, nil, `"id":"row@2"`, `"take":2,"take_of":"row"`)
+	visit(tr, ops.Take, ops.TakeInput{ByID: ops.ByID{ID: "row"}}, sumeq.ErrInvalid, "from 1 to 100")
+}
+
 func (tr *tour) batches() {
 	b := ops.Part{Name: "b/1"}
 	visit(tr, ops.CapBatch, ops.CapInput{Part: b, Body: ops.Amount{USDCents: new(int64(0))}}, nil, `"usd_cents":0`)
@@ -187,6 +197,7 @@ func TestEveryOperationGivesTheSameDirectlyAndOverHTTP(t *testing.T) {
 		s.Until("the worker has joined", func() bool { return len(s.Status().Replicas) == 1 })
 		tr.requests()
 		tr.rows()
+		tr.filesAndTakes()
 		tr.batches()
 		tr.callersAndMoney()
 		for _, op := range ops.All() {

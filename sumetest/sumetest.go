@@ -88,6 +88,8 @@ type Plan struct {
 	Time  time.Duration
 	Cents int64
 	Fail  bool
+	// FailureCode is the code of a job that fails. It defaults to generation_failed.
+	FailureCode string
 	// ExtraCents is by how much the bill exceeds Cents, which the estimate and the hold name.
 	ExtraCents int64
 	// Sit keeps the job queued for that long, even while slots are free. Later jobs pass it.

@@ -165,7 +165,9 @@ func (s *Server) view(j *job, now time.Time) *jobView {
 			v.Usage.Status, v.Usage.Final, v.Usage.Captured = "captured", true, j.ChargedCents
 		}
 	case failed:
-		v.Error = &apiError{Code: "generation_failed", Message: "The provider refused the prompt.", PublicReason: "content_policy_rejected"}
+		v.Error = &apiError{
+			Code: cmp.Or(j.plan.FailureCode, "generation_failed"), Message: "The provider refused the prompt.", PublicReason: "content_policy_rejected",
+		}
 		fallthrough
 	case canceled:
 		v.Usage.Status, v.Usage.Final, v.Usage.Refunded = "refunded", true, j.plan.Cents

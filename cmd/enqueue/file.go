@@ -32,6 +32,7 @@ func (c *command) enqueueFile(ctx context.Context, defaults request.Request) err
 	file, err := c.readFile(ctx, sheet.Options{
 		Rules: rules, Defaults: defaults, Set: c.Set, Ignore: c.Ignore, Zone: c.zone, Name: c.File, List: c.List, Sheet: c.Sheet,
 		Require: c.Require, HeaderRow: *cmp.Or(c.HeaderRow, new(0)),
+		LocalFile: c.localFile(),
 	})
 	if err != nil {
 		return refused(err)
@@ -104,6 +105,9 @@ func (c *command) plan(ctx context.Context, file *sheet.File) (*plan.Plan, error
 func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 	p, err := c.plan(ctx, file)
 	if err == nil {
+		err = c.upload(ctx, file, p.ToBuy())
+	}
+	if err == nil {
 		err = c.capBatch(ctx, file)
 	}
 	if err != nil {
@@ -114,6 +118,9 @@ func (c *command) storeFile(ctx context.Context, file *sheet.File) error {
 	_ = bar.Close()
 	if err != nil {
 		return fmt.Errorf("%w\nstopped after %s; run the same command again to finish", err, p.Summary())
+	}
+	if err := c.mendGone(ctx, file, file.Rows[:c.limit(file)]); err != nil {
+		return err
 	}
 	if !c.Wait {
 		fmt.Fprintln(c.std.Out, p.Summary())

@@ -17,6 +17,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/files/media"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -57,6 +58,7 @@ type flags struct {
 	Timezone  string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
 	Again     bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
 
+	Files         string `placeholder:"DIR" help:"Let a media field name a file below DIR, which is uploaded. Anyone with Sume's link can read it."`
 	Replace       bool   `help:"Give known requests their new input, if they have bought nothing."`
 	Quote         bool   `help:"Print Sume's price for what is new, and store nothing."`
 	MaxUSD        string `name:"max-usd" placeholder:"USD" help:"Cap what --batch, or its caller's part of it, may ever spend. It never raises a cap."`
@@ -75,6 +77,8 @@ type command struct {
 	// service is nil unless the door leads to Redis.
 	service *ops.Service
 	zone    *time.Location
+	// folder is --files, or nil.
+	folder *media.Folder
 	// maxCents is --max-usd, or nil.
 	maxCents *int64
 	// lastExplained is the last reason for a wait that was printed.
@@ -93,6 +97,12 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	req, err := c.request()
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
+	}
+	if c.Files != "" {
+		if c.folder, err = media.OpenFolder(c.Files); err != nil {
+			return cli.WithCode(cli.ExitUsage, fmt.Errorf("--files: %w", err))
+		}
+		defer c.folder.Close()
 	}
 	var closeAll func()
 	if c.door, c.service, closeAll, err = c.Door(); err != nil {

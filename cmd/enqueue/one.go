@@ -25,17 +25,27 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		return err
 	}
 	checked, err := rules.Check(req)
+	if err == nil && c.folder != nil {
+		if req.Input, err = sheet.WithLocalFiles(req.Input, c.localFile()); err != nil {
+			return refused(err)
+		}
+		checked, err = rules.Check(req)
+	}
+	file := sheet.One(checked)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w (see enqueue --help)", err)
 	case c.storesNothing():
-		return c.preview(ctx, sheet.One(checked), away)
-	case c.maxCents != nil || c.Replace: // a conflict must change nothing
-		if _, err := c.plan(ctx, sheet.One(checked)); err != nil {
+		return c.preview(ctx, file, away)
+	case c.maxCents != nil || c.Replace || c.folder != nil: // a conflict must change nothing, and upload nothing
+		p, err := c.plan(ctx, file)
+		if err != nil {
+			return err
+		} else if err := cmp.Or(c.upload(ctx, file, p.ToBuy()), c.mendGone(ctx, file, file.Rows)); err != nil {
 			return err
 		}
 	}
-	if err := c.capBatch(ctx, sheet.One(checked)); err != nil {
+	if err := c.capBatch(ctx, file); err != nil {
 		return err
 	}
 	if c.ID == "" {

@@ -69,13 +69,11 @@ func durationOf(input []byte) float64 {
 func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row) error {
 	mayReadBalance := true
 	if c.service != nil { // with no worker to ask Sume, this process does
-		cfg := config.Worker{Replica: config.Replica{Sume: c.Sume, Secrets: config.SecretsFromEnv()}}
-		base, err := cfg.BaseURL()
-		key, keyErr := cfg.Key()
-		if hasKey := cfg.SumeAPIKey+cfg.SumeAPIKeyFile != ""; err != nil || (hasKey && keyErr != nil) {
-			return cli.WithCode(cli.ExitUsage, cmp.Or(err, keyErr))
+		noKey, err := c.callSumeDirectly()
+		if err != nil {
+			return cli.WithCode(cli.ExitUsage, err)
 		}
-		c.service.Sume, mayReadBalance = sumeclient.New(base, key), keyErr == nil
+		mayReadBalance = noKey == nil
 		defer c.service.Sume.Close()
 	}
 	lots, err := lotsOf(file, rows)
@@ -95,6 +93,18 @@ func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row
 	)
 }
 
+// callSumeDirectly gives the service a client of Sume. noKey is set if no key is given, and the client then has none.
+func (c *command) callSumeDirectly() (noKey, _ error) {
+	cfg := config.Worker{Replica: config.Replica{Sume: c.Sume, Secrets: config.SecretsFromEnv()}}
+	base, err := cfg.BaseURL()
+	key, keyErr := cfg.Key()
+	if hasKey := cfg.SumeAPIKey+cfg.SumeAPIKeyFile != ""; err != nil || (hasKey && keyErr != nil) {
+		return nil, cmp.Or(err, keyErr)
+	}
+	c.service.Sume = sumeclient.New(base, key)
+	return keyErr, nil
+}
+
 func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) error {
 	bar := c.std.Progress("asking Sume, which gives one or two prices a second", len(lots))
 	defer bar.Close()
@@ -105,7 +115,7 @@ func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) e
 		group.Go(func() error {
 			defer bar.Add(1) //nolint:errcheck // it only draws
 			if err = cmp.Or(err, ctx.Err()); err == nil {
-				l.Price, err = ops.Estimate.Call(ctx, c.door, ops.EstimateInput{Body: jsontext.Value(r.Input)})
+				l.Price, err = ops.Estimate.Call(ctx, c.door, ops.EstimateInput{Owner: ops.Owner{Caller: r.Caller}, Body: jsontext.Value(r.Input)})
 			}
 			return err
 		})

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
@@ -90,4 +91,26 @@ func WithAddresses(input []byte, addressOf func(sum string) string) []byte {
 		done = ref.end
 	}
 	return append(out, input[done:]...)
+}
+
+// PicturesIn lists the pictures that an input starts from, as it names them. Masks are left out.
+func PicturesIn(input []byte) (pictures []string) {
+	var fields map[string]jsontext.Value
+	_ = json.Unmarshal(input, &fields) // a freed input has none
+	for _, name := range pictureFields {
+		var one text
+		var many []text
+		var object struct {
+			URL text `json:"url"`
+		}
+		for _, shape := range []any{&one, &many, &object} {
+			_ = json.Unmarshal(fields[name], shape) // one of them fits
+		}
+		for _, picture := range append(many, one, object.URL) {
+			if picture != "" && !strings.HasPrefix(name, "mask") {
+				pictures = append(pictures, string(picture))
+			}
+		}
+	}
+	return pictures
 }

@@ -141,3 +141,14 @@ func replaceMedia(value jsontext.Value, replace func(string) (string, error)) (j
 		}
 	}
 }
+
+// WithLocalFiles does for a single request's input what Options.LocalFile does for a row's.
+func WithLocalFiles(object []byte, localFile func(path string) (ref string, err error)) ([]byte, error) {
+	var input fields
+	if err := json.Unmarshal(object, &input); err != nil {
+		return nil, err
+	} else if err := (&reader{Options: Options{LocalFile: localFile}}).resolveMedia("", input); err != nil {
+		return nil, err
+	}
+	return json.Marshal(input)
+}

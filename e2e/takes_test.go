@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
+)
+
+func TestATakeIsAnotherTryUnderTheSameCaps(t *testing.T) {
+	s := newMoneyStack(t, sume{})
+	s.Start(withBothTokens)
+	shop := addCaller(s, "shop")
+	setCap(s, "b", "", new(int64(12)))
+	s.Enqueue("ana@shop", byCaller("shop"), inBatch("b"), func(r *sumeq.Request) {
+		r.Input, r.Labels = raw(`{"model":"m","model_params":{"seed":7},"prompt":"p"}`), map[string]string{"sku": "1"}
+		r.ExpiresAt = time.Now().Add(forever)
+	})
+	s.Enqueue("ana@shop@5", byCaller("shop"), farOff)
+	for _, c := range []struct {
+		token, path string
+		status      int
+		want        string
+	}{
+		{shop, "ana@shop/takes/1", 200, `"id":"ana@shop"`},
+		{shop, "ana@shop/takes/2", 201, `"batch":"b","labels":{"sku":"1"},"take":2,"take_of":"ana@shop"`},
+		{shop, "ana@shop/takes/2", 200, `"id":"ana@shop@2"`},
+		{shop, "ana@shop@2/takes/3", 201, `"id":"ana@shop@3"`},
+		{shop, "ana@shop/takes/5", 409, "conflict"},
+		{shop, "ana@shop/takes/101", 400, "from 1 to 100"},
+		{shop, "ana@shop/takes/two", 400, "from 1 to 100"},
+		{addCaller(s, "other"), "ana@shop/takes/2", 404, "not_found"},
+	} {
+		reply := as(s, c.token, "PUT", "/v1/requests/"+c.path, "")
+		require.Equal(t, c.status, reply.Status, c.path)
+		require.Contains(t, reply.Body, c.want)
+	}
+	s.AwaitCount(sumeq.Completed, 3)
+	_, err := dialClient(t, s.URL, shop).Take(t.Context(), "ana@shop", 4)
+	require.NoError(t, err)
+	awaitCap(s, admission.Account{Batch: "b"})
+	requireCharged(s, 12)
+	bodies := map[string]bool{}
+	for _, send := range s.Sends() {
+		bodies[send.Body] = true
+	}
+	require.Len(t, bodies, 3, "each has its own seed")
+
+	require.Regexp(t, `(?s),take,take_of,.*,1,ana@shop,.*,2,ana@shop,`, s.Run("sumeqctl", "export", "--batch=b").OK(t))
+	dir := t.TempDir()
+	s.Run("sumeqctl", "download", "--batch=b", "--to", dir).OK(t)
+	require.ElementsMatch(t, []string{"ana%40shop.png", "ana%40shop@2.png", "ana%40shop@3.png"}, filesIn(t, dir))
+}
+
+func TestARerollCanBeRepeated(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	enqueueN(s, "r", 3, inBatch("b"))
+	s.AwaitCount(sumeq.Completed, 3)
+	require.Contains(t, s.RunWith("n\n", nil, "sumeqctl", "reroll", "r0", "--take=2").Err, "Reroll 1 request(s)?")
+	for _, step := range [][2]string{{"r0", "1 done"}, {"r0 r0@2", "0 done"}, {"--batch=b", "2 done"}, {"--batch=b", "0 done"}} {
+		require.Contains(t, s.RunWith("y\n", nil, "sumeqctl", strings.Fields("reroll --take=2 "+step[0])...).OK(t), step[1]+", 0 refused")
+	}
+	s.AwaitCount(sumeq.Completed, 6)
+
+	next := ops.Change{Action: ops.Rerolling, Selection: ops.Selection{IDs: []string{"r1@2", "r1", "r2"}}}
+	asked := testkit.Do(s, ops.Preview, ops.PreviewInput{Body: ops.Question{Change: next}})
+	require.Equal(t, []ops.Stake{{State: sumeq.Completed, Count: 2, USDCents: 8, Priced: 2, MayHaveJobs: true}}, asked.Stakes)
+	for range 2 {
+		testkit.Do(s, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: next, AskedAt: asked.AskedAt}})
+	}
+	require.Equal(t, []string{"r1@3", "r2@3"}, listed(s)[6:])
+	require.Contains(t, fmt.Sprint(auditLines(s)), "reroll")
+}
