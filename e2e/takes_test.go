@@ -72,7 +72,7 @@ func TestARerollCanBeRepeated(t *testing.T) {
 
 	next := ops.Change{Action: ops.Rerolling, Selection: ops.Selection{IDs: []string{"r1@2", "r1", "r2"}}}
 	asked := testkit.Do(s, ops.Preview, ops.PreviewInput{Body: ops.Question{Change: next}})
-	require.Equal(t, []ops.Stake{{State: sumeq.Completed, Count: 2, USDCents: 8, Priced: 2, MayHaveJobs: true}}, asked.Stakes)
+	require.Equal(t, []ops.Stake{{State: sumeq.Completed, Count: 2, USDCents: 8, Priced: 2}}, asked.Stakes)
 	for range 2 {
 		testkit.Do(s, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: next, AskedAt: asked.AskedAt}})
 	}

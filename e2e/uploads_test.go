@@ -18,7 +18,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/ops"
-	"github.com/sumeq/sumeq/internal/ops/wire"
+	opswire "github.com/sumeq/sumeq/internal/ops/wire"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
@@ -37,8 +37,8 @@ func sumOf(content []byte) string {
 
 func refTo(content []byte) string { return "sumeq-file:" + sumOf(content) }
 
-func streamOf(content []byte) wire.Stream {
-	return wire.Stream{Size: int64(len(content)), Open: func() io.Reader { return bytes.NewReader(content) }}
+func streamOf(content []byte) opswire.Stream {
+	return opswire.Stream{Size: int64(len(content)), Open: func() io.Reader { return bytes.NewReader(content) }}
 }
 
 func editOf(ref string) func(*sumeq.Request) {
