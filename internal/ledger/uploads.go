@@ -40,6 +40,24 @@ func (u Upload) Forget(w *db.Writes, address string, now time.Time) {
 	}
 }
 
+// usesKey counts, by SHA-256, the caller's records that name each file.
+func (u Upload) usesKey() string { return "sumeq:upload-uses:" + u.Caller }
+
+// Use adds the write that counts one more record which names the file.
+func (u Upload) Use(w *db.Writes) { w.Increase(u.usesKey(), u.SHA256, 1) }
+
+// Unuse takes that back. If the file's last record is erased, its address goes too.
+func (u Upload) Unuse(w *db.Writes, erased bool, now time.Time) {
+	w.Increase(u.usesKey(), u.SHA256, -1)
+	keys := []string{u.usesKey()}
+	if tables := uploadsKeys(u.Caller, now); erased {
+		keys = append(tables[:], keys...)
+	}
+	for _, key := range keys {
+		w.Add("IFFIELD", u.usesKey(), u.SHA256, "0", "HDEL", key, u.SHA256)
+	}
+}
+
 // ReserveUpload is Reserve for one more upload.
 func (l *Ledger) ReserveUpload(ctx context.Context, caller string) error {
 	return l.Reserve(ctx, caller, uploadSize)

@@ -41,7 +41,7 @@ func (r *Request) Erase() {
 func (r *Request) Stripped() Request {
 	kept := Request{
 		Record: request.Record{
-			ID: r.ID, Kind: r.Kind, Model: r.Model, Priority: r.Priority, Caller: r.Caller, Batch: r.Batch,
+			ID: r.ID, Kind: r.Kind, Model: r.Model, Priority: r.Priority, Caller: r.Caller, Batch: r.Batch, Take: r.Take, TakeOf: r.TakeOf,
 			State: r.State, Cancel: r.Cancel, Erasure: request.ErasureRequested, Error: r.strippedError(),
 			IdempotencyKey: r.IdempotencyKey, JobID: r.JobID, Attempts: r.Attempts, CostUSDCents: r.CostUSDCents,
 			CreatedAt: r.CreatedAt, SubmittedAt: r.SubmittedAt, UpdatedAt: r.UpdatedAt, EndedAt: r.EndedAt,

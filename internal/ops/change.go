@@ -212,7 +212,11 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 				out.refuse(r.Err)
 			}
 		}
-		if err := store.FirstUnavailable(results); err != nil {
+		err := store.FirstUnavailable(results)
+		if err == nil && c.Action == Erasing {
+			_, err = entry.eraseTakes(ctx, results)
+		}
+		if err != nil {
 			return out, fmt.Errorf("stopped after %d; repeat it to finish: %w", out.Changed, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -17,13 +18,36 @@ type Erased struct{ request.Record }
 func (s Session) erase(ctx context.Context, in ByID) (Erased, error) {
 	entry := s.beginBulk(string(Erasing), Selection{IDs: []string{in.ID}}.String())
 	results, _ := entry.apply(ctx, s.load(ctx, in.ID), (*store.Entry).Erase)
+	takes, err := entry.eraseTakes(ctx, results)
 	entry.finish(ctx)
-	if results[0].Err != nil {
-		return Erased{}, results[0].Err
+	if err = cmp.Or(results[0].Err, err); err != nil {
+		return Erased{}, err
 	}
-	s.awaitErasures(ctx, []string{in.ID})
+	unfinished := s.awaitErasures(ctx, append(takes, in.ID))
 	record, err := recordOf(s.load(ctx, in.ID)[0])
+	if unfinished > 0 {
+		record.Erasure = request.ErasureRequested
+	}
 	return Erased{record}, err
+}
+
+// eraseTakes erases the takes of requests that have just been erased, since they have the same input. It returns their ids.
+func (b *bulkEntry) eraseTakes(ctx context.Context, erased []store.Result) (ids []string, _ error) {
+	for _, r := range erased {
+		if r.Err != nil || r.Entry.LastTake == 0 {
+			continue
+		}
+		takes, err := b.takesOf(ctx, r.Entry)
+		read := make([]store.Result, len(takes))
+		for i, take := range takes {
+			read[i].Entry, ids = take, append(ids, take.ID)
+		}
+		results, _ := b.apply(ctx, read, (*store.Entry).Erase)
+		if err = cmp.Or(err, store.FirstUnavailable(results)); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
 }
 
 // awaitErasures gives the workers a moment to delete these requests' saved copies. It does not wait for a job.

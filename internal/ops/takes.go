@@ -94,6 +94,9 @@ func (s Session) storeTakes(ctx context.Context, takes []plannedTake, requestFor
 		ids[i], last[validate.FoldID(t.of)] = t.of, max(last[validate.FoldID(t.of)], t.n)
 	}
 	originals := s.Store.ApplyConfirmed(ctx, s.load(ctx, ids...), func(e *store.Entry) error {
+		if err := e.CheckNotErased(); err != nil {
+			return err
+		}
 		before := e.LastTake
 		e.LastTake = max(before, last[validate.FoldID(e.ID)])
 		return store.ChangedIf(e.LastTake != before)
@@ -133,6 +136,9 @@ func (run *changeRun) planTake(e *store.Entry) error {
 	}
 	run.reroll.seen[id] = true
 	original, err := run.originalOf(run.ctx, e)
+	if err == nil {
+		err = original.CheckNotErased()
+	}
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (e *Entry) Erase() error {
 
 // strip leaves what stays of an erased entry. A field that is not named here is erased, and with it its indexes.
 func (e *Entry) strip() {
-	*e = Entry{Request: e.Stripped(), Task: e.Task, Arrival: e.Arrival, snapshot: snapshot{fate: e.fate, also: e.also}}
+	*e = Entry{Request: e.Stripped(), Task: e.Task, Arrival: e.Arrival, LastTake: e.LastTake, snapshot: snapshot{fate: e.fate, also: e.also}}
 }
 
 // dropCallbacks keeps track of the callbacks' tasks, each of which holds a copy of the record. It returns the

@@ -19,7 +19,7 @@ func (e *Entry) size() int64 {
 		bytes += len(name) + len(value)
 	}
 	for sum, address := range e.Uploads {
-		bytes += len(sum) + len(address)
+		bytes += 2*len(sum) + len(address)
 	}
 	if e.CallbackURL != "" {
 		bytes += len(e.CallbackURL) + callbackBytes

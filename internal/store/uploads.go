@@ -65,11 +65,20 @@ func (s *Store) addressing(ctx context.Context, change Change) Change {
 	}
 }
 
-// uploads takes an address that Sume cannot read out of the table, so that the file is uploaded again.
+// uploads keeps count of the records that name each file. It takes an address that Sume cannot read out of the
+// table, so that the file is uploaded again.
 func (w *recordWrites) uploads(before, after *Entry) {
-	for _, sum := range after.Uploads.Missing() {
-		if gone := before.Uploads[sum]; gone != "" {
-			ledger.Upload{Caller: after.Caller, SHA256: sum}.Forget(&w.Writes, gone, after.Now)
+	for sum, was := range before.Uploads {
+		u := ledger.Upload{Caller: before.Caller, SHA256: sum}
+		if is, named := after.Uploads[sum]; !named {
+			u.Unuse(&w.Writes, after.Erased(), before.Now)
+		} else if is == "" && was != "" {
+			u.Forget(&w.Writes, was, before.Now)
+		}
+	}
+	for sum := range after.Uploads {
+		if _, named := before.Uploads[sum]; !named {
+			ledger.Upload{Caller: after.Caller, SHA256: sum}.Use(&w.Writes)
 		}
 	}
 }
