@@ -59,6 +59,57 @@ func TestATakeIsAnotherTryUnderTheSameCaps(t *testing.T) {
 	require.ElementsMatch(t, []string{"ana%40shop.png", "ana%40shop@2.png", "ana%40shop@3.png"}, filesIn(t, dir))
 }
 
+func TestAFilesTakesAreBoughtOnceAndCorrectedWithTheirRow(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start(withBothTokens)
+	token := addCaller(s, "shop")
+	run := func(sheet string, more ...string) testkit.Exit {
+		return withToken(s, token, sheet, "enqueue", append([]string{"--file=-", "--kind=video", "--model=m", "--batch=b"}, more...)...)
+	}
+	const sheet = "id,prompt,seed\na,a kite,1\nb,a kite,2\n"
+	require.Equal(t, 4, strings.Count(run(sheet, "--takes=2", "--wait").OK(t), `"state":"completed"`))
+	require.Regexp(t, `total +2 +`, run(sheet, "--takes=3", "--quote").OK(t))
+	withToken(s, token, "", "sumeqctl", "pause", "--batch=b").OK(t)
+	withToken(s, token, "", "sumeqctl", "reroll", "a", "--take=3", "--yes").OK(t)
+	require.Contains(t, run(sheet, "--takes=3").OK(t), "1 new, 5 already known")
+	require.Contains(t, run(sheet+"c,a cat,3\nc@2,a dog,4\n", "--takes=2").Err, `row 4, column id: its take 2 would be "c@2"`)
+	require.Contains(t, run("id,prompt\n"+strings.Repeat("x", 199)+",p\n", "--takes=2").Err, "longer than 200 bytes")
+
+	require.Contains(t, run(strings.Replace(sheet, "a,a kite", "a,a red kite", 1), "--replace").OK(t), "1 replaced, 2 left as bought")
+	withToken(s, token, "", "sumeqctl", "resume", "--batch=b").OK(t)
+	s.AwaitCount(sumeq.Completed, 6)
+	s.RequireCharges(6)
+	bodies := map[string]bool{}
+	for _, send := range s.Sends() {
+		bodies[send.Body] = true
+	}
+	require.Len(t, bodies, 6)
+	require.Equal(t, "a red kite", s.Entry("a@3").Prompt)
+}
+
+func TestErasingARequestErasesItsTakesAndTheAddressOfItsOwnPhoto(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	face, logo := photo(1, 1000), photo(2, 1000)
+	s.HTTP("POST", "/v1/files", string(face))
+	s.HTTP("POST", "/v1/files", string(logo))
+	s.Enqueue("other", editOf(refTo(logo)), farOff)
+	s.Enqueue("shopper", func(r *sumeq.Request) {
+		r.Input = raw(fmt.Sprintf(`{"model":"m","prompt":"p","image_urls":[%q,%q]}`, refTo(face), refTo(logo)))
+	})
+	s.HTTP("PUT", "/v1/requests/shopper/takes/3", "")
+	s.AwaitCount(sumeq.Completed, 2)
+	require.Equal(t, 200, s.HTTP("DELETE", "/v1/requests/shopper", "").Status)
+	require.Equal(t, "erased", s.Entry("shopper@3").Error.Code)
+	require.Equal(t, 409, s.HTTP("PUT", "/v1/requests/shopper/takes/4", "").Status)
+	var stored string
+	for _, key := range s.Redis.Keys(t.Context(), "sumeq:upload*").Val() {
+		stored += fmt.Sprint(s.Redis.HGetAll(t.Context(), key).Val())
+	}
+	require.Contains(t, stored, s.Sume.Uploads()[1].URL, "another request names the logo")
+	require.NotContains(t, stored+fmt.Sprint(s.Entry("shopper").Uploads, s.Entry("shopper@3").Uploads), sumOf(face))
+}
+
 func TestARerollCanBeRepeated(t *testing.T) {
 	s := newStack(t, sume{})
 	s.Start()

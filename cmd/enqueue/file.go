@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/files/plan"
@@ -89,7 +90,7 @@ func (c *command) limit(file *sheet.File) int {
 
 // plan works out what to do with each row, and says what a person should know of that.
 func (c *command) plan(ctx context.Context, file *sheet.File) (*plan.Plan, error) {
-	p, err := plan.Make(ctx, c.door, file, plan.Options{Limit: c.limit(file), Replace: c.Replace, Again: c.Again})
+	p, err := plan.Make(ctx, c.door, file, plan.Options{Limit: c.limit(file), Takes: c.Takes, Replace: c.Replace, Again: c.Again})
 	if err != nil {
 		return nil, err
 	}
@@ -137,9 +138,10 @@ func (c *command) preview(ctx context.Context, file *sheet.File, away error) (er
 		word = "quote"
 	}
 	rows := file.Rows[:c.limit(file)]
-	toBuy := rows
+	var toBuy []*sheet.Row
 	if away != nil {
 		fmt.Fprintf(c.std.Err, "%s: %d valid; which are new is not known: %v\n", word, len(rows), away)
+		toBuy = slices.Repeat(rows, c.Takes)
 	} else if p, planErr := c.plan(ctx, file); planErr == nil {
 		fmt.Fprintf(c.std.Err, "%s: %s\n", word, p.Summary())
 		toBuy = p.ToBuy()

@@ -58,6 +58,7 @@ type flags struct {
 	Timezone  string   `placeholder:"ZONE" help:"Zone of times that name none, as UTC or Europe/Paris." group:"File"`
 	Again     bool     `help:"Buy the rows that look like known requests once more, on purpose." group:"File"`
 
+	Takes         int    `default:"1" placeholder:"N" help:"Buy N tries of each request: ID, ID@2 and so on. Takes that exist are not bought again."`
 	Files         string `placeholder:"DIR" help:"Let a media field name a file below DIR, which is uploaded. Anyone with Sume's link can read it."`
 	Replace       bool   `help:"Give known requests their new input, if they have bought nothing."`
 	Quote         bool   `help:"Print Sume's price for what is new, and store nothing."`
@@ -141,6 +142,9 @@ func (c *command) request() (r request.Request, err error) {
 	}
 	if c.HeaderRow != nil && *c.HeaderRow < 1 {
 		return r, errors.New("--header-row: rows count from 1")
+	}
+	if err := validate.CheckTake("--takes", c.Takes); err != nil {
+		return r, err
 	}
 	if c.Quote && c.DryRun {
 		return r, errors.New("--quote calls Sume, and --dry-run never does: give one of them")

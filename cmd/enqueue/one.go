@@ -15,8 +15,8 @@ import (
 )
 
 func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
-	if req.ID == "" && c.Replace {
-		return cli.WithCode(cli.ExitUsage, errors.New("--replace: needs --id or --file"))
+	if req.ID == "" && (c.Replace || c.Takes > 1) {
+		return cli.WithCode(cli.ExitUsage, errors.New("--replace and --takes need --id or --file"))
 	} else if req.ID == "" {
 		req.ID = uuid.NewString()
 	}
@@ -37,6 +37,8 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		return fmt.Errorf("%w (see enqueue --help)", err)
 	case c.storesNothing():
 		return c.preview(ctx, file, away)
+	case c.Takes > 1:
+		return c.storeFile(ctx, file)
 	case c.maxCents != nil || c.Replace || c.folder != nil: // a conflict must change nothing, and upload nothing
 		p, err := c.plan(ctx, file)
 		if err != nil {

@@ -176,7 +176,7 @@ func (c *command) printRows(heading string, lots []*lot, pick func(*lot) (reason
 		_, err = fmt.Fprintf(c.std.Out, heading+"\n", all)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(numbers))[:min(len(numbers), maxUnpricedNamed)] {
-		rows := slices.Sorted(slices.Values(numbers[reason]))
+		rows := slices.Compact(slices.Sorted(slices.Values(numbers[reason])))
 		text := strings.Trim(fmt.Sprint(rows[:min(len(rows), maxUnpricedNamed)]), "[]")
 		if len(rows) > maxUnpricedNamed {
 			text += fmt.Sprintf(" and %d more", len(rows)-maxUnpricedNamed)

@@ -94,7 +94,7 @@ func TestWhatTheReadingCommandsPrint(t *testing.T) {
 		"list --code parked --json":     `^\{"id":"archived".*\n$`,
 		"list --limit 1":                `^ID .*\n.*\n$`,
 		"list --until 1h":               `^ID .*\n$`,
-		"batches --state held":       `(?m)^c +held +0 of 1 done`,
+		"batches --state held":          `(?m)^c +held +0 of 1 done`,
 		"export --state completed":      `^\W*id,.*\ncompleted,.*\n$`,
 		"export completed --json":       `^\{"id":"completed".*\n$`,
 		"spend --by batch":              `(?s)\nb +1 +4 +\$0\.04\ntotal +1 +4 +\$0\.04`,

@@ -67,6 +67,9 @@ type Known struct {
 	CallbackURL string            `json:"callback_url,omitzero"`
 	InputFreed  bool              `json:"input_freed,omitzero"`
 	Erased      bool              `json:"erased,omitzero"`
+	// TakeOf is set for a take, and LastTake for a request that has some.
+	TakeOf   string `json:"take_of,omitzero"`
+	LastTake int    `json:"last_take,omitzero"`
 	// Bought means that it cannot be replaced, now or later.
 	Bought bool `json:"bought,omitzero"`
 }
@@ -135,6 +138,7 @@ func knownOf(e *store.Entry, askedID string) *Known {
 	if e.Erased() {
 		k.Erased, k.Bought = true, true
 	}
+	k.TakeOf, k.LastTake = e.TakeOf, e.LastTake
 	if e.ID != askedID {
 		k.StoredID = e.ID
 	}
@@ -226,6 +230,7 @@ func (r *Rows) Parse(body []byte) (err error) {
 // RowsInput is the input of StoreRows.
 type RowsInput struct {
 	Replace bool `query:"replace" doc:"Give known requests these inputs. A row with no caller reaches only the default caller's"`
+	Take    int  `query:"take" doc:"Each row is this take of a stored request, and has that one's id with @ and the number"`
 	Body    Rows
 }
 
@@ -235,7 +240,13 @@ func (s Session) storeRows(ctx context.Context, in RowsInput) (Results, error) {
 	if len(in.Body.Likenesses) != len(results) {
 		return Results{}, invalid("likenesses", "must have one entry for each request")
 	}
+	if in.Take != 0 && (in.Take < 2 || in.Take > validate.MaxTake) {
+		return Results{}, invalid("take", "must be from 2 to %d", validate.MaxTake)
+	}
 	write := func(ctx context.Context, rows []request.Request, likenesses []string) []request.Outcome {
+		if in.Take != 0 {
+			return s.storeRowsAsTakes(ctx, rows, in.Take)
+		}
 		sources := make([]store.Source, len(rows))
 		for i := range rows {
 			sources[i].Likeness = likenesses[i]

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/db"
@@ -87,6 +88,19 @@ func (s Session) addTakes(ctx context.Context, takes []plannedTake) []request.Ou
 	})
 }
 
+// storeRowsAsTakes enqueues takes that a file gives the inputs of.
+func (s Session) storeRowsAsTakes(ctx context.Context, rows []request.Request, n int) []request.Outcome {
+	takes := make([]plannedTake, len(rows))
+	for i, r := range rows {
+		takes[i] = plannedTake{strings.TrimSuffix(r.ID, validate.TakeID("", n)), n}
+	}
+	return s.storeTakes(ctx, takes, func(i int, original *store.Entry) (request.Request, error) {
+		r := rows[i]
+		r.ID, r.Caller, r.Batch = validate.TakeID(original.ID, n), original.Caller, original.Batch
+		return r, nil
+	})
+}
+
 // storeTakes enqueues the request that requestFor gives for each take. The original is told first, so that it knows all its takes.
 func (s Session) storeTakes(ctx context.Context, takes []plannedTake, requestFor func(int, *store.Entry) (request.Request, error)) []request.Outcome {
 	ids, last := make([]string, len(takes)), map[string]int{}
@@ -96,6 +110,8 @@ func (s Session) storeTakes(ctx context.Context, takes []plannedTake, requestFor
 	originals := s.Store.ApplyConfirmed(ctx, s.load(ctx, ids...), func(e *store.Entry) error {
 		if err := e.CheckNotErased(); err != nil {
 			return err
+		} else if e.TakeOf != "" {
+			return fmt.Errorf("%w: it is a take itself", request.ErrState)
 		}
 		before := e.LastTake
 		e.LastTake = max(before, last[validate.FoldID(e.ID)])

@@ -47,7 +47,7 @@ func (rules Rules) Check(r request.Request) (Checked, error) {
 	r.Priority = cmp.Or(r.Priority, rules.usualPriority(r.Caller))
 	c := Checked{Request: r}
 	err := cmp.Or(
-		required("id", FoldID(r.ID)), checkName("id", r.ID),
+		CheckID(r.ID),
 		required("kind", r.Kind), rules.checkKind(r.Kind),
 		c.canonicalize(),
 		CheckPriority("priority", r.Priority), rules.checkCaller(r), CheckBatch(r.Batch), checkLabels(r.Labels),
@@ -154,6 +154,9 @@ func checkText(field, value string) error {
 
 // CouldBeID reports whether a text may be some spelling of a request's id.
 func CouldBeID(text string) bool { return len(text) <= 2*maxNameBytes && utf8.ValidString(text) }
+
+// CheckID refuses an id that no request can have.
+func CheckID(id string) error { return cmp.Or(required("id", FoldID(id)), checkName("id", id)) }
 
 // CheckBatch refuses a name that no batch can have.
 func CheckBatch(name string) error { return checkName("batch", name) }

@@ -33,7 +33,7 @@ func TakeID(id string, n int) string {
 // TakeInput is the input of a request's nth take: the request's own, with another seed if it has a fixed one.
 func TakeInput(input []byte, n int) []byte {
 	var fields map[string]jsontext.Value
-	if n == 1 || json.Unmarshal(input, &fields) != nil {
+	if n <= 1 || json.Unmarshal(input, &fields) != nil {
 		return input
 	}
 	if params := fields["model_params"]; params.Kind() == '{' {

@@ -52,6 +52,11 @@ func Make(ctx context.Context, door ops.Door, file *sheet.File, opts Options) (*
 	if len(c.shifted) > 0 { // the other conflicts may follow from these, and their remedy would then do harm
 		c.Conflicts = c.shifted
 	}
+	if len(c.Conflicts) == 0 {
+		if err := c.planTakes(ctx, rows[:opts.Limit]); err != nil {
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+	}
 	return c.Plan, c.fileErr
 }
 

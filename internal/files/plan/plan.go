@@ -4,7 +4,7 @@
 // A row is the request that has its id or, if it has none, the one that has its input and labels. A row that has
 // no request is new, unless a request with its input is left over. Then it may be either, so it is refused.
 //
-// match.go has that rule, search.go reads what it needs, and compare.go turns its result into a plan.
+// match.go has that rule, search.go reads what it needs, and compare.go turns its result into a plan. takes.go adds takes.
 package plan
 
 import (
@@ -34,6 +34,8 @@ const (
 type Options struct {
 	// Limit is how many of the first rows to take.
 	Limit int
+	// Takes is how many tries of each row there are to be.
+	Takes int
 	// Replace corrects the known rows that have bought nothing. Again buys the rows that only look like known ones.
 	Replace, Again bool
 }
@@ -51,6 +53,7 @@ type Plan struct {
 	fresh, freed, corrected []*sheet.Row
 	// unsettled rows could not be replaced yet, since a send may have made their job.
 	unsettled []*sheet.Row
+	takeIDs   []string
 	// renamed describes the rows that were taken for known requests with other ids.
 	renamed []string
 	// Notes names these rows, and says what each list is.
@@ -104,13 +107,13 @@ func numbersOf(rows []*sheet.Row) string {
 // ToBuy lists the rows that would be sent.
 func (p *Plan) ToBuy() []*sheet.Row { return slices.Concat(p.fresh, p.corrected) }
 
-// IDs lists the rows' ids, in order.
+// IDs lists the rows' ids in order, and then those of their takes.
 func (p *Plan) IDs() []string {
 	ids := make([]string, p.Limit)
 	for i := range ids {
 		ids[i] = p.file.Rows[i].ID
 	}
-	return ids
+	return append(ids, p.takeIDs...)
 }
 
 // Apply stores the rows, and tells progress how many more are done. The counts then say what really happened.
@@ -139,6 +142,9 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 		var page ops.Rows
 		for size := 0; len(page.Likenesses) < min(len(rows), ops.MaxRows) && !ops.IsFull(size); {
 			row := rows[len(page.Likenesses)]
+			if row.Take != rows[0].Take {
+				break
+			}
 			r, err := p.file.Request(row)
 			if err != nil {
 				return err
@@ -147,7 +153,7 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 			page.Likenesses = append(page.Likenesses, likenessToKeep(row))
 			size += ops.SizeOf(r)
 		}
-		stored, err := ops.StoreRows.Call(ctx, p.door, ops.RowsInput{Replace: replace, Body: page})
+		stored, err := ops.StoreRows.Call(ctx, p.door, ops.RowsInput{Replace: replace, Take: rows[0].Take, Body: page})
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}

@@ -38,6 +38,8 @@ type Row struct {
 	Copy    int
 	// Likeness is like Content, but the same again after the signatures on its URLs have been renewed.
 	Likeness string
+	// Take is set on a copy of a row that stands for a later take of it. Its Input is still the row's.
+	Take int
 	// NamesPriority is false if its Priority is only the default.
 	NamesPriority bool
 	// InputBytes is the size of its input, which lies at offset in the temporary file unless Input has it.
@@ -72,15 +74,16 @@ func (f *File) spoolInput(row *Row) (err error) {
 // Request returns a row's request with its input.
 func (f *File) Request(row *Row) (request.Request, error) {
 	r := row.Request
-	if r.Input != nil {
-		return r, nil
+	if r.Input == nil {
+		r.Input = make([]byte, row.InputBytes)
+		if err := f.writer.Flush(); err != nil {
+			return r, err
+		} else if _, err := f.spool.ReadAt(r.Input, row.offset); err != nil {
+			return r, err
+		}
 	}
-	r.Input = make([]byte, row.InputBytes)
-	if err := f.writer.Flush(); err != nil {
-		return r, err
-	}
-	_, err := f.spool.ReadAt(r.Input, row.offset)
-	return r, err
+	r.Input = validate.TakeInput(r.Input, row.Take)
+	return r, nil
 }
 
 // Load is Request, with the idempotency key.
