@@ -15,8 +15,10 @@ import (
 )
 
 func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
-	if req.ID == "" && (c.Replace || c.Takes > 1) {
-		return cli.WithCode(cli.ExitUsage, errors.New("--replace and --takes need --id or --file"))
+	if req.ID == "" && c.Replace {
+		return cli.WithCode(cli.ExitUsage, errors.New("--replace: needs --id or --file"))
+	} else if req.ID == "" && c.Takes > 1 {
+		return cli.WithCode(cli.ExitUsage, errors.New("--takes: needs --id or --file"))
 	} else if req.ID == "" {
 		req.ID = uuid.NewString()
 	}

@@ -146,6 +146,9 @@ func move(run *changeRun, e *store.Entry) error {
 	input["model"] = db.JSON(run.ToModel)
 	moved := request.Request{ID: e.ID, Input: db.JSON(input)}
 	_, likeness := validate.ContentNames(e.Kind, input)
+	if e.TakeOf != "" { // it is no row's own request
+		likeness = ""
+	}
 	return e.Replace(run.rules, moved, likeness)
 }
 
