@@ -1,16 +1,17 @@
 # Every rule keeps the job label, so that two fleets in one Prometheus alert apart.
+# Most only pass on a reason of sumeq_needs_person, so they agree with the console and with sumeqctl status.
 groups:
   - name: sumeq
     rules:
       - alert: SumeqHold
-        expr: max by (job, reason) (sumeq_hold{reason!="cap"}) == 1
+        expr: max by (job, reason) (sumeq_needs_person{reason=~"key|funds|forbidden|outage|rejected|restored"}) > 0
         for: 1m
         labels: {severity: page}
         annotations:
           summary: "Sends are held: {{ $labels.reason }}"
           runbook: docs/runbook.md#sumeqhold
       - alert: SumeqCap
-        expr: max by (job) (sumeq_hold{reason="cap"}) == 1
+        expr: max by (job) (sumeq_needs_person{reason="cap"}) > 0
         for: 1m
         labels: {severity: ticket}
         annotations:
@@ -32,33 +33,40 @@ groups:
           summary: "No worker can read Redis"
           runbook: docs/runbook.md#sumeqredisdown
       - alert: SumeqRedisMemory
-        expr: max by (job) (sumeq_redis_memory_ratio) > 0.6
+        expr: max by (job) (sumeq_needs_person{reason="memory"}) > 0
         for: 5m
         labels: {severity: page}
         annotations:
           summary: "Redis is over 60% full, and enqueues stop at 70%"
           runbook: docs/runbook.md#sumeqredismemory
       - alert: SumeqUrgentWorkWaits
-        expr: max by (job) (sumeq_backlog_oldest_seconds{priority="high"}) > 600
+        expr: max by (job) (sumeq_needs_person{reason="urgent"}) > 0
         for: 5m
         labels: {severity: page}
         annotations:
           summary: "A high request has waited for over ten minutes"
           runbook: docs/runbook.md#sumequrgentworkwaits
       - alert: SumeqStalled
-        expr: sum by (job) (max by (job, priority) (sumeq_backlog_oldest_seconds)) > 900 and max by (job) (sumeq_slots_held) == 0 and max by (job) (sumeq_hold) == 0
+        expr: max by (job) (sumeq_needs_person{reason="stalled"}) > 0
         for: 10m
         labels: {severity: page}
         annotations:
           summary: "Requests wait, with no job running and no hold"
           runbook: docs/runbook.md#sumeqstalled
       - alert: SumeqArchived
-        expr: max by (job) (sumeq_requests{state="archived"}) > 0
+        expr: max by (job) (sumeq_needs_person{reason="archived"}) > 0
         for: 15m
         labels: {severity: ticket}
         annotations:
           summary: "Archived requests need a person"
           runbook: docs/runbook.md#sumeqarchived
+      - alert: SumeqNeedsPerson
+        expr: max by (job, reason) (sumeq_needs_person{reason=~"failed|flawed|alert|no_worker"}) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A person is needed: {{ $labels.reason }}"
+          runbook: docs/runbook.md#sumeqneedsperson
       - alert: SumeqRefusals
         expr: sum by (job) (rate(sumeq_answers_total{call="submit",action="retry"}[10m])) / sum by (job) (rate(sumeq_answers_total{call="submit"}[10m])) > 0.1
         for: 15m
@@ -67,7 +75,7 @@ groups:
           summary: "Over 10% of submits must be retried"
           runbook: docs/runbook.md#sumeqrefusals
       - alert: SumeqCallbacksFailed
-        expr: max by (job) (sumeq_callbacks_failed) > 0
+        expr: max by (job) (sumeq_needs_person{reason="callback"}) > 0
         for: 5m
         labels: {severity: ticket}
         annotations:

@@ -4,15 +4,16 @@ tests:
     interval: 1m
     input_series:
       - {series: 'sumeq_redis_up{job="prod"}', values: 1x60}
-      - {series: 'sumeq_hold{job="prod",reason="key"}', values: 0x60}
-      - {series: 'sumeq_redis_memory_ratio{job="prod"}', values: 0.5x60}
-      - {series: 'sumeq_backlog_oldest_seconds{job="prod",priority="high"}', values: 0x60}
-      - {series: 'sumeq_backlog_oldest_seconds{job="prod",priority="low"}', values: 9000x60}
-      - {series: 'sumeq_slots_held{job="prod"}', values: 68x60}
-      - {series: 'sumeq_requests{job="prod",state="archived"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="key"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="cap"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="memory"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="urgent"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="stalled"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="archived"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="failed"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="callback"}', values: 0x60}
       - {series: 'sumeq_answers_total{job="prod",call="submit",action="poll"}', values: 0+100x60}
       - {series: 'sumeq_answers_total{job="prod",call="submit",action="retry"}', values: 0+1x60}
-      - {series: 'sumeq_callbacks_failed{job="prod"}', values: 0x60}
       - {series: 'sumeq_callbacks_waiting{job="prod"}', values: 0+1x60}
     alert_rule_test:
       - {alertname: SumeqHold, eval_time: 40m}
@@ -23,6 +24,7 @@ tests:
       - {alertname: SumeqUrgentWorkWaits, eval_time: 40m}
       - {alertname: SumeqStalled, eval_time: 40m}
       - {alertname: SumeqArchived, eval_time: 40m}
+      - {alertname: SumeqNeedsPerson, eval_time: 40m}
       - {alertname: SumeqRefusals, eval_time: 40m}
       - {alertname: SumeqCallbacksFailed, eval_time: 40m}
       - {alertname: SumeqCallbackBacklog, eval_time: 40m}
@@ -30,8 +32,8 @@ tests:
   - name: SumeqHold fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_hold{job="prod",reason="key",instance="a"}', values: 1x60}
-      - {series: 'sumeq_hold{job="prod",reason="key",instance="b"}', values: 1x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="key",instance="a"}', values: 1x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="key",instance="b"}', values: 1x60}
     alert_rule_test:
       - alertname: SumeqHold
         eval_time: 40m
@@ -44,7 +46,7 @@ tests:
   - name: SumeqCap fires, and pages nobody
     interval: 1m
     input_series:
-      - {series: 'sumeq_hold{job="prod",reason="cap"}', values: 1x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="cap"}', values: 1x60}
     alert_rule_test:
       - {alertname: SumeqHold, eval_time: 40m}
       - alertname: SumeqCap
@@ -86,7 +88,7 @@ tests:
   - name: SumeqRedisMemory fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_redis_memory_ratio{job="prod"}', values: 0.65x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="memory"}', values: 1x60}
     alert_rule_test:
       - alertname: SumeqRedisMemory
         eval_time: 40m
@@ -99,7 +101,7 @@ tests:
   - name: SumeqUrgentWorkWaits fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_backlog_oldest_seconds{job="prod",priority="high"}', values: 0+60x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="urgent"}', values: 1x60}
     alert_rule_test:
       - alertname: SumeqUrgentWorkWaits
         eval_time: 40m
@@ -112,10 +114,8 @@ tests:
   - name: SumeqStalled fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_backlog_oldest_seconds{job="prod",priority="low"}', values: 9000x60}
-      - {series: 'sumeq_slots_held{job="prod"}', values: 0x60}
-      - {series: 'sumeq_slots_held{job="staging"}', values: 5x60}
-      - {series: 'sumeq_hold{job="prod",reason="key"}', values: 0x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="stalled"}', values: 1x60}
+      - {series: 'sumeq_needs_person{job="staging",reason="stalled"}', values: 0x60}
     alert_rule_test:
       - alertname: SumeqStalled
         eval_time: 40m
@@ -128,7 +128,7 @@ tests:
   - name: SumeqArchived fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_requests{job="prod",state="archived"}', values: 1x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="archived"}', values: 1x60}
     alert_rule_test:
       - alertname: SumeqArchived
         eval_time: 40m
@@ -155,7 +155,7 @@ tests:
   - name: SumeqCallbacksFailed fires
     interval: 1m
     input_series:
-      - {series: 'sumeq_callbacks_failed{job="prod"}', values: 2x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="callback"}', values: 2x60}
     alert_rule_test:
       - alertname: SumeqCallbacksFailed
         eval_time: 40m
@@ -189,3 +189,17 @@ tests:
             exp_annotations:
               summary: "Over 100 callbacks wait, and their number is not falling"
               runbook: docs/runbook.md#sumeqcallbackbacklog
+
+  - name: SumeqNeedsPerson fires for a reason that has no rule of its own
+    interval: 1m
+    input_series:
+      - {series: 'sumeq_needs_person{job="prod",reason="flawed"}', values: 2x60}
+      - {series: 'sumeq_needs_person{job="prod",reason="archived"}', values: 1x60}
+    alert_rule_test:
+      - alertname: SumeqNeedsPerson
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: prod, severity: ticket, reason: flawed}
+            exp_annotations:
+              summary: "A person is needed: flawed"
+              runbook: docs/runbook.md#sumeqneedsperson

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -42,6 +43,9 @@ func TestEveryAlertHasItsMetricsAndItsRunbookSection(t *testing.T) {
 	}
 	for _, metric := range regexp.MustCompile(`# TYPE (sumeq_\w+)`).FindAllStringSubmatch(scraped, -1) {
 		require.Contains(t, docPage(t, "metrics.md"), "`"+metric[1]+"`")
+	}
+	for _, need := range (status.Facts{}).Possible() {
+		require.Regexp(t, `sumeq_needs_person\{reason=~?"[\w|]*\b`+string(need.Reason)+`\b`, string(rules), "each need has a rule")
 	}
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
 	require.NotEmpty(t, alerts)

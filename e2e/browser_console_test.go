@@ -49,7 +49,7 @@ func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
 	s.URL = demo.URL
 	b.emulate(1280, 1140, "light")
 	b.open("")
-	b.see("image/imagen-4", "A person is needed: 1 request stopped.", "spring-catalogue", "launch-banners")
+	b.see("image/imagen-4", "A person is needed: ", "1 request stopped", "spring-catalogue", "launch-banners")
 	b.screenshot("overview-held")
 	b.until(`!document.body.innerText.includes("Holds")`)
 	t.Logf("the sick model has recovered %s after the start", time.Since(began))

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
+	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
 )
 
@@ -82,6 +84,63 @@ func TestBrowserLivePagesEqualAFreshLoadWhileElementsComeAndGo(t *testing.T) {
 		b.awaitFresh()
 		require.True(t, eval[bool](b, "window.neverReloaded === true"), path)
 	}
+}
+
+func TestBrowserLivePagesEqualAFreshLoadWhileWorkRunsIsHeldIsCappedAndEnds(t *testing.T) {
+	s, ctx := newMoneyStack(t, sume{StartDelay: forever}), t.Context()
+	s.Start()
+	require.NoError(t, s.Client.CapBatch(ctx, "b", 8))
+	s.Enqueue("first", inBatch("b"), neverDue)
+	first := openBrowser(s)
+	tabs := map[string]*browser{}
+	for _, path := range []string{"", "batches", "batches/b", "requests", "requests/first"} {
+		tabs[path] = first.newTab()
+		tabs[path].open(path)
+		tabs[path].run("window.neverReloaded = true")
+	}
+	stage := func(state request.BatchState, headline string) {
+		t.Helper()
+		awaitBatch(s, "b", state)
+		for _, path := range []string{"", "batches", "batches/b", "requests", "requests/first"} {
+			tab := tabs[path]
+			tab.run(`Object.defineProperty(document, "hidden", { value: false, configurable: true })`) // as if each had its own window
+			if path == "" {
+				tab.refreshUntilSeen(headline)
+			} else if strings.HasPrefix(path, "batches") {
+				tab.refreshUntil(fmt.Sprintf(`document.querySelector(".badge.%s")`, state))
+			}
+			tab.awaitFresh()
+			require.True(t, eval[bool](tab, "window.neverReloaded === true"), path)
+		}
+	}
+
+	s.Enqueue("second", inBatch("b"))
+	s.Await("second", sumeq.Submitted)
+	stage(sumeq.BatchRunning, "1 job in flight")
+	s.Sume.Update(func(c *sume) { c.StartDelay = 0 })
+	s.Cancel("second")
+	s.Await("second", sumeq.Canceled)
+
+	topUp(s, 0)
+	enqueueN(s, "more", 12, inBatch("b"))
+	awaitHolds(s, 1)
+	stage(sumeq.BatchHeld, "the money at Sume does not cover the work")
+
+	topUp(s, 10_000)
+	stage(sumeq.BatchCapped, "work waits at a cap")
+
+	s.Run("sumeqctl", "cancel", "--batch", "b", "--yes").OK(t)
+	stage(sumeq.BatchDone, "Nothing needs a person.")
+}
+
+// newTab opens another tab of the same browser.
+func (b *browser) newTab() *browser {
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	b.T.Cleanup(closeTab)
+	tab := &browser{Stack: b.Stack, ctx: ctx}
+	tab.do(chromedp.Navigate("about:blank"))
+	tab.failOnPageErrors()
+	return tab
 }
 
 func TestBrowserOverviewTurnsRedWhenTheKeyIsRevoked(t *testing.T) {

@@ -178,7 +178,7 @@ func TestBrowserOnTheDashboard(t *testing.T) {
 	}
 	choose("Archive All")
 	b.expectPageError("archiveAllAggregatingTasksAsync") // asynqmon logs each click that is refused or declined
-	b.see("Refused: asynq's archive lists only")
+	b.see("Refused: ", "asynq's archive lists only")
 	b.screenshot("refused")
 
 	choose("Delete All")

@@ -9,7 +9,7 @@ type Batch struct {
 	Counts map[State]int64 `json:"counts"`
 	// Flawed counts the completed requests that ended oddly, or whose artifacts could not be copied.
 	Flawed int64 `json:"flawed"`
-	// Dismissed counts the failed and the flawed ones that need nobody any more.
+	// Dismissed counts the failed and flawed ones that a person has dismissed, and the stopped ones that were erased.
 	Dismissed int64 `json:"dismissed"`
 	// SpendUSDCents is the sum of the final bills, those of expired records included.
 	SpendUSDCents int64 `json:"spend_usd_cents"`

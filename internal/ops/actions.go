@@ -83,7 +83,7 @@ var actions = map[Action]action{
 		usual:   []request.State{request.Queued, request.Submitted, request.Completed, request.Failed},
 		further: []request.State{request.Archived, request.Canceled, request.Expired},
 	},
-	Running:   {usual: []request.State{request.Queued, request.Archived}, further: unpaid[:1], needs: Operate, do: runNow},
+	Running:   {usual: []request.State{request.Queued, request.Archived}, further: unpaid[:1], needs: Operate, takes: canRun, do: runNow},
 	Archiving: {usual: []request.State{request.Queued}, needs: Operate, do: archive},
 }
 
@@ -152,15 +152,19 @@ func move(run *changeRun, e *store.Entry) error {
 	return e.Replace(run.rules, moved, likeness)
 }
 
-func runNow(_ *changeRun, e *store.Entry) error {
-	switch {
-	case e.Stopped():
-		return e.Redrive()
-	case e.RunAt.After(e.Now):
-		e.RunAt = time.Time{}
-		return nil
+func canRun(_ Change, e *store.Entry) error {
+	if !e.Stopped() && !e.RunAt.After(e.Now) {
+		return errors.New("it is waiting for its turn, for as long as Sume asked, or for a hold to lift, and runs by itself after that")
 	}
-	return errors.New("it is waiting for its turn, for as long as Sume asked, or for a hold to lift, and runs by itself after that")
+	return e.CheckNotErased()
+}
+
+func runNow(_ *changeRun, e *store.Entry) error {
+	if e.Stopped() {
+		return e.Redrive()
+	}
+	e.RunAt = time.Time{}
+	return nil
 }
 
 func archive(run *changeRun, e *store.Entry) error {

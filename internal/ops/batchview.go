@@ -73,13 +73,16 @@ func (v batchView) describe() request.Batch {
 	own := v.counts()
 	b := request.Batch{
 		Name: v.part.Batch, Counts: map[request.State]int64{}, Total: own.Total, Flawed: own.Flawed, Paused: v.isPaused(),
-		Dismissed:     own.States[request.Failed] - own.Troubles[request.Failed] + own.Flawed - own.Troubles[request.Completed],
 		SpendUSDCents: own.Billed.Cents, SpendNotes: own.Billed.Notes(), Cap: v.cap(),
 	}
 	for _, state := range request.States() {
 		if b.Total > 0 || b.Cap != nil { // otherwise there is no such batch
 			b.Counts[state] = own.States[state]
 		}
+	}
+	b.Dismissed = b.NeedPerson()
+	for _, n := range own.Troubles {
+		b.Dismissed -= n
 	}
 	if n := own.Forgotten; n > 0 {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))

@@ -4,6 +4,9 @@ package queue
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -60,26 +63,37 @@ const (
 	OverflowGroup = "more-lines"
 )
 
-// Group names the asynq group in which a line's tasks wait, as kind:model:batch:caller. The default
-// caller is left out. asynqmon puts the name in URLs as it is.
+// Group names the asynq group in which a line's tasks wait, as kind:model:batch:caller. The default caller is left out.
+// asynqmon puts the name in URLs as it is. So most signs are replaced, and a digest then keeps the name apart from others.
 func Group(l admission.Line) string {
 	if l.Caller == request.DefaultCaller {
 		l.Caller = ""
 	}
-	return strings.TrimRight(strings.Map(func(r rune) rune {
-		if r == ':' || r == '.' || r == '-' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') {
-			return r
-		}
-		return '_'
-	}, l.Kind+":"+l.Model+":"+l.Batch+":"+l.Caller), ":")
+	parts := []string{l.Kind, l.Model, l.Batch, l.Caller}
+	exact := strings.Join(parts, ":")
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	for i, part := range parts {
+		parts[i] = unsafeInGroup.ReplaceAllString(part, "_")
+	}
+	name := strings.Join(parts, ":")
+	if name == exact {
+		return strings.TrimRight(name, ":")
+	}
+	return fmt.Sprintf("%s~%x", strings.TrimRight(name, ":"), digest[:4])
 }
 
+var unsafeInGroup = regexp.MustCompile(`[^\pL\pN._-]`)
+
 // NewTaskID returns an id that sorts after those made before it, so a group lists its tasks in order of arrival.
-func NewTaskID() string { return uuid.Must(uuid.NewV7()).String() }
+// It is a UUID with only its third dash, because asynqmon shows what comes before the first, and that must tell tasks apart.
+func NewTaskID() string {
+	id := uuid.Must(uuid.NewV7())
+	return hex.EncodeToString(id[:8]) + "-" + hex.EncodeToString(id[8:])
+}
 
 // CreatedAt is when NewTaskID made an id. It is zero for any other id.
 func CreatedAt(taskID string) time.Time {
-	if id, err := uuid.Parse(taskID); err == nil && id.Version() == 7 {
+	if id, err := uuid.Parse(strings.ReplaceAll(taskID, "-", "")); err == nil && id.Version() == 7 {
 		return time.Unix(id.Time().UnixTime())
 	}
 	return time.Time{}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"iter"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -131,6 +132,31 @@ func (t *Tasks) State(queue, id string) (State, error) {
 		return Unreadable, nil
 	}
 	return "", err
+}
+
+// InState yields a queue's tasks that are in a state, oldest first. Grouped ones are those of one group.
+func (t *Tasks) InState(queue string, state State, group string) iter.Seq2[*asynq.TaskInfo, error] {
+	list := map[State]func(string, ...asynq.ListOption) ([]*asynq.TaskInfo, error){
+		Pending: t.ListPendingTasks, Active: t.ListActiveTasks, Scheduled: t.ListScheduledTasks,
+		Retry: t.ListRetryTasks, Archived: t.ListArchivedTasks, Completed: t.ListCompletedTasks,
+		Grouped: func(queue string, opts ...asynq.ListOption) ([]*asynq.TaskInfo, error) {
+			return t.ListAggregatingTasks(queue, group, opts...)
+		},
+	}[state]
+	return func(yield func(*asynq.TaskInfo, error) bool) {
+		for page, more := 1, list != nil; more; page++ {
+			tasks, err := list(queue, asynq.PageSize(1000), asynq.Page(page))
+			if err != nil {
+				yield(nil, err)
+			}
+			for _, task := range tasks {
+				if !yield(task, nil) {
+					return
+				}
+			}
+			more = len(tasks) > 0
+		}
+	}
 }
 
 // Info describes the queues of sumeq that exist, by name.

@@ -82,7 +82,7 @@ func (t target) cap(ctx context.Context, dryRun bool) (_ ops.ChangedBatch, text 
 		return ops.ChangedBatch{}, "", &request.InvalidError{Field: "cap", Reason: err.Error()}
 	}
 	if text = "no cap"; cents != nil {
-		text = "a cap of " + usd.Format(*cents)
+		text = "a cap of " + money(*cents)
 	}
 	in := ops.CapInput{Part: ops.Part{Name: t.Batch, Caller: t.Caller}, DryRun: dryRun, Body: ops.Amount{USDCents: cents}}
 	if t.form.Get("owner") == "team" {
@@ -99,7 +99,7 @@ func askCap(ctx context.Context, t target) (question, error) {
 	}
 	s, err := t.waiting(ctx)
 	return question{Button: "Cap", Facts: append([]string{
-		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, usd.Format(*b.UsedUSDCents)),
+		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, money(*b.UsedUSDCents)),
 		fmt.Sprintf("It has %s, for %s. What fits is sent, and the rest waits.", count(s.Count, "waiting request"), price(s)),
 	}, b.Stays...)}, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
@@ -79,11 +78,11 @@ func changed(noun, deed string) func(ops.Outcome) string {
 func price(s ops.Stake) string {
 	switch s.Priced {
 	case s.Count:
-		return usd.Format(s.USDCents)
+		return money(s.USDCents)
 	case 0:
 		return "an amount that is not known yet"
 	}
-	return fmt.Sprintf("more than %s, which is the price of only %s of them", usd.Format(s.USDCents), number(s.Priced))
+	return fmt.Sprintf("more than %s, which is the price of only %s of them", money(s.USDCents), number(s.Priced))
 }
 
 // change is an action on those of the target's requests that are in these states.

@@ -76,11 +76,3 @@ func isWebAddress(address string) bool {
 	_, err := validate.Origin(address)
 	return err == nil
 }
-
-// listed joins things as a sentence does.
-func listed(things []string) string {
-	if last := len(things) - 1; last > 0 {
-		return strings.Join(things[:last], ", ") + " and " + things[last]
-	}
-	return strings.Join(things, "")
-}

@@ -1,50 +1,92 @@
 package dashboard
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
-	"slices"
-	"strings"
+	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/hibiken/asynq"
 
-	"github.com/sumeq/sumeq/internal/base/redact"
-	"github.com/sumeq/sumeq/internal/db"
-	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store/queue"
+	"github.com/sumeq/sumeq/request"
 )
 
-// A click is one of asynqmon's task buttons.
+// Before each click, sumeq.js posts it below askPrefix. That changes nothing, and gives the question to put first, if any,
+// with its time in askedAtHeader. The click brings that back, and its answer has the outcome in outcomeHeader.
+const (
+	askPrefix     = "sumeq/ask/"
+	askedAtHeader = "Sumeq-Asked-At"
+	outcomeHeader = "Sumeq-Outcome"
+)
+
+// A click is one of asynqmon's task buttons. inRow means that it is a row's own.
 type click struct {
-	queue string
-	// group is set on the tab of the tasks that wait in their lines.
-	group string
-	// tab is the task state that the operator was looking at. asynqmon itself
-	// ignores it, so a stale tab would act on a task that has moved on.
-	tab  queue.State
-	verb string // run, archive, delete or cancel
-	// taskID is the one task. Without it the click is on all of the tab, or on those listed in the body.
-	taskID string
-	all    bool
+	ops.Press
+	inRow bool
 }
 
-var clickPath = regexp.MustCompile(`^api/queues/(` + queue.Prefix + `[^/]+)(?:/groups/([^/]+))?/([a-z]+)_tasks(?:/([^/]+?))?(?::(batch_)?(run|archive|delete|cancel)(_all)?)?$`)
+var clickPath = regexp.MustCompile(`^api/queues/(` + queue.Prefix + `[^/]+)(?:/groups/([^/]+))?/([a-z]+)_tasks(?:/([^/]+?))?` +
+	`(?::(batch_)?(run|archive|delete|cancel)(_all)?)?$`)
 
 func parseClick(method, path string) (click, bool) {
 	m := clickPath.FindStringSubmatch(path)
 	if m == nil || method == http.MethodGet || method == http.MethodHead {
 		return click{}, false
 	}
-	c := click{queue: m[1], group: m[2], tab: queue.State(m[3]), taskID: m[4], verb: m[6], all: m[7] != ""}
-	if c.verb == "" && method == http.MethodDelete {
-		c.verb = "delete"
+	c := click{ops.Press{Queue: m[1], Group: m[2], Tab: queue.State(m[3]), Verb: m[6], All: m[7] != "" && m[4] == ""}, m[4] != ""}
+	if c.inRow {
+		c.TaskIDs = []string{m[4]}
 	}
-	return c, c.verb != ""
+	if c.Verb == "" && method == http.MethodDelete {
+		c.Verb = "delete"
+	}
+	return c, c.Verb != ""
+}
+
+// readTicked reads the ticked tasks, if the click is on those.
+func (c *click) readTicked(r *http.Request) error {
+	if c.inRow || c.All {
+		return nil
+	}
+	var body struct {
+		IDs []string `json:"task_ids"`
+	}
+	if err := json.UnmarshalRead(r.Body, &body); err != nil {
+		return &request.InvalidError{Field: "task_ids", Reason: err.Error()}
+	}
+	c.TaskIDs = body.IDs
+	return nil
+}
+
+func (d *dashboard) serveQuestion(w http.ResponseWriter, r *http.Request, path string) {
+	stakes := ops.PressStakes{AskedAt: d.DB.Now()}
+	c, isClick := parseClick(r.URL.Query().Get("method"), path)
+	if isClick {
+		err := c.readTicked(r)
+		if err == nil {
+			stakes, err = d.door(r).PreviewPress(r.Context(), c.Press)
+		}
+		if errors.Is(err, request.ErrUnavailable) { // the click itself will meet any other error again, and show it
+			refuse(w, err)
+			return
+		}
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set(askedAtHeader, strconv.FormatInt(stakes.AskedAt.UnixMilli(), 10))
+	fmt.Fprint(w, c.question(stakes))
+}
+
+// askedAt is the time of a click's question. A click that had none is on all that there is now.
+func (d *dashboard) askedAt(r *http.Request) time.Time {
+	if ms, err := strconv.ParseInt(r.Header.Get(askedAtHeader), 10, 64); err == nil {
+		return time.UnixMilli(ms)
+	}
+	return d.DB.Now()
 }
 
 // clickReply has the fields of all of asynqmon's replies; its page reads the one that it expects.
@@ -57,114 +99,53 @@ type clickReply struct {
 	FailedIDs []string `json:"failed_ids"`
 	NDeleted  int      `json:"deleted"`
 	NRun      int      `json:"scheduled"`
-	// Message is for sumeq.js.
-	Message string `json:"message"`
+	Message   string   `json:"message"`
 }
 
 func (d *dashboard) serveClick(w http.ResponseWriter, r *http.Request, c click) {
-	ids, err := d.targets(r, c)
+	var out ops.PressOutcome
+	err := c.readTicked(r)
+	if err == nil {
+		out, err = d.door(r).ApplyPress(r.Context(), c.Press, d.askedAt(r))
+	}
 	if err != nil {
-		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
+		refuse(w, err)
+		return
+	} else if out.Done == 0 && out.Refused > 0 {
+		http.Error(w, outcomeText(out), http.StatusConflict)
 		return
 	}
-	ctx, door := context.WithoutCancel(r.Context()), d.door(r) // a closed tab must not leave a bulk action half done
-	var done, refused []string
-	var reason error
-	act := func() error {
-		for page := range slices.Chunk(ids, 1000) {
-			for i, err := range d.act(ctx, door, c, page) {
-				if err == nil {
-					done = append(done, page[i])
-				} else {
-					refused, reason = append(refused, page[i]), err
-				}
-			}
-		}
-		return nil
-	}
-	if c.taskID != "" || !queue.IsCallback(c.queue) {
-		_ = act() // a change to requests writes its own entry
-	} else {
-		entry := ledger.AuditEntry{
-			What: c.verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(ids), c.queue),
-			Before: string(c.tab), After: "done",
-		}
-		reason = cmp.Or(door.Noted(ctx, entry, act), reason)
-	}
-	reply := clickReply{NDeleted: len(done), NRun: len(done)}
-	if !c.all {
-		reply.Pending, reply.Archived, reply.Deleted, reply.Canceled = done, done, done, done
-		reply.ErrorIDs, reply.FailedIDs = refused, refused
-	}
-	if reason != nil {
-		reply.Message = redact.Message(reason.Error())
-	}
-	if reason != nil && len(ids) > 1 {
-		reply.Message = fmt.Sprintf("%d done, %d refused. The last: %s", len(done), len(refused), reply.Message)
-	}
-	switch {
-	case reason != nil && len(done) == 0:
-		http.Error(w, reply.Message, http.StatusConflict)
-	case c.taskID != "":
+	w.Header().Set(outcomeHeader, url.PathEscape(outcomeText(out)))
+	if c.inRow {
 		w.WriteHeader(http.StatusNoContent)
-	default:
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.MarshalWrite(w, reply) // the browser has gone
+		return
 	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.MarshalWrite(w, clickReply{ // the browser has gone
+		Pending: out.DoneIDs, Archived: out.DoneIDs, Deleted: out.DoneIDs, Canceled: out.DoneIDs,
+		ErrorIDs: out.RefusedIDs, FailedIDs: out.RefusedIDs, NDeleted: out.Done, NRun: out.Done, Message: outcomeText(out),
+	})
 }
 
-// targets lists the ids of the tasks that a click is on, oldest first.
-func (d *dashboard) targets(r *http.Request, c click) ([]string, error) {
-	switch {
-	case c.taskID != "":
-		return []string{c.taskID}, nil
-	case !c.all:
-		var body struct {
-			IDs []string `json:"task_ids"`
-		}
-		err := json.UnmarshalRead(r.Body, &body)
-		return body.IDs, err
-	case c.verb == "archive":
-		return nil, errors.New("asynq's archive lists only 9,999 tasks, so archiving all could strand some; pause the queue to hold it")
+var pausePath = regexp.MustCompile(`^api/queues/([^/]+):(pause|resume)$`)
+
+func (d *dashboard) servePause(w http.ResponseWriter, r *http.Request, name string, paused bool) {
+	door := d.door(r)
+	_, err := ops.Once(r.Context(), door, d.askedAt(r), r.URL.Path, func(bool) (ops.Nothing, error) {
+		return ops.Nothing{}, door.PauseQueue(r.Context(), name, paused)
+	})
+	if err != nil {
+		refuse(w, err)
+		return
 	}
-	const step = 1000
-	var ids []string
-	for page, more := 1, true; more; page++ {
-		tasks, err := d.list(c, asynq.PageSize(step), asynq.Page(page))
-		if err != nil {
-			return nil, db.Unavailable(err)
-		}
-		for _, task := range tasks {
-			ids = append(ids, task.ID)
-		}
-		more = len(tasks) > 0
-	}
-	return ids, nil
+	w.WriteHeader(http.StatusNoContent)
 }
 
-func (d *dashboard) list(c click, opts ...asynq.ListOption) ([]*asynq.TaskInfo, error) {
-	tasks := d.Store.Tasks
-	switch c.tab {
-	case queue.Grouped:
-		return tasks.ListAggregatingTasks(c.queue, c.group, opts...)
-	case queue.Pending:
-		return tasks.ListPendingTasks(c.queue, opts...)
-	case queue.Active:
-		return tasks.ListActiveTasks(c.queue, opts...)
-	case queue.Scheduled:
-		return tasks.ListScheduledTasks(c.queue, opts...)
-	case queue.Retry:
-		return tasks.ListRetryTasks(c.queue, opts...)
-	case queue.Archived:
-		return tasks.ListArchivedTasks(c.queue, opts...)
-	case queue.Completed:
-		return tasks.ListCompletedTasks(c.queue, opts...)
-	default:
-		return nil, nil
+// refuse answers in plain text, which asynqmon and sumeq.js both show.
+func refuse(w http.ResponseWriter, err error) {
+	p := ops.ProblemOf(err)
+	if p.Code == "" { // asynq's own refusal
+		p.Status = http.StatusConflict
 	}
-}
-
-func stale(c click) error {
-	tab := strings.NewReplacer("retry", "waiting to retry", "aggregating", "waiting in this line").Replace(string(c.tab))
-	return fmt.Errorf("the task is no longer %s; reload the page", tab)
+	http.Error(w, p.Detail, p.Status)
 }

@@ -4,25 +4,30 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/web/link"
 )
 
 // These two lead from asynqmon, which knows only tasks, to the console.
 
-// serveBanner gives the text of the banner on every page. It is empty while nothing is held.
+// serveBanner gives the text of the banner on every page. It is empty while nothing is held or needs a person.
 func (d *dashboard) serveBanner(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	switch fleet, err := d.Fleet.Overview(r.Context()); {
+	f, err := d.Status(r.Context())
+	switch i := slices.IndexFunc(f.Holds, func(h admission.HoldStatus) bool { return !h.Idle }); {
 	case err != nil:
 		fmt.Fprint(w, "Redis cannot be reached.")
-	case len(fleet.State.HoldStatuses()) > 0:
-		holds := fleet.State.HoldStatuses()
-		fmt.Fprintf(w, "sumeq is holding %s (%s): %s.", holds[0].Work(), holds[0].Reason, holds[0].Code)
-		if len(holds) > 1 {
-			fmt.Fprintf(w, " There are %d holds in all.", len(holds))
+	case i >= 0:
+		h := f.Holds[i]
+		fmt.Fprintf(w, "sumeq is holding %s (%s): %s. %s", h.Work(), h.Reason, h.Code, strings.ReplaceAll(h.Remedy, "`", ""))
+		if len(f.Holds) > 1 {
+			fmt.Fprintf(w, " There are %d holds in all.", len(f.Holds))
 		}
+	case len(f.Needs) > 0:
+		fmt.Fprint(w, f.Needs)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package dashboard embeds asynqmon. It shows its rows from the records, and
-// takes over its buttons so that each acts on a record or is refused.
+// hands its buttons to package ops, so that each acts on a record or is refused.
 package dashboard
 
 import (
@@ -58,7 +58,8 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(name, askPrefix):
 		d.serveQuestion(w, r, strings.TrimPrefix(name, askPrefix))
 	case r.Method == http.MethodPost && pausePath.MatchString(name):
-		d.servePause(w, r, pausePath.FindStringSubmatch(name))
+		match := pausePath.FindStringSubmatch(name)
+		d.servePause(w, r, match[1], match[2] == "pause")
 	case isClick:
 		d.serveClick(w, r, c)
 	case r.Method == http.MethodDelete && slices.Contains(append(queue.Submits(), queue.Poll, queue.Save), strings.TrimPrefix(name, "api/queues/")):
@@ -84,16 +85,6 @@ func (d *dashboard) door(r *http.Request) ops.Session {
 	who := d.visitor(r)
 	who.Via = "dashboard"
 	return d.As(who)
-}
-
-var pausePath = regexp.MustCompile(`^api/queues/([^/]+):(pause|resume)$`)
-
-func (d *dashboard) servePause(w http.ResponseWriter, r *http.Request, match []string) {
-	if err := d.door(r).PauseQueue(r.Context(), match[1], match[2] == "pause"); err != nil {
-		http.Error(w, redact.Message(err.Error()), http.StatusConflict)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
 }
 
 var remoteFonts = regexp.MustCompile(`<link[^>]*fonts\.googleapis[^>]*>`)
@@ -128,5 +119,9 @@ func (d *dashboard) describe(taskType string, payload []byte) string {
 	if err != nil {
 		return id + "\n" + redact.Message(err.Error())
 	}
-	return id + "\n" + e.Model + ", " + string(e.State) + "\n" + e.Prompt
+	text := id + "\n" + e.Model + ", " + string(e.State) + "\n" + e.Prompt
+	if e.TaskArchived { // asynq keeps no reason for a task that a button has archived
+		text += "\n" + e.Problem()
+	}
+	return text
 }

@@ -3,9 +3,13 @@
   const root = location.origin + "/dashboard/";
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-  const show = (text) => {
-    const box = element("div", { id: "sumeq-message", role: "alert", textContent: text, onclick: () => box.remove() });
-    document.body.append(box);
+  // A message belongs to the page on which it came up.
+  let messagePage;
+  const hide = () => document.getElementById("sumeq-message")?.remove();
+  const show = (text, className = "alarm") => {
+    hide();
+    messagePage = location.href;
+    document.body.append(element("div", { id: "sumeq-message", role: "alert", className, textContent: text, onclick: hide }));
   };
 
   const { open, send } = XMLHttpRequest.prototype;
@@ -15,29 +19,48 @@
   };
   XMLHttpRequest.prototype.send = function (body) {
     if (!this.sumeqClick) return send.call(this, body);
-    document.getElementById("sumeq-message")?.remove();
+    hide();
     click(this, body);
   };
 
-  async function click(call, body) {
-    const drop = () => call.dispatchEvent(new Event("error"));
+  // ask puts a click's question, and returns its time. That is null after a no.
+  async function ask({ method, path }, body) {
     try {
-      const reply = await fetch(`${root}sumeq/ask/${call.sumeqClick.path}?method=${call.sumeqClick.method}`, { method: "POST", body });
+      const reply = await fetch(`${root}sumeq/ask/${path}?method=${method}`, { method: "POST", body });
       if (!reply.ok) throw new Error();
       const question = await reply.text();
-      if (question && !confirm(question)) return drop();
+      return !question || confirm(question) ? reply.headers.get("Sumeq-Asked-At") : null;
     } catch {
       show("The server or its Redis could not be reached, so nothing was done.");
-      return drop();
+      return null;
     }
+  }
+
+  // A second click while the first is under way shares its question, and so gets its outcome.
+  const underWay = new Map();
+
+  async function click(call, body) {
+    const key = JSON.stringify([call.sumeqClick, body]);
+    if (!underWay.has(key)) underWay.set(key, ask(call.sumeqClick, body));
+    const askedAt = await underWay.get(key);
+    if (!askedAt) {
+      underWay.delete(key);
+      return call.dispatchEvent(new Event("error"));
+    }
+    call.setRequestHeader("Sumeq-Asked-At", askedAt);
     call.addEventListener("loadend", () => {
-      if (call.status === 0) return show("No answer came from the server. Reload the page to see whether it was done.");
-      const isJSON = (call.getResponseHeader("Content-Type") ?? "").includes("json");
-      const reply = isJSON ? JSON.parse(call.responseText) : { message: call.responseText };
-      const text = reply.message || reply.detail;
-      if (text) show(call.status < 400 ? text : "Refused: " + text);
+      underWay.delete(key);
+      showOutcome(call);
     });
     send.call(call, body);
+  }
+
+  function showOutcome(call) {
+    const outcome = decodeURIComponent(call.getResponseHeader("Sumeq-Outcome") ?? "");
+    const isJSON = (call.getResponseHeader("Content-Type") ?? "").includes("json");
+    if (call.status === 0) show("No answer came from the server. Reload the page to see whether it was done.");
+    else if (call.status >= 400) show("Refused: " + (isJSON ? JSON.parse(call.responseText).detail : call.responseText));
+    else if (outcome) show(outcome, outcome.includes(" 0 refused") ? "" : "alarm");
   }
 
   // "Search by ID" knows only tasks' ids.
@@ -65,7 +88,10 @@
   }
 
   addEventListener("DOMContentLoaded", async () => {
-    new MutationObserver(linkRows).observe(document.body, { childList: true, characterData: true, subtree: true });
+    new MutationObserver(() => {
+      linkRows();
+      if (location.href !== messagePage) hide();
+    }).observe(document.body, { childList: true, characterData: true, subtree: true });
     const banner = document.body.appendChild(element("a", { id: "sumeq-banner", href: "/console/" }));
     for (;;) {
       const text = await fetch(root + "sumeq/banner").then((reply) => (reply.ok ? reply.text() : Promise.reject())).catch(() => "The server cannot be reached.");

@@ -1,0 +1,104 @@
+//go:build browser
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
+)
+
+// slowLink returns another address of the worker. There the answer to a change waits until the change has been sent again.
+func slowLink(s *testkit.Stack) (address string, changes *atomic.Int64) {
+	worker, err := url.Parse(s.URL)
+	require.NoError(s.T, err)
+	proxy, changes := httputil.NewSingleHostReverseProxy(worker), new(atomic.Int64)
+	link := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "/sumeq/ask/") {
+			proxy.ServeHTTP(w, r)
+			return
+		}
+		answer := httptest.NewRecorder()
+		proxy.ServeHTTP(answer, r)
+		for n := changes.Add(1); n%2 == 1 && changes.Load() == n && r.Context().Err() == nil; {
+			time.Sleep(10 * time.Millisecond)
+		}
+		for name, values := range answer.Header() {
+			w.Header()[name] = values
+		}
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+	}))
+	s.T.Cleanup(func() { link.CloseClientConnections(); link.Close() })
+	return link.URL, changes
+}
+
+func TestBrowserClicksEachActionTwiceOnASlowLink(t *testing.T) {
+	s, hook := newStack(t, sume{Plan: failsOrIsEmpty}), newGoneReceiver(t)
+	s.Start(allow(hook.URL))
+	mend := refuseSends(s, "refused", refusal(400, "invalid_request"))
+	enqueueN(s, "refused", 2, inBatch("b"))
+	s.Enqueue("fails", inBatch("b"))
+	enqueueN(s, "unheard", 2, callbackTo(hook.URL))
+	s.AwaitCount(sumeq.Archived, 2)
+	s.Await("fails", sumeq.Failed)
+	awaitDelivery(s, "unheard0", "failed")
+	awaitDelivery(s, "unheard1", "failed")
+	mend()
+	enqueueN(s, "waits", 49, inBatch("many"), neverDue)
+	b := openBrowser(s)
+	link, changes := slowLink(s)
+	audited := func() int { return len(testkit.Do(s, ops.Audit, ops.AuditInput{}).Entries) }
+
+	for _, c := range [][2]string{
+		{"pause?batch=many", `The batch "many" is paused`},
+		{"cap?batch=many&usd=5", "now has a cap of $5.00."},
+		{"resume?batch=many", "has ended."},
+		{"cancel?batch=many", "49 requests canceled at no cost."},
+		{"redrive?batch=b", "2 requests redriven."},
+		{"dismiss?batch=b", "1 request dismissed."},
+		{"dismiss-callback?id=unheard0", "1 callback dismissed."},
+		{"resend", "1 callback will be tried again."},
+	} {
+		entries, sent := audited(), changes.Load()
+		b.do(chromedp.Navigate(link + "/console/actions/" + c[0]))
+		// The browser takes no command while it waits for a page, so the question's own timer makes the second click.
+		b.run(`const yes = document.querySelector("main button.primary"); setTimeout(() => yes.click()); setInterval(() => yes.click(), 1500)`)
+		b.Until("both clicks have arrived", func() bool { return changes.Load() >= sent+2 })
+		b.see(c[1])
+		require.Equal(t, entries+1, audited(), c[0])
+		changes.Store(0)
+	}
+
+	// asynqmon disables a button while its call is under way, so a second click gets there only before that shows.
+	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
+	enqueueN(s, "lined", 3)
+	b.agree.Store(true)
+	b.do(chromedp.Navigate(link + "/dashboard/queues/sume-default?status=aggregating"))
+	b.until(`document.getElementById("sumeq-banner")`)
+	b.run(fmt.Sprintf(`window.answers = [];
+		for (const _ of [1, 2]) {
+			const call = new XMLHttpRequest();
+			call.open("DELETE", %q);
+			call.onload = () => answers.push(JSON.parse(call.responseText).deleted);
+			call.send();
+		}`, lineAPI+":delete_all"))
+	b.until(`answers.length === 2`)
+	require.Equal(t, []int{3, 3}, eval[[]int](b, "answers"))
+	b.see("3 request(s) canceled.")
+	b.do(chromedp.Click(chromedp.CSS(`a[href$="/servers"]`)))
+	b.until(`!document.getElementById("sumeq-message")`)
+}

@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq"
+	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
+	"github.com/sumeq/sumeq/request"
+	"github.com/sumeq/sumeq/sumetest"
+)
+
+// awaitNeeds waits until the API says this sentence, and checks that the overview, sumeqctl and the metrics then do.
+func awaitNeeds(s *testkit.Stack, sentence string) {
+	s.T.Helper()
+	var needs sumeq.Needs
+	s.Until(sentence, func() bool {
+		needs = testkit.Decode[struct{ Needs sumeq.Needs }](s.T, s.HTTP("GET", "/v1/status", "").Body).Needs
+		return needs.String() == sentence
+	})
+	require.Contains(s.T, shown(s, ""), sentence)
+	require.Contains(s.T, s.Run("sumeqctl", "status").OK(s.T), sentence)
+	scraped := s.HTTP("GET", "/metrics", "").Body
+	for _, reason := range []request.NeedReason{"key", "cap", request.NeedFailed, request.NeedFlawed, request.NeedCallback} {
+		require.Contains(s.T, scraped, fmt.Sprintf("sumeq_needs_person{reason=%q} %d\n", reason, needs.Count(reason)))
+	}
+}
+
+// failsOrIsEmpty makes the job of the prompt "fails" fail, and that of "empty" end with no file.
+func failsOrIsEmpty(_, prompt string) sumetest.Plan {
+	return sumetest.Plan{Cents: 4, Fail: prompt == "fails", Result: map[string]string{"empty": `{"artifacts":[]}`}[prompt]}
+}
+
+func newGoneReceiver(t *testing.T) *receiver {
+	return newReceiver(t, func(_ int, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) })
+}
+
+func TestEveryPlaceSaysTheSameOfWhatNeedsAPerson(t *testing.T) {
+	s, hook := newStack(t, sume{Plan: failsOrIsEmpty}), newGoneReceiver(t)
+	s.Start(allow(hook.URL))
+	s.Enqueue("fails", inBatch("b"))
+	s.Enqueue("empty", inBatch("b"), byCaller("stranger"))
+	s.Enqueue("unheard", callbackTo(hook.URL))
+	awaitNeeds(s, "A person is needed: 1 job failed, 1 charged job may lack its file and 1 callback failed.")
+	require.Contains(t, shown(s, "batches/b"), "A person is needed: 1 job failed and 1 charged job may lack its file.")
+	require.Equal(t, sumeq.BatchNeedsPerson, batchOf(s, "b").State)
+	require.Equal(t, []string{"fails", "empty"}, listed(s, "--needs-person"))
+	require.Contains(t, shown(s, "requests?callback_failed=true"), "unheard")
+	s.AwaitRecord("empty", "billed", func(r sumeq.Record) bool { return r.CostUSDCents != nil })
+	require.Contains(t, shown(s, ""), "Callers that are not registered $0.04 today")
+
+	s.Run("sumeqctl", "dismiss", "--batch", "b", "--yes").OK(t)
+	_, confirm := ask(s, "dismiss-callback")
+	require.Contains(t, confirm(), "1 callback dismissed.")
+	awaitNeeds(s, "Nothing needs a person.")
+	require.Equal(t, sumeq.BatchDone, batchOf(s, "b").State)
+	s.Redrive("fails")
+	awaitNeeds(s, "A person is needed: 1 job failed.")
+
+	s.Sume.Update(func(c *sume) { c.Key = "another" }) // while nothing waits
+	awaitNeeds(s, "A person is needed: Sume does not accept an API key and 1 job failed.")
+	require.Contains(t, s.HTTP("GET", "/dashboard/sumeq/banner", "").Body, "SUME_API_KEY")
+}
+
+func TestAFlawedRequestOfAnEarlierReleaseNeedsAPersonToo(t *testing.T) {
+	s := newStack(t, sume{Plan: failsOrIsEmpty})
+	stop := s.Start()
+	s.Enqueue("empty")
+	s.AwaitTask("empty", "completed")
+	stop()
+	require.NoError(t, s.Redis.Del(t.Context(), "sumeq:index:flawed", "sumeq:flaws-indexed").Err())
+	s.Start()
+	s.Until("it is found", func() bool { return s.Status().Needs.Count(request.NeedFlawed) == 1 })
+}
+
+func TestABatchIsNotRunningWhileItWaitsForAWorkerOrItsTimeOrAtOneOfManyCaps(t *testing.T) {
+	s := newMoneyStack(t, sume{})
+	s.Enqueue("later", inBatch("later"), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	b := batchOf(s, "later")
+	require.Regexp(t, `^held no_worker: .* A person is needed: no worker is running.$`, fmt.Sprint(b.State, " ", b.Waiting, " ", b.Needs))
+	const many = 103 // more than the dispatcher lists
+	for i := range many {
+		require.NoError(t, s.Client.CapBatch(t.Context(), fmt.Sprint("b", i), 1))
+		s.Enqueue(fmt.Sprint("r", i), inBatch(fmt.Sprint("b", i)))
+	}
+	s.Start()
+	for i := range many {
+		awaitBatch(s, fmt.Sprint("b", i), sumeq.BatchCapped)
+	}
+	b = batchOf(s, "later")
+	require.Regexp(t, `^held run_at: .* Nothing needs a person.$`, fmt.Sprint(b.State, " ", b.Waiting, " ", b.Needs))
+	require.Contains(t, s.HTTP("GET", "/metrics", "").Body, `sumeq_backlog_waiting{priority="default",reason="cap"} 1`)
+	require.NotRegexp(t, "`|sumeqctl", shown(s, "batches/b0"))
+}
+
+func TestResumeLiftsOnlyItsOwnHoldAndAPausedCallerOffersIt(t *testing.T) {
+	s := newStack(t, sume{})
+	refuseSends(s, "wrong", refusal(400, "invalid_request"))
+	s.Start()
+	for _, batch := range []string{"a", "b"} {
+		enqueueN(s, "wrong"+batch, 60, inBatch(batch))
+		awaitBatch(s, batch, sumeq.BatchNeedsPerson)
+	}
+	s.Run("sumeqctl", "pause", "--caller", "default").OK(t)
+	require.NotContains(t, shown(s, ""), "Pause…")
+	require.NotContains(t, s.HTTP("GET", "/console/batches/a", "").Body, `id="resume"`, "the batch has no pause of its own")
+	s.Until("no send is under way", func() bool { return s.Status().Slots.Held == 0 })
+	holds := awaitHolds(s, 2)
+	require.Contains(t, s.HTTP("GET", "/console/", "").Body, "actions/resume?hold="+holds[0].ID)
+	_, confirm := ask(s, "resume?hold="+holds[0].ID)
+	require.Contains(t, confirm(), "1 hold lifted.")
+	left := awaitHolds(s, 1)[0]
+	require.Equal(t, holds[1].ID, left.ID)
+	require.Equal(t, admission.Rejected, left.Reason)
+	require.Contains(t, confirm(), "1 hold lifted.")
+}
+
+// askDashboard puts the question of a click. confirm makes the click.
+func askDashboard(s *testkit.Stack, method, path string) (question string, confirm func() testkit.Response) {
+	asked := s.HTTP("POST", "/dashboard/sumeq/ask/api/queues/"+path+"?method="+method, "")
+	return asked.Body, func() testkit.Response {
+		return s.HTTP(method, queuesAPI+path, "", "Sumeq-Asked-At", asked.Header.Get("Sumeq-Asked-At"))
+	}
+}
+
+func TestAClickInTheDashboardTakesWhatItAskedAboutAndSaysWhatCameOfIt(t *testing.T) {
+	s := newStack(t, sume{})
+	mend := refuseSends(s, "stopped", refusal(400, "invalid_request"))
+	s.Start()
+	stop := func(ids ...string) {
+		for _, id := range ids {
+			s.Enqueue(id)
+			s.AwaitTask(id, "archived")
+		}
+	}
+	stop("stopped1", "stopped2")
+	question, confirm := askDashboard(s, "POST", "sume-default/archived_tasks:run_all")
+	require.Contains(t, question, "Run 2 task(s)")
+	stop("stopped3")
+	mend()
+	for range 2 {
+		require.Contains(t, confirm().Body, "2 done, 1 refused. 2 request(s) will go on in turn.")
+	}
+	s.AwaitCount(sumeq.Completed, 2)
+
+	s.Run("sumeqctl", "pause", "--caller", "default").OK(t)
+	s.Enqueue("spring", inBatch("Весна"))
+	s.Enqueue("autumn", inBatch("Осень"))
+	s.AwaitTask("spring", "aggregating")
+	line := "sume-default/groups/" + url.PathEscape(s.Entry("spring").TaskGroup) + "/aggregating_tasks"
+	require.Contains(t, s.HTTP("GET", queuesAPI+line, "").Body, "spring")
+	question, confirm = askDashboard(s, "DELETE", line+":delete_all")
+	require.Contains(t, question, "delete 1 task(s)")
+	s.Enqueue("newer", inBatch("Весна"))
+	require.Contains(t, confirm().Body, "1 request(s) canceled.")
+	require.Equal(t, []string{"spring"}, listed(s, "--state", "canceled"))
+
+	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	require.Equal(t, 204, press(s, "later", "scheduled", "archive").Status)
+	require.Contains(t, s.HTTP("GET", queuesAPI+"sume-default/archived_tasks", "").Body, "an operator archived its task")
+	require.Contains(t, press(s, "later", "archived", "run").Header.Get("Sumeq-Outcome"), "run_at")
+}
