@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -21,24 +22,30 @@ import (
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
-// slowLink returns another address of the worker. There the answer to a change waits until the change has been sent again.
+// slowLink returns another address of the worker. There the answer to a change waits until the change has been sent again,
+// and that to /arrived until a change has been made.
 func slowLink(s *testkit.Stack) (address string, changes *atomic.Int64) {
 	worker, err := url.Parse(s.URL)
 	require.NoError(s.T, err)
 	proxy, changes := httputil.NewSingleHostReverseProxy(worker), new(atomic.Int64)
 	link := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "/sumeq/ask/") {
+		wait := func(waits func() bool) {
+			for waits() && r.Context().Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+		if r.URL.Path == "/arrived" {
+			wait(func() bool { return changes.Load() == 0 })
+			return
+		} else if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "/sumeq/ask/") {
 			proxy.ServeHTTP(w, r)
 			return
 		}
 		answer := httptest.NewRecorder()
 		proxy.ServeHTTP(answer, r)
-		for n := changes.Add(1); n%2 == 1 && changes.Load() == n && r.Context().Err() == nil; {
-			time.Sleep(10 * time.Millisecond)
-		}
-		for name, values := range answer.Header() {
-			w.Header()[name] = values
-		}
+		changes.Add(1)
+		wait(func() bool { return changes.Load() == 1 })
+		maps.Copy(w.Header(), answer.Header())
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w)
 	}))
@@ -73,11 +80,13 @@ func TestBrowserClicksEachActionTwiceOnASlowLink(t *testing.T) {
 		{"dismiss-callback?id=unheard0", "1 callback dismissed."},
 		{"resend", "1 callback will be tried again."},
 	} {
-		entries, sent := audited(), changes.Load()
+		entries := audited()
 		b.do(chromedp.Navigate(link + "/console/actions/" + c[0]))
-		// The browser takes no command while it waits for a page, so the question's own timer makes the second click.
-		b.run(`const yes = document.querySelector("main button.primary"); setTimeout(() => yes.click()); setInterval(() => yes.click(), 1500)`)
-		b.Until("both clicks have arrived", func() bool { return changes.Load() >= sent+2 })
+		// The browser takes no command while it waits for a page, so a script makes the second click.
+		b.run(`const yes = document.querySelector("main button.primary");
+			fetch("/arrived").then(() => yes.click());
+			setTimeout(() => yes.click())`)
+		b.Until("both clicks have arrived", func() bool { return changes.Load() == 2 })
 		b.see(c[1])
 		require.Equal(t, entries+1, audited(), c[0])
 		changes.Store(0)

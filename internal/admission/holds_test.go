@@ -159,6 +159,20 @@ func TestAFloodOfHighPriorityAlertsOnce(t *testing.T) {
 		s.wait(10 * time.Second)
 	}
 	require.Equal(t, []string{"starved"}, s.codes())
+	require.Len(t, s.Warnings, 1)
+	s.SetWaiting(line("image/m"), 0, "")
+	s.wait(2 * reportedFor)
+	require.Empty(t, s.Warnings)
+}
+
+func TestAnOutageNeedsAPersonFromItsAlertOn(t *testing.T) {
+	s := newScript()
+	s.SetWaiting(line("image/m"), 100, "")
+	s.answer(line("image/m"), inARun.things, overloaded)
+	require.False(t, s.HoldStatuses()[0].NeedsPerson)
+	s.wait(11 * time.Second)
+	require.Len(t, s.TakeAlerts(), 1)
+	require.True(t, s.HoldStatuses()[0].NeedsPerson)
 }
 
 func TestATrialForMoneyGoesToTheLeastTriedRequest(t *testing.T) {
