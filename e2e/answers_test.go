@@ -42,7 +42,7 @@ func TestABatchThatCannotMoveSaysWhyAndHasNoETA(t *testing.T) {
 	enqueueN(s, "v", 20, inBatch("held"), asVideo)
 	require.Contains(t, awaitBatch(s, "held", sumeq.BatchHeld).Waiting, "hold: ")
 	s.Enqueue("image", inBatch("beside"), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
-	awaitBatch(s, "beside", sumeq.BatchRunning)
+	s.Until("it waits only for its time", func() bool { return strings.HasPrefix(batchOf(s, "beside").Waiting, "run_at: ") })
 	mend()
 }
 

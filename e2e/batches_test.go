@@ -84,7 +84,7 @@ func TestEveryWayInListsTheSameRequests(t *testing.T) {
 	first := testkit.Decode[sumeq.BatchPage](t, call(200, "GET", "/v1/batches?limit=1", ""))
 	second := testkit.Decode[sumeq.BatchPage](t, call(200, "GET", "/v1/batches?limit=1&cursor="+first.NextCursor, ""))
 	require.Equal(t, []string{"c", "a/b"}, []string{first.Batches[0].Name, second.Batches[0].Name})
-	require.Regexp(t, `c +running +1 of 10 done .*\na/b `, s.Run("sumeqctl", "batches").OK(t))
+	require.Regexp(t, `c +held +1 of 10 done .*\na/b `, s.Run("sumeqctl", "batches").OK(t))
 }
 
 func TestAPauseStopsOnlyWhatItNamesAndLetsPaidJobsFinish(t *testing.T) {

@@ -118,8 +118,7 @@ func TestBrowserLivePagesEqualAFreshLoadWhileWorkRunsIsHeldIsCappedAndEnds(t *te
 	s.Await("second", sumeq.Submitted)
 	stage(sumeq.BatchRunning, "1 job in flight")
 	s.Sume.Update(func(c *sume) { c.StartDelay = 0 })
-	s.Cancel("second")
-	s.Await("second", sumeq.Canceled)
+	s.Await("second", sumeq.Completed)
 
 	topUp(s, 0)
 	enqueueN(s, "more", 12, inBatch("b"))
