@@ -82,8 +82,8 @@ func TestAFlawedRequestOfAnEarlierReleaseNeedsAPersonToo(t *testing.T) {
 func TestABatchIsNotRunningWhileItWaitsForAWorkerOrItsTimeOrAtOneOfManyCaps(t *testing.T) {
 	s := newMoneyStack(t, sume{})
 	s.Enqueue("later", inBatch("later"), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
-	b := batchOf(s, "later")
-	require.Regexp(t, `^held no_worker: .* A person is needed: no worker is running.$`, fmt.Sprint(b.State, " ", b.Waiting, " ", b.Needs))
+	story := func() string { b := batchOf(s, "later"); return fmt.Sprint(b.State, " ", b.Waiting, " ", b.Needs) }
+	require.Regexp(t, `^held no_worker: .* A person is needed: no worker is running.$`, story())
 	const many = 103 // more than the dispatcher lists
 	for i := range many {
 		require.NoError(t, s.Client.CapBatch(t.Context(), fmt.Sprint("b", i), 1))
@@ -93,8 +93,7 @@ func TestABatchIsNotRunningWhileItWaitsForAWorkerOrItsTimeOrAtOneOfManyCaps(t *t
 	for i := range many {
 		awaitBatch(s, fmt.Sprint("b", i), sumeq.BatchCapped)
 	}
-	b = batchOf(s, "later")
-	require.Regexp(t, `^held run_at: .* Nothing needs a person.$`, fmt.Sprint(b.State, " ", b.Waiting, " ", b.Needs))
+	require.Regexp(t, `^held run_at: .* Nothing needs a person.$`, story())
 	require.Contains(t, s.HTTP("GET", "/metrics", "").Body, `sumeq_backlog_waiting{priority="default",reason="cap"} 1`)
 	require.NotRegexp(t, "`|sumeqctl", shown(s, "batches/b0"))
 }

@@ -25,8 +25,9 @@ const (
 
 var (
 	jobOverdue = Cause{
-		Code:   "job_overdue",
-		Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, and `sumeqctl unfollow ID` stops polling one.",
+		Code: "job_overdue",
+		Remedy: "Ask Sume about the job. `sumeqctl list --state submitted` shows all such, " +
+			"and `sumeqctl unfollow ID` stops polling one.",
 	}
 	unknownKind = Cause{Code: "unknown_kind", Remedy: "Add the kind to SUMEQ_ROUTES on a worker, or cancel the requests."}
 )

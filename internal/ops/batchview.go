@@ -88,7 +88,8 @@ func (v batchView) describe() request.Batch {
 		b.SpendNotes = append(b.SpendNotes, fmt.Sprintf("%d record(s) have expired. The spend includes them, and the counts do not.", n))
 	}
 	wait := v.wait()
-	b.Needs = status.Facts{NoWorker: b.Open() > 0 && len(v.fleet.Heartbeats) == 0, Holds: wait.holds, Troubles: own.Troubles}.Needs()
+	noWorker := b.Open() > 0 && len(v.fleet.Heartbeats) == 0
+	b.Needs = status.Facts{NoWorker: noWorker, Holds: wait.holds, Troubles: own.Troubles}.Needs()
 	switch b.State, b.Waiting = wait.state, wait.why; {
 	case b.State != "":
 	case b.Open() > 0:

@@ -119,7 +119,8 @@ type sampledWait struct {
 func (s Session) sampleWait(ctx context.Context, v batchView) (sampledWait, error) {
 	const few = 5
 	lines, own := v.seenLines(v.part.Caller), v.cap()
-	mayBeCapped := own != nil && slices.ContainsFunc(lines, func(l admission.Line) bool { return v.fleet.State.HasUnlistedCaps(l.Caller) })
+	unlisted := func(l admission.Line) bool { return v.fleet.State.HasUnlistedCaps(l.Caller) }
+	mayBeCapped := own != nil && slices.ContainsFunc(lines, unlisted)
 	if v.counts().States[request.Queued] == 0 || (len(lines) > 0 && !mayBeCapped) || v.wait().state != "" {
 		return sampledWait{}, nil
 	}
@@ -137,5 +138,6 @@ func (s Session) sampleWait(ctx context.Context, v batchView) (sampledWait, erro
 	if left := own.USDCents - own.UsedUSDCents; err != nil || *cmp.Or(prices[0], new(int64(1))) <= left {
 		return sampledWait{}, err
 	}
-	return sampledWait{why: admission.Limit{Account: admission.Account{Batch: v.part.Batch}, Period: admission.ForLife}.WhyReached()}, nil
+	reached := admission.Limit{Account: admission.Account{Batch: v.part.Batch}, Period: admission.ForLife}
+	return sampledWait{why: reached.WhyReached()}, nil
 }

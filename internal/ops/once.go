@@ -20,7 +20,8 @@ func Once[About, Out any](
 	} else if s.DB.Now().Sub(askedAt) > ledger.OutcomeLife {
 		return out, invalid("asked_at", "the question is over a day old, so ask it again")
 	}
-	q := ledger.Question{Asker: s.Who.Name, At: askedAt, About: string(s.Who.Role) + string(db.JSON(about, json.Deterministic(true)))}
+	q := ledger.Question{Asker: s.Who.Name, At: askedAt}
+	q.About = string(s.Who.Role) + string(db.JSON(about, json.Deterministic(true)))
 	kept, err := s.Ledger.Once(ctx, q, func(cutOff bool) ([]byte, error) {
 		first, err := change(cutOff)
 		return db.JSON(first), err

@@ -143,7 +143,8 @@ func (s Session) pressBareTasks(ctx context.Context, p Press, tasks []*pressedTa
 		return press()
 	}
 	return s.Noted(ctx, ledger.AuditEntry{
-		What: p.Verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(tasks), p.Queue), Before: string(p.Tab), After: "done",
+		What: p.Verb + " callbacks", Target: fmt.Sprintf("%d task(s) of the queue %q", len(tasks), p.Queue),
+		Before: string(p.Tab), After: "done",
 	}, press)
 }
 

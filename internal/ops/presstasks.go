@@ -33,8 +33,8 @@ func (s Session) pressedTasks(ctx context.Context, p Press, askedAt time.Time) (
 	if err := s.Who.Check(Operate); err != nil {
 		return nil, err
 	} else if p.All && p.Verb == "archive" {
-		return nil, fmt.Errorf("%w: asynq's archive lists only 9,999 tasks, so archiving all could strand some; pause the queue to hold it",
-			request.ErrState)
+		return nil, fmt.Errorf("%w: asynq's archive lists only 9,999 tasks, so archiving all could strand some; "+
+			"pause the queue to hold it", request.ErrState)
 	}
 	if tasks, err = s.readTasks(p, askedAt); err != nil || p.Tab == queue.Completed || queue.IsCallback(p.Queue) {
 		return tasks, err

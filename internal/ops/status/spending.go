@@ -106,7 +106,8 @@ func ReadSpending(ctx context.Context, money *ledger.Ledger, fleetLimits []admis
 		s.Callers = append(s.Callers, Caller{
 			Name: c.Name, MaxPriority: cmp.Or(c.MaxPriority, request.High), Role: c.EffectiveRole(), ReadOnly: c.ReadOnly,
 			CallbackOrigins: c.CallbackOrigins,
-			Tokens:          len(valid), Use: Use{states[i+1].Queued, dayOf(states[i+1].Standing), monthOf(states[i+1].Standing)},
+			Tokens:          len(valid),
+			Use:             Use{states[i+1].Queued, dayOf(states[i+1].Standing), monthOf(states[i+1].Standing)},
 		})
 	}
 	return s, nil

@@ -101,7 +101,8 @@ var resending = bulk{
 var dismissingCallbacks = bulk{
 	button: "Dismiss", object: failedCallbacksOf, change: onFailedCallbacks(ops.DismissingCallbacks),
 	fact: func(s ops.Stake) string {
-		return fmt.Sprintf("It leaves %s undelivered. Each can still be resent from its request's page.", count(s.Count, "failed callback"))
+		return fmt.Sprintf("It leaves %s undelivered. Each can still be resent from its request's page.",
+			count(s.Count, "failed callback"))
 	},
 	outcome: changed("callback", "dismissed"),
 }

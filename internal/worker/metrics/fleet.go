@@ -45,7 +45,8 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		gauge("backlog", "Requests that have no job yet.", float64(b.Count), labels)
 		gauge("backlog_oldest_seconds", "How long the oldest of them has waited.", b.OldestSeconds, labels)
 		for _, kind := range admission.WaitKinds() {
-			gauge("backlog_waiting", "Whether the oldest of them waits for this reason.", flag(admission.KindOf(f.Waiting[priority]) == kind),
+			gauge("backlog_waiting", "Whether the oldest of them waits for this reason.",
+				flag(admission.KindOf(f.Waiting[priority]) == kind),
 				prometheus.Labels{"priority": string(priority), "reason": string(kind)})
 		}
 	}
