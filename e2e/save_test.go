@@ -106,6 +106,17 @@ func TestABucketThatFailsAlertsOnceDelaysNoJobAndLosesNothing(t *testing.T) {
 		require.True(t, fetch(s, a) == string(content), id)
 	}
 	require.Equal(t, []string{"copies_waiting"}, pager.codes(s))
+
+	down.Store(true)
+	s.Edit("r0", func(e *store.Entry) { require.NoError(t, e.Erase()) })
+	require.Contains(t, pager.await(s, 2)[1].body, "erasure_waiting")
+	require.Equal(t, sumeq.ErasureRequested, s.Entry("r0").Erasure)
+	down.Store(false)
+	awaitErased(s, "r0")
+	left, err := backend.ListBucket("media", nil, gofakes3.ListBucketPage{})
+	require.NoError(t, err)
+	require.Len(t, left.Contents, 20)
+	require.False(t, slices.ContainsFunc(left.Contents, func(c *gofakes3.Content) bool { return c.Key == "shop/r0.png" }))
 }
 
 func TestACallbackDoesNotWaitForEverForACopy(t *testing.T) {

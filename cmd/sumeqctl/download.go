@@ -40,6 +40,7 @@ type downloadReport struct {
 	AlreadyThere int `json:"already_there"`
 	Failed       int `json:"failed"`
 	NotCompleted int `json:"not_completed"`
+	Erased       int `json:"erased,omitzero"`
 
 	mu       sync.Mutex
 	problems []error
@@ -56,15 +57,18 @@ func (c *downloadCmd) Run(ctx context.Context, s *session) error {
 	var report downloadReport
 	completed := 0
 	if err := s.each(ctx, c.selection, func(e request.Record) error {
-		if e.State == request.Completed {
+		switch {
+		case e.Erasure != "":
+			report.Erased++
+		case e.State == request.Completed:
 			completed++
-		} else {
+		default:
 			report.NotCompleted++
 		}
 		return nil
 	}); ops.Failed(err) || errors.Is(err, request.ErrNotFound) {
 		return err
-	} else if completed+report.NotCompleted == 0 {
+	} else if completed+report.NotCompleted+report.Erased == 0 {
 		return fmt.Errorf("requests that match: %w", request.ErrNotFound)
 	}
 	copier, err := artifact.OpenFolder(c.To, base)
@@ -76,8 +80,12 @@ func (c *downloadCmd) Run(ctx context.Context, s *session) error {
 	if s.json {
 		report.problems = append(report.problems, cli.PrintJSON(s.Out, &report))
 	} else {
-		fmt.Fprintf(s.Out, "%d file(s) fetched, %d already there; %d request(s) failed, %d not completed\n",
+		fmt.Fprintf(s.Out, "%d file(s) fetched, %d already there; %d request(s) failed, %d not completed",
 			report.Fetched, report.AlreadyThere, report.Failed, report.NotCompleted)
+		if report.Erased > 0 {
+			fmt.Fprintf(s.Out, ", %d erased", report.Erased)
+		}
+		fmt.Fprintln(s.Out)
 	}
 	return errors.Join(err, errors.Join(report.problems...))
 }
@@ -98,7 +106,7 @@ func (c *downloadCmd) download(ctx context.Context, s *session, copier *artifact
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(downloadsAtOnce)
 	err := s.each(running, c.selection, func(e request.Record) error {
-		if e.State == request.Completed {
+		if e.State == request.Completed && e.Erasure == "" {
 			group.Go(func() error {
 				defer bar.Add(1) //nolint:errcheck // it only draws
 				return c.downloadOne(running, copier, e, report)

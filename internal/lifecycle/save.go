@@ -52,10 +52,9 @@ const (
 func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == request.DeliveryPending }
 
 // WantSaved asks for the artifacts of a request that has just completed to be copied, under these keys.
-// It does nothing for any other.
+// It does nothing for any other. For an erased request the keys are deleted, since a restore may have lost the notes on a copy.
 func (r *Request) WantSaved(keys ...string) {
-	hasFiles := slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" })
-	if r.State == request.Completed && hasFiles && !r.Erased() {
+	if r.State == request.Completed && slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" }) {
 		r.Save = &request.Delivery{State: request.DeliveryPending}
 		r.noteCopies(keys...)
 		r.nextWhenCompleted(r.Step == ReadBill)

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sumeq/sumeq/internal/lifecycle"
@@ -90,4 +92,27 @@ func TestAFileOfTheSameNameIsNotTakenForTheCopy(t *testing.T) {
 		_, fetched := copier.Copy(t.Context(), record, true)
 		require.Equal(t, fetchedAgain, fetched, facts)
 	}
+}
+
+func TestACopyThatWasNeverMadeIsDeletedFromABucketThatHidesMissingKeys(t *testing.T) {
+	backend := s3mem.New()
+	require.NoError(t, backend.CreateBucket("media"))
+	s3 := gofakes3.New(backend).Server()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := backend.HeadObject("media", "a.png"); r.Method == http.MethodHead && err != nil {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		s3.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	t.Setenv("AWS_ACCESS_KEY_ID", "id")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	c, err := Open(t.Context(), "s3://media?use_path_style=true&region=us-east-1&endpoint="+server.URL, server.URL)
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, c.Delete(t.Context(), []string{"a.png"}))
+	_, err = backend.HeadObject("media", "a.png")
+	require.Error(t, err)
 }
