@@ -215,10 +215,10 @@ func TestAnErasureCrossesACopyASendAJobAndAHold(t *testing.T) {
 	})
 	s.Start(saveTo(dir), allow(hook.URL), fleetCap("1"))
 	call := documented(s)
-	erase := func(id string) sumeq.Record {
+	erase := func(id string) {
 		rec, err := s.Client.Erase(t.Context(), id)
 		require.NoError(t, err)
-		return rec
+		require.Empty(t, rec.Labels)
 	}
 
 	s.Enqueue("copying", shoppers)
@@ -250,15 +250,17 @@ func TestAnErasureCrossesACopyASendAJobAndAHold(t *testing.T) {
 	s.Until("the key is held", func() bool {
 		return slices.ContainsFunc(s.Status().Holds, func(h admission.HoldStatus) bool { return h.Reason == admission.Key })
 	})
-	s.Enqueue("held", shoppers, callbackTo(hook.URL))
+	s.Enqueue("held", shoppers)
 	for _, id := range []string{"held", "refused"} {
-		require.Contains(t, call(200, "DELETE", "/v1/requests/"+id, ""), `"state":"canceled"`)
+		erase(id)
+		require.Equal(t, sumeq.Canceled, awaitErased(s, id).State)
 	}
 
 	requireGone(s, private, "artf_")
 	require.Empty(t, filesIn(t, dir))
 	require.Empty(t, hook.deliveries())
-	require.Len(t, testkit.Do(s, ops.Audit, ops.AuditInput{Since: s.Entry("copying").CreatedAt}).Entries, 5, "a repeat is no change")
+	audit := string(db.JSON(testkit.Do(s, ops.Audit, ops.AuditInput{})))
+	require.Equal(t, 5, strings.Count(audit, `"what":"erase"`), "a repeat is no change")
 	requireCharged(s, 12)
 	s.Until("all is billed", func() bool { return s.Status().SpendUSDCents == 12 })
 }

@@ -52,7 +52,8 @@ const (
 func (r *Request) unsaved() bool { return r.Save != nil && r.Save.State == request.DeliveryPending }
 
 // WantSaved asks for the artifacts of a request that has just completed to be copied, under these keys.
-// It does nothing for any other. For an erased request the keys are deleted, since a restore may have lost the notes on a copy.
+// It does nothing for any other. If the request is erased, the step deletes those keys instead: a copy may have
+// been made before a restore.
 func (r *Request) WantSaved(keys ...string) {
 	if r.State == request.Completed && slices.ContainsFunc(r.Artifacts, func(a request.Artifact) bool { return a.URL != "" }) {
 		r.Save = &request.Delivery{State: request.DeliveryPending}
@@ -113,7 +114,7 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 	return r.copyNotice(c, again)
 }
 
-// CopiesDeleted applies an attempt to delete an erased request's copies. One that has failed is repeated for as long as it takes.
+// CopiesDeleted applies an attempt to delete an erased request's copies. It is repeated until it succeeds.
 func (r *Request) CopiesDeleted(err error) {
 	if r.SaveTries++; err != nil {
 		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: err.Error()}, r.Now.Add(r.Backoff(r.SaveTries))

@@ -29,9 +29,9 @@ func (e *Entry) strip() {
 	*e = Entry{Request: e.Stripped(), Task: e.Task, Arrival: e.Arrival, LastTake: e.LastTake, snapshot: snapshot{fate: e.fate, also: e.also}}
 }
 
-// dropCallbacks keeps track of the callbacks' tasks, each of which holds a copy of the record. It returns the
-// chores that delete them when the record is erased or expires.
-func dropCallbacks(before, after *Entry) (chores []chore) {
+// trackCallbacks notes in after the tasks of undelivered callbacks, each of which holds a copy of the record.
+// It returns the chores that delete them when the record is erased or expires.
+func trackCallbacks(before, after *Entry) (chores []chore) {
 	var latest, gone []queue.Task
 	if before.CallbackTask != "" && before.Callback != nil && before.Callback.State != request.DeliveryDelivered {
 		origin, _ := validate.Origin(before.CallbackURL) // it was checked at enqueue

@@ -62,7 +62,7 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	} else if before.TaskID != "" {
 		c.chores = []chore{before.dropTask()}
 	}
-	c.chores = append(c.chores, dropCallbacks(before, after)...)
+	c.chores = append(c.chores, trackCallbacks(before, after)...)
 	ranFromLine := after.fate == taskInHandler && before.TaskGroup != ""
 	after.rev, after.fate = db.NewRev(), taskAsNeeded
 	w := append(slices.Clone(after.also), diff(before, after)...)
