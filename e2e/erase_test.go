@@ -124,7 +124,9 @@ func TestAnErasureLeavesNoTextInAnyStateAndTheBooksAsTheyWere(t *testing.T) {
 	s.Redrive("archived") // so it has two failed callbacks
 	s.AwaitThat("archived", "refused again", func(e *store.Entry) bool { return e.Endings == 2 && e.CallbackFailed() })
 	awaitDelivery(s, "failed", "failed")
-	s.AwaitThat("completed", "called back in vain", func(e *store.Entry) bool { return e.Callback != nil && e.Callback.Error != "" })
+	s.AwaitThat("completed", "called back in vain", func(e *store.Entry) bool {
+		return e.Callback != nil && e.Callback.Error != ""
+	})
 	texts := []string{private, s.Entry("archived").Error.RequestID}
 	for _, id := range []string{"completed", "large"} {
 		texts = append(texts, awaitSaved(s, id).Artifacts[0].URL)
@@ -165,7 +167,7 @@ func TestAnErasureLeavesNoTextInAnyStateAndTheBooksAsTheyWere(t *testing.T) {
 	require.Equal(t, []string{"kept.png"}, filesIn(t, dir))
 	require.Equal(t, []string{"kept"}, listed(s, "--label", "shopper=456"))
 	entry := testkit.Do(s, ops.Audit, ops.AuditInput{}).Entries[0]
-	require.Equal(t, []string{"shop", "erase", `requests: caller "shop", 1 label(s)`}, []string{entry.Who, entry.What, entry.Target})
+	require.Equal(t, `shop erase requests: caller "shop", 1 label(s)`, entry.Who+" "+entry.What+" "+entry.Target)
 
 	// Nothing brings the text back, or buys again.
 	sends := len(s.Sends())

@@ -11,8 +11,9 @@ type eraseCmd struct {
 }
 
 func (eraseCmd) Help() string {
-	return "It removes the input, labels, links, error text, saved copies and pending callbacks, and cancels what has not ended. " +
-		"The id and the cost stay, so the id buys nothing again. What Sume has, and what backups and logs have, stays too."
+	return "It removes the input, labels, links, error text, saved copies and pending callbacks, " +
+		"and cancels what has not ended. The id and the cost stay, so the id buys nothing again. " +
+		"What Sume has, and what backups and logs have, stays too."
 }
 
 func (c *eraseCmd) Run(ctx context.Context, s *session) error {

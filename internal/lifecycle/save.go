@@ -117,7 +117,8 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 // CopiesDeleted applies an attempt to delete an erased request's copies. It is repeated until it succeeds.
 func (r *Request) CopiesDeleted(err error) {
 	if r.SaveTries++; err != nil {
-		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: err.Error()}, r.Now.Add(r.Backoff(r.SaveTries))
+		r.Save = &request.Delivery{State: request.DeliveryPending, Error: err.Error()}
+		r.NotBefore = r.Now.Add(r.Backoff(r.SaveTries))
 		return
 	}
 	billOpen := r.BillOpen

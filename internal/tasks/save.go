@@ -39,7 +39,7 @@ func (w *Worker) deleteCopies(ctx context.Context, e *store.Entry) lifecycle.Out
 		about(w.copyLog.Warn(), e).Err(err).Msg("cannot delete a copy")
 		w.report(false, fleet.Report{Event: admission.Event{Notice: &admission.Notice{
 			Summary: "the copies of erased requests are not being deleted: " + err.Error(), ID: e.ID, Ongoing: true,
-			Cause: admission.Cause{Code: "erasure_waiting", Remedy: "Check that the workers may delete in SUMEQ_SAVE_URL. They keep trying."},
+			Cause: admission.Cause{Code: "erasure_waiting", Remedy: "Check that the workers may delete in SUMEQ_SAVE_URL."},
 		}}})
 	}
 	return lifecycle.Outcome{Change: func(e *lifecycle.Request) { e.CopiesDeleted(err) }}

@@ -124,7 +124,7 @@ func describe(schemas huma.Registry, op *ops.Operation, needsToken bool) *huma.O
 		answers["201"] = &huma.Response{Description: "Stored", Content: answers["200"].Content}
 	case reflect.TypeFor[ops.Erased]():
 		answers["200"].Content = content("application/json", op.Out)
-		answers["202"] = &huma.Response{Description: "Its job still runs, or its copies are not deleted yet", Content: answers["200"].Content}
+		answers["202"] = &huma.Response{Description: "Its job runs, or its copies remain", Content: answers["200"].Content}
 	case reflect.TypeFor[spend.Report]():
 		answers["200"].Content = content("application/json", op.Out)
 		maps.Copy(answers["200"].Content, content("text/csv", reflect.TypeFor[string]()))
