@@ -51,7 +51,7 @@ func main() {
 		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
 		{"caps", benchCaps}, {"neighbours", benchNeighbours}, {"results", benchResults}, {"release", benchRelease},
 		{"idle", benchIdle}, {"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes},
-		{"token", benchToken}, {"files", benchFiles}, {"scale", benchScale},
+		{"token", benchToken}, {"files", benchFiles}, {"uploads", benchUploads}, {"scale", benchScale},
 	}
 	var names []string
 	for _, p := range parts {

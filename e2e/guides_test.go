@@ -91,7 +91,8 @@ func TestTheBatchGuideTakesAWorkbookToItsFilesBesideAnotherTeamsBatch(t *testing
 	s.RequireCharges(5)
 
 	enqueueN(s, "other", others, inBatch("banners"), byCaller("ads"))
-	out = runScript(t, dir, team, commands[2:]...)
+	withPhotos := len(commands) - 2
+	out = runScript(t, dir, team, commands[2:withPhotos]...)
 	require.Contains(t, out, "2995 new, 5 already known")
 	var replaced, left int
 	_, err := fmt.Sscanf(regexp.MustCompile(`\d+ replaced.*`).FindString(out), "%d replaced, %d left as bought", &replaced, &left)
@@ -119,4 +120,15 @@ func TestTheBatchGuideTakesAWorkbookToItsFilesBesideAnotherTeamsBatch(t *testing
 	input, err := s.Client.Input(t.Context(), "00042-video")
 	require.NoError(t, err)
 	require.Contains(t, string(input), s.Entry("00042").Artifacts[0].URL)
+
+	for n := range uint64(300) { // the simulator paints only a few different pictures
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "spring", fmt.Sprintf("%05d.png", n+1)), photo(n, 20_000), 0o600))
+	}
+	out = runScript(t, dir, team, commands[withPhotos:]...)
+	require.Regexp(t, `(?s)gpt-image-2 +300 +\$12.00\n.*5 file\(s\) uploaded.*295 file\(s\) uploaded.*reroll: 20 done.*0 new, 40 already known`, out)
+	require.Regexp(t, `320 file\(s\) fetched(?s:.*)beach +320 +1280 `, out)
+	require.Len(t, s.Sume.Uploads(), 300)
+	s.RequireCharges(2*rows + others + 320)
+	requireCharged(s, spendOf(s).TotalUSDCents)
+	requireSameFile(s, s.Entry("00020-beach@2").Artifacts[0], filepath.Join(dir, "beach", "00020-beach@2.png"))
 }

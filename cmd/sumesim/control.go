@@ -49,6 +49,7 @@ type standingFault struct {
 
 var calls = []sumetest.Op{
 	sumetest.Submit, sumetest.Status, sumetest.GetJob, sumetest.Result, sumetest.Cancel, sumetest.List, sumetest.Balance, sumetest.Estimate, sumetest.Download,
+	sumetest.UploadURL, sumetest.Put,
 }
 
 func newControl(sume *sumetest.Server, webhookSecret string) http.Handler {
