@@ -87,7 +87,7 @@ func TestBrowserLivePagesEqualAFreshLoadWhileElementsComeAndGo(t *testing.T) {
 }
 
 func TestBrowserLivePagesEqualAFreshLoadWhileWorkRunsIsHeldIsCappedAndEnds(t *testing.T) {
-	s, ctx := newMoneyStack(t, sume{StartDelay: forever}), t.Context()
+	s, ctx := newMoneyStack(t, sume{StartDelay: forever, BalanceCents: new(int64(500))}), t.Context()
 	s.Start()
 	require.NoError(t, s.Client.CapBatch(ctx, "b", 8))
 	s.Enqueue("first", inBatch("b"), neverDue)
