@@ -90,7 +90,7 @@ func TestAHoldOrAPauseWithNothingBehindItNeedsNobody(t *testing.T) {
 	s.Enqueue("waiting", inBatch("b"))
 	awaitHold(s, "busy", func(h admission.HoldStatus) bool { return !h.Idle })
 	require.Contains(t, s.HTTP("GET", "/metrics", "").Body, `sumeq_hold{reason="funds"} 1`)
-	require.Contains(t, shown(s, ""), "work waits behind 1 hold")
+	require.Contains(t, shown(s, ""), "the money at Sume does not cover the work")
 	s.Run("sumeqctl", "pause", "--batch", "b").OK(t)
 	require.Contains(t, shown(s, ""), "Some work is paused")
 

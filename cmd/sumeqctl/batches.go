@@ -47,10 +47,10 @@ func (s *session) printBatch(b request.Batch) error {
 	if b.Waiting != "" {
 		t.row("waiting", b.Waiting)
 	}
+	t.row("progress", progress(b))
 	for _, need := range b.Needs {
 		t.row("needs a person", need.Text)
 	}
-	t.row("progress", progress(b))
 	t.row("requests", ops.DescribeCounts(b.Counts))
 	t.row("spend", usd.Format(b.SpendUSDCents))
 	for _, note := range b.SpendNotes {

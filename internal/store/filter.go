@@ -75,11 +75,11 @@ func (f Filter) indexes() (indexes []string) {
 // needIndexes lists the indexes of the selected states that can need a person.
 func (f Filter) needIndexes() (indexes []string) {
 	for _, state := range []request.State{request.Archived, request.Failed, request.Completed} {
-		if len(f.States) > 0 && !slices.Contains(f.States, state) {
-			continue
-		} else if state == request.Completed {
+		switch {
+		case len(f.States) > 0 && !slices.Contains(f.States, state):
+		case state == request.Completed:
 			indexes = append(indexes, flawedIndex)
-		} else {
+		default:
 			indexes = append(indexes, stateIndex(state))
 		}
 	}
