@@ -96,7 +96,7 @@ func (r *reader) resolve(text string) (string, error) {
 	switch lower := strings.ToLower(text[:min(len(text), len("sumeq-file:"))]); {
 	case lower == "sumeq-file:" && !reference.MatchString(text):
 		return refuse("is no reference to an upload, which is sumeq-file: and 64 hex digits in lower case")
-	case strings.HasPrefix(lower, "http://") && !onLoopback(text):
+	case strings.HasPrefix(lower, "http://") && !mayBeSimulator(text):
 		return refuse("is not https://, and Sume fetches nothing else")
 	case address.MatchString(text):
 		return text, nil
@@ -106,10 +106,10 @@ func (r *reader) resolve(text string) (string, error) {
 	return r.LocalFile(text)
 }
 
-// onLoopback reports whether a URL leads to this machine, as a simulator's do.
-func onLoopback(rawURL string) bool {
+// mayBeSimulator reports whether a URL leads to this machine, or to a bare name such as a container's.
+func mayBeSimulator(rawURL string) bool {
 	u, err := url.Parse(rawURL)
-	return err == nil && loopback.Is(u.Host)
+	return err == nil && (loopback.Is(u.Host) || !strings.ContainsAny(u.Hostname(), ".:"))
 }
 
 // replaceMedia replaces the media in a field's value: the strings that stand alone, in a list, or under a name that

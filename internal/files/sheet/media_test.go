@@ -53,6 +53,7 @@ func TestAMediaFieldGetsWhatSumeCanFetch(t *testing.T) {
 		"image_url\nkite (1).png (https://a.example/kite)":                         `"https://a.example/kite"`,
 		"image_urls\na, b.png (https://a.example/(1)),c.png (https://a.example/2)": `["https://a.example/(1)","https://a.example/2"]`,
 		"image_url\nhttp://127.0.0.1:8080/a.png":                                   `"http://127.0.0.1:8080/a.png"`,
+		"image_url\nhttp://sumesim:8090/a.png":                                     `"http://sumesim:8090/a.png"`,
 		"image_url\ndata:image/png;base64,AA==":                                    `"data:image/png;base64,AA=="`,
 		"image_url\nhttps://a.example/my kite.png":                                 `"https://a.example/my kite.png"`,
 	} {
