@@ -26,8 +26,8 @@ import (
 
 const (
 	estimatesAtOnce = 4
-	// maxUnpricedNamed bounds both the reasons that are printed, and the rows that are named for each.
-	maxUnpricedNamed = 20
+	// maxNamed bounds both the reasons that are printed, and the rows that are named for each.
+	maxNamed = 20
 )
 
 // A lot is the rows that cost the same, and so need one estimate.
@@ -175,11 +175,11 @@ func (c *command) printRows(heading string, lots []*lot, pick func(*lot) (reason
 	if all > 0 {
 		_, err = fmt.Fprintf(c.std.Out, heading+"\n", all)
 	}
-	for _, reason := range slices.Sorted(maps.Keys(numbers))[:min(len(numbers), maxUnpricedNamed)] {
+	for _, reason := range slices.Sorted(maps.Keys(numbers))[:min(len(numbers), maxNamed)] {
 		rows := slices.Compact(slices.Sorted(slices.Values(numbers[reason])))
-		text := strings.Trim(fmt.Sprint(rows[:min(len(rows), maxUnpricedNamed)]), "[]")
-		if len(rows) > maxUnpricedNamed {
-			text += fmt.Sprintf(" and %d more", len(rows)-maxUnpricedNamed)
+		text := strings.Trim(fmt.Sprint(rows[:min(len(rows), maxNamed)]), "[]")
+		if len(rows) > maxNamed {
+			text += fmt.Sprintf(" and %d more", len(rows)-maxNamed)
 		}
 		fmt.Fprintf(c.std.Out, "  row %s (%s)\n", text, reason)
 	}

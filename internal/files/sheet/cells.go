@@ -147,7 +147,7 @@ func asTime(c cell, zone *time.Location) (time.Time, error) {
 var (
 	leadingZero = regexp.MustCompile(`^(0\d|\+)`)
 	// code matches a number that its format has made a name, as in 007 or SKU-7.
-	code = regexp.MustCompile(`^0\d|\pL($|[^+-])|^\pL`)
+	code = regexp.MustCompile(`^0\d|\pL`)
 )
 
 // asWritten types a field that sumeq does not know by its looks. Quotes keep it text.

@@ -108,7 +108,8 @@ func (r *reader) layoutOf(headers []string) (l layout, faults []error) {
 				continue
 			}
 			from := find(p.column, "--set "+field)
-			if isInput && len(from.path) > 0 && l.fields[from.place] == "input" && from.path[0] != field && typeOf(from.path[0]) == router.Unknown {
+			inInput := len(from.path) > 0 && l.fields[from.place] == "input"
+			if isInput && inInput && from.path[0] != field && typeOf(from.path[0]) == router.Unknown {
 				l.usedUp = append(l.usedUp, from.path[0])
 			}
 		}

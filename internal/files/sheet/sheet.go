@@ -2,7 +2,8 @@
 // TSV, a workbook or a plain list. It checks every row, and touches nothing but the file and a temporary one.
 //
 // Each format gives records of named cells (table.go, json.go, workbook.go). A layout says which
-// field each cell fills (layout.go, template.go), and a draft turns them into a request (draft.go).
+// field each cell fills (layout.go, template.go), and a draft turns them into a request (draft.go, media.go).
+// A workbook's cells also have what lies behind their text (worksheet.go, displayed.go).
 package sheet
 
 import (

@@ -151,7 +151,8 @@ func (r *reader) noteTitle(row tableRow) {
 }
 
 func looksLikeHeader(row tableRow) bool {
-	return filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, func(c string) bool { return c != "" && knownColumns([]string{c}) == 0 })
+	isValue := func(text string) bool { return text != "" && knownColumns([]string{text}) == 0 }
+	return filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, isValue)
 }
 
 // looksLikeRequest tells a request that was sorted above the header from a title. It fills most columns, and is no caption such as "Client:,Acme".
