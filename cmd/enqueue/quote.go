@@ -88,7 +88,7 @@ func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row
 		c.printBalance(ctx, total)
 	}
 	return errors.Join(
-		c.printRows("%d row(s) were priced at another duration than they ask for, so Sume may clamp or refuse them:", lots, (*lot).clamped),
+		c.printRows("%d row(s) were priced at another duration, so Sume may clamp or refuse theirs:", lots, (*lot).clamped),
 		c.printRows("%d row(s) could not be priced, and are not in the total:", lots, (*lot).unpriced),
 	)
 }

@@ -24,7 +24,8 @@ func (r *reader) readText(text io.Reader, start []byte, mayBeList bool) error {
 		r.findHeader(&best, csvRows(bytes.NewReader(start), separator), separator)
 	}
 	// A spreadsheet saves a table as .txt with tabs.
-	mayBeList = mayBeList && r.HeaderRow == 0 && !bytes.ContainsRune(start, '\t') && !slices.ContainsFunc(r.templates, template.needsColumns)
+	mayBeList = mayBeList && r.HeaderRow == 0 && !bytes.ContainsRune(start, '\t') &&
+		!slices.ContainsFunc(r.templates, template.needsColumns)
 	if mayBeList && best.score == 0 {
 		return r.readList(text)
 	}

@@ -126,7 +126,7 @@ func (s *worksheet) checkCalculated(at position, stored storedCell, shown string
 	if calculated {
 		return nil
 	}
-	return fmt.Errorf("the formula in %s has never been calculated: open the workbook in a spreadsheet, recalculate it and save it", name)
+	return fmt.Errorf("the formula in %s has never been calculated: recalculate the workbook in a spreadsheet, and save it", name)
 }
 
 func sameValue(a, b string) bool {

@@ -78,7 +78,7 @@ func inColumn(header string, err error) error {
 func (r *reader) finish(number int, d draft) (Row, error) {
 	// A sum, a note or a column filled down too far must not become a purchase.
 	if !d.wholeInput && (len(d.input) == 0 || (!d.input.hasSubject() && !r.defaultInput.hasSubject())) {
-		return Row{}, errors.New("has nothing for Sume, such as a prompt: fill it in, delete it, or skip such rows with --require COLUMN")
+		return Row{}, errors.New("has nothing for Sume, such as a prompt: fill it in, or skip such rows with --require COLUMN")
 	}
 	req, defaults := d.Request, r.Defaults
 	req.ID, req.Kind, req.Priority = cmp.Or(req.ID, "-"), cmp.Or(req.Kind, defaults.Kind), cmp.Or(req.Priority, defaults.Priority)
@@ -149,13 +149,16 @@ func (r *reader) noteMisfits(number int, kind string, input fields) {
 	for name := range input {
 		if field := router.FieldNamed(name); field.Only != "" && field.Only != kind && r.misfits[name] == nil {
 			r.misfits[name] = fmt.Errorf("row %d, column %s: is for --kind %s, and Sume refuses it under --kind %s%s",
-				number, name, field.Only, kind, otherKindsName[name])
+				number, name, field.Only, kind, misfitRemedies[name])
 		}
 	}
 }
 
-var otherKindsName = map[string]string{
-	"image_url": ": use image_urls", "reference_image_urls": ": use image_urls", "image_urls": ": use image_url or reference_image_urls",
+// misfitRemedies names the field in which the other router takes the same thing.
+var misfitRemedies = map[string]string{
+	"image_url":            ": use image_urls",
+	"reference_image_urls": ": use image_urls",
+	"image_urls":           ": use image_url or reference_image_urls",
 }
 
 var formulaGuard = regexp.MustCompile(`^'\s*[=+@-]`)

@@ -2,7 +2,9 @@ package sheet
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/url"
 	"regexp"
@@ -89,7 +91,8 @@ func (r *reader) resolveMedia(kind string, input fields) (err error) {
 func (r *reader) resolve(text string) (string, error) {
 	refuse := func(reason string) (string, error) { return "", fmt.Errorf("%.60q %s", redact.Message(text), reason) }
 	if entries := splitMedia(text); len(entries) > 1 {
-		return "", fmt.Errorf("has %d files, and takes one: image_urls takes several, or reference_image_urls for a video", len(entries))
+		return "", fmt.Errorf("has %d files, and takes one: image_urls takes several, or a video's reference_image_urls",
+			len(entries))
 	} else if len(entries) == 1 {
 		text = entries[0]
 	}
@@ -119,8 +122,10 @@ func replaceMedia(value jsontext.Value, replace func(string) (string, error)) (j
 	dec, copied := jsontext.NewDecoder(bytes.NewBuffer(value)), 0
 	for {
 		if dec.PeekKind() != '"' {
-			if _, err := dec.ReadToken(); err != nil { // its end, since it has been checked
+			if _, err := dec.ReadToken(); errors.Is(err, io.EOF) {
 				return append(out, value[copied:]...), nil
+			} else if err != nil {
+				return nil, err
 			}
 			continue
 		}

@@ -64,9 +64,10 @@ func (s source) in(cells []cell) cell {
 			object fields
 			list   []jsontext.Value
 		)
+		i, err := strconv.Atoi(step)
 		if json.Unmarshal([]byte(c.text), &object) == nil {
 			c = jsonCell(object[step])
-		} else if i, err := strconv.Atoi(step); err == nil && json.Unmarshal([]byte(c.text), &list) == nil && i >= 0 && i < len(list) {
+		} else if err == nil && json.Unmarshal([]byte(c.text), &list) == nil && i >= 0 && i < len(list) {
 			c = jsonCell(list[i])
 		} else {
 			return cell{}

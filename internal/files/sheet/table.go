@@ -125,7 +125,7 @@ func (r *reader) readTable(h header, rows iter.Seq[tableRow]) error {
 		case row.err != nil:
 			r.fail(row.number, row.err)
 		case looksLikeHeader(row):
-			r.fail(row.number, fmt.Errorf("looks like a header, and differs from the one in row %d: split the file here", h.number))
+			r.fail(row.number, fmt.Errorf("looks like a header, and differs from row %d: split the file here", h.number))
 		case r.skips(row.number, h.cells, cells):
 		default:
 			accepted := len(r.file.Rows)
