@@ -64,12 +64,12 @@ func (s source) in(cells []cell) cell {
 			object fields
 			list   []jsontext.Value
 		)
-		i, err := strconv.Atoi(step)
-		if json.Unmarshal([]byte(c.text), &object) == nil {
+		switch i, err := strconv.Atoi(step); {
+		case json.Unmarshal([]byte(c.text), &object) == nil:
 			c = jsonCell(object[step])
-		} else if err == nil && json.Unmarshal([]byte(c.text), &list) == nil && i >= 0 && i < len(list) {
+		case err == nil && json.Unmarshal([]byte(c.text), &list) == nil && i >= 0 && i < len(list):
 			c = jsonCell(list[i])
-		} else {
+		default:
 			return cell{}
 		}
 	}
