@@ -53,6 +53,8 @@ func New(cfg Config) http.Handler {
 	mux.Handle("GET /console/batches", c.reading(c.batches))
 	mux.Handle("GET /console/batches/{name}", c.reading(c.batch))
 	mux.Handle("GET /console/batches/{name}/export.csv", c.downloading(c.export))
+	mux.Handle("GET /console/batches/{name}/files.zip", c.downloading(c.zipBatch))
+	mux.Handle("POST /console/batches/{name}/files.zip", c.downloading(c.zipTicked))
 	mux.Handle("GET /console/spend", c.reading(c.spend))
 	mux.Handle("GET /console/spend/export.csv", c.downloading(c.exportSpend))
 	mux.Handle("GET /console/audit", c.reading(c.audit))

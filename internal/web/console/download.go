@@ -1,10 +1,13 @@
 package console
 
 import (
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
+	"slices"
 
+	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/files/export"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
@@ -36,18 +39,54 @@ func (c *console) downloading(prepare func(*http.Request) (download, error)) htt
 	}
 }
 
-// requestsOfBatch selects the requests of the batch in the path, if the visitor may read them.
-func (c *console) requestsOfBatch(r *http.Request) (ops.Selection, error) {
-	sel := ops.Selection{Filter: request.Filter{Batch: r.PathValue("name")}}
+// readableBatch reads the batch in the path, if the visitor may read its requests too.
+func (c *console) readableBatch(r *http.Request) (request.Batch, error) {
 	if err := c.Visitor(r).Check(ops.List.Needs); err != nil {
-		return sel, err
+		return request.Batch{}, err
 	}
-	_, err := ops.GetBatch.Call(r.Context(), c.door(r), ops.Part{Name: sel.Batch})
-	return sel, err
+	return ops.GetBatch.Call(r.Context(), c.door(r), ops.Part{Name: r.PathValue("name")})
 }
 
 func (c *console) export(r *http.Request) (download, error) {
-	sel, err := c.requestsOfBatch(r)
-	x := export.Export{Door: c.door(r), Selection: sel}
-	return download{sel.Batch + ".csv", csvType, func(to io.Writer) error { return x.CSV(r.Context(), to) }}, err
+	b, err := c.readableBatch(r)
+	x := export.Export{Door: c.door(r), Selection: ops.Selection{Filter: request.Filter{Batch: b.Name}}}
+	return download{b.Name + ".csv", csvType, func(to io.Writer) error { return x.CSV(r.Context(), to) }}, err
+}
+
+// maxZipped bounds the requests in a zip, whose table of contents stays in memory until its end.
+const maxZipped = 50_000
+
+// zipBatch has the files of all the batch's completed requests.
+func (c *console) zipBatch(r *http.Request) (download, error) {
+	b, err := c.readableBatch(r)
+	if err == nil && b.Counts[request.Completed] > maxZipped {
+		err = fmt.Errorf("%w: a zip holds at most %s; use sumeqctl download", request.ErrState, count(maxZipped, "request"))
+	}
+	completed := request.Filter{Batch: b.Name, States: []request.State{request.Completed}}
+	return c.zip(r, b.Name+".zip", ops.Selection{Filter: completed}), err
+}
+
+var errNoTicks = fmt.Errorf("%w: tick at least one picture first", request.ErrState)
+
+func (c *console) zipTicked(r *http.Request) (download, error) {
+	b, err := c.readableBatch(r)
+	if err == nil && (r.ParseForm() != nil || len(r.PostForm["id"]) == 0) {
+		err = errNoTicks
+	}
+	ids := slices.Compact(slices.Sorted(slices.Values(r.PostForm["id"])))
+	return c.zip(r, b.Name+"-ticked.zip", ops.Selection{IDs: ids, Filter: request.Filter{Batch: b.Name}}), err
+}
+
+func (c *console) zip(r *http.Request, name string, sel ops.Selection) download {
+	return download{name, "application/zip", func(to io.Writer) error {
+		ctx, archive := r.Context(), artifact.NewZip(to, c.SumeURL)
+		defer archive.Close()
+		err := ops.Each(ctx, c.door(r), sel, false, func(record request.Record, _ []byte) error { return archive.Add(ctx, record) })
+		if ops.Failed(err) {
+			return err
+		} else if err != nil {
+			archive.Missing(err.Error())
+		}
+		return archive.Finish()
+	}}
 }
