@@ -28,6 +28,7 @@ const (
 	Resending   Action = "resend"  // failed callbacks
 	Dismissing  Action = "dismiss" // failed and flawed requests
 	Moving      Action = "replace" // to another model
+	Correcting  Action = "correct" // one stopped request's input
 	Erasing     Action = "erase"
 	// DismissingCallbacks gives failed callbacks up.
 	DismissingCallbacks Action = "dismiss_callback"
@@ -60,8 +61,9 @@ var actions = map[Action]action{
 		usual: []request.State{request.Queued, request.Submitted, request.Archived},
 		do:    func(_ *changeRun, e *store.Entry) error { e.RequestCancel(); return nil },
 	},
-	Erasing:   {usual: request.States(), do: func(_ *changeRun, e *store.Entry) error { return e.Erase() }},
-	Redriving: {usual: []request.State{request.Archived}, further: unpaid, takes: isNotErased, do: redrive},
+	Erasing:    {usual: request.States(), do: func(_ *changeRun, e *store.Entry) error { return e.Erase() }},
+	Correcting: {usual: []request.State{request.Archived, request.Failed}, do: correct},
+	Redriving:  {usual: []request.State{request.Archived}, further: unpaid, takes: isNotErased, do: redrive},
 	Unfollowing: { // a team could free its slots and its reserved money with it, while its jobs run on
 		usual: []request.State{request.Submitted}, needs: Operate,
 		do: func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },

@@ -50,7 +50,7 @@ type Browsing struct {
 
 const (
 	// glance is how many records can be looked at while a page still feels instant.
-	glance = 4000
+	glance = 3000
 	// searchTime is how long one call searches.
 	searchTime = 1500 * time.Millisecond
 	// maxWordBytes bounds the work that a search has with each request.

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,9 +24,10 @@ import (
 type Change struct {
 	Action Action `json:"action"`
 	Selection
-	All     bool   `json:"all,omitzero" doc:"Required if nothing else selects"`
-	ToModel string `json:"to_model,omitzero" doc:"For the action replace"`
-	Take    int    `json:"take,omitzero" doc:"For the action reroll. The default is each request's next"`
+	All     bool            `json:"all,omitzero" doc:"Required if nothing else selects"`
+	ToModel string          `json:"to_model,omitzero" doc:"For the action replace"`
+	Take    int             `json:"take,omitzero" doc:"For the action reroll. The default is each request's next"`
+	Input   json.RawMessage `json:"input,omitzero" doc:"For the action correct, which takes one id"`
 }
 
 // A changeRun is a Change that has been checked.
@@ -52,6 +54,8 @@ func (s Session) prepare(ctx context.Context, c Change) (*changeRun, error) {
 		return nil, invalid("to_model", "must name a model for the action replace, and be left out for any other")
 	case c.Take != 0 && (c.Action != Rerolling || validate.CheckTake("take", c.Take) != nil):
 		return nil, invalid("take", "must be from 1 to %d for the action reroll, and be left out for any other", validate.MaxTake)
+	case (c.Action == Correcting) != (len(c.Input) > 0), c.Action == Correcting && len(c.IDs) != 1:
+		return nil, invalid("input", "must be given with one id for the action correct, and be left out for any other")
 	case slices.ContainsFunc(c.States, func(state request.State) bool { return !slices.Contains(c.Action.Allowed(), state) }):
 		return nil, invalid("state", "%s acts only on %v", c.Action, c.Action.Allowed())
 	}
@@ -84,6 +88,9 @@ func (run *changeRun) unfit(e *store.Entry) error {
 		return ErrSinceAsked
 	case run.Action == Rerolling:
 		return run.planTake(e)
+	case run.Action == Correcting:
+		_, err := run.corrected(e)
+		return err
 	case run.takes != nil:
 		return run.takes(run.Change, e)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -182,6 +183,19 @@ func (s Session) resume(ctx context.Context, a admission.Account) (stays []strin
 	var tell db.Writes
 	tell.Tell(admission.Event{Unpaused: &a})
 	return stays, s.Ledger.Resume(ctx, s.Who.Actor(), ending, tell)
+}
+
+// MayResume reports whether a batch, or a part of it, has a pause that the principal may end.
+func (s Session) MayResume(ctx context.Context, batch string) (bool, error) {
+	pauses, err := s.Ledger.Pauses(ctx)
+	mayEnd := func(r ledger.Row) bool { return r.Batch == batch && s.Who.mayChange(r) == nil }
+	return s.Who.Check(ResumeBatch.Needs) == nil && slices.ContainsFunc(pauses, mayEnd), err
+}
+
+// MayChangeCap reports whether the principal may change a cap on a batch.
+func (p Principal) MayChangeCap(l request.Limit) bool {
+	r := ledger.Row{Account: admission.Account{Caller: l.Caller, Batch: l.Batch}, ByTeam: l.Owner == "team"}
+	return p.Check(CapBatch.Needs) == nil && p.mayChange(r) == nil
 }
 
 // named refuses the empty name, which as an account would mean a caller or the fleet.

@@ -104,6 +104,9 @@ func (run *changeRun) lookAtAll(out *Stakes) (err error) {
 		}
 		i := slices.Index(states, e.State)
 		out.Stakes[i].State, out.Stakes[i].Count = e.State, out.Stakes[i].Count+1
+		if run.Action == Correcting {
+			e, _ = run.corrected(e) // the walk has checked it
+		}
 		if unpriced[i] = append(unpriced[i], e); len(unpriced[i]) == db.PageSize {
 			err, unpriced[i] = run.price(&out.Stakes[i], unpriced[i]), nil
 		}

@@ -68,6 +68,9 @@ func IsUnreadMedia(code string) bool {
 	return code == "image_not_fetchable" || code == "input_media_unreachable" || code == "media_unreadable"
 }
 
+// BlamesInput reports whether a request that stopped would only stop again, unless its input is corrected.
+func BlamesInput(state request.State, f request.Failure) bool { return Remedy(state, f) == newInput }
+
 // Remedy tells a person what to do about a request that stopped.
 func Remedy(state request.State, f request.Failure) string {
 	if f.Code == CodeErased && state == request.Archived {

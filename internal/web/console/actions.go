@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
@@ -32,6 +33,8 @@ var actions = map[string]action{
 	"redrive":          redriving.action(),
 	"dismiss":          dismissing.action(),
 	"resend":           resending.action(),
+	"correct":          {askCorrect, correct},
+	"erase":            erasing.action(),
 	"dismiss-callback": dismissingCallbacks.action(),
 }
 
@@ -77,9 +80,11 @@ func (t target) String() string {
 	return t.Account.String()
 }
 
-// page is the path of the page that shows the target.
+// page is the path of the page that the action was begun on, or else of the one that shows the target.
 func (t target) page() string {
-	switch {
+	switch from := t.form.Get("from"); {
+	case strings.HasPrefix(from, link.Console):
+		return from
 	case t.Batch != "":
 		return link.Batch(t.Batch)
 	case len(t.ids) == 1:
@@ -100,6 +105,8 @@ type question struct {
 	// Action is the address to post to, and Back the one for a no.
 	Action, Back string
 	AskedAt      int64
+	// Fields were posted to the question, and go on to the action.
+	Fields url.Values
 }
 
 func (c *console) ask(r *http.Request) (page, error) {
@@ -109,10 +116,10 @@ func (c *console) ask(r *http.Request) (page, error) {
 	}
 	q, err := a.ask(r.Context(), t)
 	if err != nil {
-		return refusal(r, t, err), nil
+		return refusal(t, err), nil
 	}
-	q.Action = (&url.URL{Path: r.URL.Path, RawQuery: r.URL.Query().Encode()}).String()
-	q.Back, q.AskedAt = t.page(), t.askedAt.UnixMilli()
+	q.Action = (&url.URL{Path: link.To("actions/" + r.PathValue("verb")), RawQuery: r.URL.Query().Encode()}).String()
+	q.Back, q.AskedAt, q.Fields = t.page(), t.askedAt.UnixMilli(), r.PostForm
 	return page{template: "question", Title: q.Button + " " + cmp.Or(q.Object, t.String()) + "?", Data: q}, nil
 }
 
@@ -129,15 +136,14 @@ func (c *console) act(r *http.Request) (page, error) {
 		return outcome, err
 	})
 	if err != nil {
-		return refusal(r, t, err), nil
+		return refusal(t, err), nil
 	}
 	return page{template: "message", Title: "Done", Data: message{outcome, t.page()}}, nil
 }
 
 // refusal is the page of an error, with the way back to the target.
-func refusal(r *http.Request, t target, err error) page {
+func refusal(t target, err error) page {
 	p := errorPage(err)
-	p.Live = p.Live && r.Method == http.MethodGet
 	if p.status != http.StatusNotFound {
 		p.Data = message{p.Data.(message).Text, t.page()}
 	}

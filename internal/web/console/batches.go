@@ -33,6 +33,8 @@ type batchData struct {
 	States   []request.State
 	Holds    []admission.HoldStatus
 	PartCaps []request.Limit
+	// MayResume means that it has a pause which the visitor may end.
+	MayResume bool
 	// Results is a page of its completed requests.
 	Results []*store.Entry
 	Pager   pager
@@ -49,6 +51,9 @@ func (c *console) batch(r *http.Request) (page, error) {
 	}
 	parts := slices.DeleteFunc(slices.Clone(b.Caps), func(l request.Limit) bool { return l.Caller == "" || l.Batch == "" })
 	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
+	if data.MayResume, err = c.door(r).MayResume(ctx, name); err != nil {
+		return page{}, err
+	}
 	var results store.Page
 	if c.may(r, ops.ReadRequests) {
 		completed := request.Filter{Batch: name, States: []request.State{request.Completed}}

@@ -59,6 +59,8 @@ func New(cfg Config) http.Handler {
 	mux.Handle("GET /console/spend/export.csv", c.downloading(c.exportSpend))
 	mux.Handle("GET /console/audit", c.reading(c.audit))
 	mux.Handle("GET /console/actions/{verb}", c.reading(c.ask))
+	mux.Handle("POST /console/questions/{verb}", c.reading(c.ask)) // for a form that is too long for an address
+	mux.Handle("POST /console/questions/correct", c.reading(c.askCorrection))
 	mux.Handle("POST /console/actions/{verb}", c.showing(c.act))
 	mux.Handle("GET /console/", c.showing(noSuchPage))
 	return mux
@@ -85,7 +87,8 @@ type pageHandler func(*http.Request) (page, error)
 func (c *console) reading(handle pageHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		away, _ := errorPage(db.Unavailable(context.DeadlineExceeded)).html(r, c.Visitor(r)) // a message always renders
-		setHeaders(w, nil)                                                                   // a page that comes in time sets its own
+		// These are for that message. A page that comes in time sets its own.
+		setHeaders(w, nil)
 		http.TimeoutHandler(c.showing(handle), readTimeout, away).ServeHTTP(w, r)
 	}
 }

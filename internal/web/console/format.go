@@ -3,6 +3,7 @@ package console
 import (
 	"html/template"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/language"
 	textmessage "golang.org/x/text/message"
 
+	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
 )
@@ -19,7 +21,7 @@ import (
 // functions are those that the templates may call.
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
-	"usd": money, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
+	"usd": money, "amounts": amounts, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
 	"phrases": phrases,
 	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
@@ -30,7 +32,7 @@ var functions = template.FuncMap{
 	"stamp":   func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
 	"words":   strings.NewReplacer("needs_person", "needs a person", "_", " ").Replace,
 	// reason drops the word that starts a record's waiting.
-	"reason": func(waiting string) string { _, text, _ := strings.Cut(waiting, ": "); return sentence(text) },
+	"reason": func(waiting string) string { _, text, _ := strings.Cut(waiting, ": "); return amounts(sentence(text)) },
 }
 
 var english = textmessage.NewPrinter(language.English)
@@ -38,7 +40,18 @@ var english = textmessage.NewPrinter(language.English)
 func number(n int64) string { return english.Sprintf("%d", n) }
 
 // money writes cents as $1,234.50.
-func money(cents int64) string { return english.Sprintf("$%d.%02d", cents/100, cents%100) }
+func money(cents int64) string { return amounts(usd.Format(cents)) }
+
+var largeAmount = regexp.MustCompile(`\$\d{4,12}\.\d\d\b`)
+
+// amounts gives thousands separators to the dollars in one of sumeq's sentences. Elsewhere they have none, as commands take them.
+func amounts(text string) string {
+	return largeAmount.ReplaceAllStringFunc(text, func(amount string) string {
+		dollars, cents, _ := strings.Cut(amount[1:], ".")
+		n, _ := strconv.ParseInt(dollars, 10, 64) // the pattern has checked it
+		return "$" + number(n) + "." + cents
+	})
+}
 
 // count puts a number before a noun, as in "1 request" and "2 requests".
 func count(n int64, noun string) string {

@@ -16,6 +16,7 @@ func TestFormats(t *testing.T) {
 		{count(1234567, "job"), "1,234,567 jobs"},
 		{money(5), "$0.05"},
 		{money(123456700), "$1,234,567.00"},
+		{amounts("order 12345: $999.00 of $25000.50."), "order 12345: $999.00 of $25,000.50."},
 		{span(-time.Minute), "under 1 s"},
 		{span(time.Second), "1 s"},
 		{span(119 * time.Second), "119 s"},

@@ -6,41 +6,49 @@ import (
 
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/status"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
 )
 
-// home is the widest view that the visitor has a right to: the fleet's, a team's, or only the money.
+// home is the widest view that the visitor has the rights for.
 func (c *console) home(r *http.Request) (page, error) {
-	switch {
-	case c.may(r, ops.ReadFleet):
+	switch fleet, requests := c.may(r, ops.ReadFleet), c.may(r, ops.ReadRequests); {
+	case fleet && requests:
 		return c.overview(r)
-	case c.may(r, ops.ReadRequests):
+	case requests:
 		return c.team(r)
+	case fleet:
+		f, err := ops.Status.Call(r.Context(), c.door(r), ops.Nothing{})
+		return page{template: "status", Title: "Overview", Section: "overview", Live: true, Data: headlineOf(f)}, err
 	}
 	return page{redirect: link.To("spend")}, nil
 }
 
-const teamsBatches = 10
+// teamsRows bounds each list on a team's overview.
+const teamsRows = 10
 
 type teamData struct {
 	status.Caller
 	// Caps has its daily and monthly caps, by period.
 	Caps    map[string]*request.Limit
 	Batches []request.Batch
+	// Troubled is the latest of its requests that need a person.
+	Troubled store.Page
 }
 
 func (c *console) team(r *http.Request) (page, error) {
-	ctx, door := r.Context(), c.door(r)
+	ctx, door, few := r.Context(), c.door(r), request.Paging{Limit: teamsRows}
 	me, meErr := ops.Me.Call(ctx, door, ops.Nothing{})
 	own, ownErr := ops.ListCallers.Call(ctx, door, ops.Nothing{})
-	latest, err := ops.ListBatches.Call(ctx, door, ops.BatchesInput{Paging: request.Paging{Limit: teamsBatches}})
-	data := teamData{Caps: map[string]*request.Limit{}, Batches: latest.Batches}
+	latest, latestErr := ops.ListBatches.Call(ctx, door, ops.BatchesInput{Paging: few})
+	troubled, err := door.Browse(ctx, ops.Browsing{Filter: request.Filter{NeedsPerson: true}, Paging: few})
+	data := teamData{Caps: map[string]*request.Limit{}, Batches: latest.Batches, Troubled: troubled}
 	for _, caller := range own.Callers { // a team gets only itself
 		data.Caller = caller
 	}
 	for _, l := range me.Caps {
 		data.Caps[l.Period] = &l
 	}
-	return page{template: "team", Title: "Overview", Section: "overview", Live: true, Data: data}, cmp.Or(meErr, ownErr, err)
+	return page{template: "team", Title: "Overview", Section: "overview", Live: true, Data: data}, cmp.Or(meErr, ownErr, latestErr, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/status"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/store"
@@ -50,11 +51,13 @@ type cause struct {
 	Count   int64
 	Message string
 	Remedy  string
+	// BadInput means that a redrive alone will not help.
+	BadInput bool
 }
 
 func (c *console) overview(r *http.Request) (page, error) {
 	ctx := r.Context()
-	f, err := c.Status(ctx)
+	f, err := ops.Status.Call(ctx, c.door(r), ops.Nothing{})
 	if err != nil {
 		return page{}, err
 	}
@@ -104,7 +107,8 @@ func (c *console) causes(ctx context.Context, state request.State, counts map[st
 		if i := slices.IndexFunc(latest, func(e *store.Entry) bool { return e.Error != nil && e.Error.Code == code }); i >= 0 {
 			example = *latest[i].Error
 		}
-		causes = append(causes, cause{string(state), code, counts[code], example.Message, retrypolicy.Remedy(state, example)})
+		remedy, badInput := retrypolicy.Remedy(state, example), retrypolicy.BlamesInput(state, example)
+		causes = append(causes, cause{string(state), code, counts[code], example.Message, remedy, badInput})
 	}
 	return causes, err
 }

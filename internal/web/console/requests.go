@@ -15,7 +15,7 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// A page with a larger input than largestLiveInput does not refresh itself.
+// A page with a larger input than largestLiveInput does not refresh itself, and has no form to correct it.
 const largestLiveInput = 256 << 10
 
 type requestData struct {
@@ -26,6 +26,9 @@ type requestData struct {
 	CallbackOrigin     string
 	Timeline           []moment
 	Unbought           bool
+	// Correction is nil unless the visitor can correct the input. BadInput means that nothing else will help.
+	Correction *correction
+	BadInput   bool
 }
 
 // A moment is a happening with the time that had passed since the one before.
@@ -47,6 +50,10 @@ func (c *console) request(r *http.Request) (page, error) {
 	data.CallbackOrigin, _ = validate.Origin(e.CallbackURL) // its path may be a secret
 	if e.Error != nil && (e.Stopped() || e.State == request.Completed) {
 		data.Remedy = retrypolicy.Remedy(e.State, *e.Error)
+		data.BadInput = retrypolicy.BlamesInput(e.State, *e.Error)
+	}
+	if e.Stopped() && data.Unbought && !e.Erased() && len(stored) <= largestLiveInput && c.may(r, ops.ChangeRequests) {
+		data.Correction = &correction{ID: e.ID, Input: data.Input}
 	}
 	last := e.CreatedAt
 	for _, h := range e.Timeline() {

@@ -71,9 +71,7 @@ func errorPage(err error) page {
 
 // ShowError answers with a page that says what is wrong.
 func ShowError(w http.ResponseWriter, r *http.Request, who ops.Principal, err error) {
-	p := errorPage(err)
-	p.Live = p.Live && r.Method == http.MethodGet
-	show(w, r, who, p)
+	show(w, r, who, errorPage(err))
 }
 
 // Cookie names the cookie of a visitor who has signed in.
@@ -112,6 +110,7 @@ func show(w http.ResponseWriter, r *http.Request, who ops.Principal, p page) {
 
 func (p page) html(r *http.Request, who ops.Principal) (string, error) {
 	p.Who, p.HasCookie = who, len(r.CookiesNamed(Cookie)) > 0
+	p.Live = p.Live && r.Method == http.MethodGet // a refresh is a GET
 	var body strings.Builder
 	err := templateFor(p.template, who.Role).Execute(&body, p)
 	return body.String(), err
@@ -128,7 +127,7 @@ func templateFor(name string, role validate.Role) *template.Template {
 	}
 	may := func(right ops.Right) bool { return ops.Principal{Role: role}.Check(right) == nil }
 	t := template.Must(template.New("layout.html").Funcs(functions).Funcs(template.FuncMap{"may": may}).
-		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/lists.html", "templates/"+name+".html"))
+		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/parts/*", "templates/"+name+".html"))
 	parsed.Store(key, t)
 	return t
 }
