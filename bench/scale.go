@@ -97,7 +97,8 @@ func timeInterfaces(n int) (timings []timing) {
 	for _, path := range []string{
 		"/v1/requests?state=completed", "/v1/requests?batch=bench&state=queued", "/v1/requests?label=no=match", "/v1/requests?model=none&since=1d", "/v1/batches",
 		"/console/", "/console/requests", "/console/requests?label=no=match", "/console/requests?q=old-7", "/console/requests?q=" + must(w.client.Get(ctx, "old-7")).JobID,
-		"/console/requests/old-7", "/console/batches", "/console/batches/bench", "/console/actions/cancel?batch=bench",
+		"/console/requests/old-7", "/console/batches", "/console/batches/bench", "/console/spend", "/console/audit",
+		"/console/actions/cancel?batch=bench",
 		"/v1/requests/old-7", "/v1/status", "/metrics", "/dashboard/api/queues", "/dashboard/api/queues/sume-low/groups/image:gpt-image-2:bench/aggregating_tasks",
 	} {
 		call("GET "+path, func() { get(url + path) })

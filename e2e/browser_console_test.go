@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -39,10 +40,35 @@ func (b *browser) press(text string) {
 	b.do(chromedp.KeyEvent("\r"))
 }
 
+// A look is a screen: a desk's or a phone's.
+type look struct {
+	width, height int64
+	scheme        string
+}
+
+var looks = []look{{1280, 1000, "light"}, {390, 1500, "dark"}}
+
+// lookAt opens a page, which must fit the screen and have its colours.
+func (b *browser) lookAt(l look, prefix, path string) {
+	b.T.Helper()
+	b.open(path)
+	require.LessOrEqual(b.T, eval[int64](b, "document.documentElement.scrollWidth"), l.width, path)
+	require.Equal(b.T, l.scheme == "dark", eval[string](b, "getComputedStyle(document.body).backgroundColor") == "rgb(15, 17, 23)")
+	b.screenshot(fmt.Sprint(l.width, "-", prefix, strings.NewReplacer("/", "-", "?", "-").Replace(path)))
+}
+
+type box struct{ Top, Width float64 }
+
+func (b *browser) box(selector string) box {
+	b.T.Helper()
+	return eval[box](b, fmt.Sprintf(`(({top, width}) => ({Top: top, Width: width}))(document.querySelector(%q).getBoundingClientRect())`, selector))
+}
+
 func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
-	s := testkit.New(t, sume{}) // not in parallel, since the demo shows its hold for only a few seconds
+	s := testkit.New(t, sume{})             // not in parallel, since the demo shows its hold for only a few seconds
+	program := testkit.Program(t, "worker") // before the browser's time begins to run
 	b := openBrowser(s)
-	demo, err := rig.StartWorker(t.TempDir(), s.Env(), testkit.Program(t, "worker"), "--demo")
+	demo, err := rig.StartWorker(t.TempDir(), s.Env(), program, "--demo")
 	require.NoError(t, err)
 	defer demo.Kill()
 	began := time.Now()
@@ -56,26 +82,40 @@ func TestBrowserSeesTheDemosWholeStoryAtBothWidths(t *testing.T) {
 	b.screenshot("overview")
 
 	b.open("batches/spring-catalogue")
-	b.until(`[...document.querySelectorAll(".sheet img")].filter((picture) => picture.naturalWidth > 0).length >= 24`)
+	b.until(`[...document.querySelectorAll(".sheet img")].filter((picture) => picture.naturalWidth > 0).length >= 12`)
 	b.open("requests/demo-video")
 	b.until(`document.querySelector("video").videoWidth > 0`)
-	for _, look := range []struct {
-		width, height int64
-		scheme        string
-	}{{1280, 860, "light"}, {390, 1500, "dark"}} {
+	for _, look := range looks {
 		b.emulate(look.width, look.height, look.scheme)
 		for _, path := range []string{
-			"", "requests", "requests/demo-throttled", "requests/demo-archived", "batches", "batches/spring-catalogue", "actions/cancel?batch=launch-banners",
+			"", "requests", "requests/demo-throttled", "requests/demo-archived", "batches", "batches/spring-catalogue",
+			"actions/cancel?batch=launch-banners", "spend", "audit",
 		} {
-			b.open(path)
-			require.LessOrEqual(t, eval[int64](b, "document.documentElement.scrollWidth"), look.width, path)
-			require.Equal(t, look.scheme == "dark", eval[string](b, "getComputedStyle(document.body).backgroundColor") == "rgb(15, 17, 23)")
-			b.screenshot(fmt.Sprint(look.width, "-", strings.NewReplacer("/", "-", "?", "-").Replace(path)))
+			b.lookAt(look, "", path)
 		}
 	}
 	b.do(chromedp.Navigate(s.URL + "/dashboard/redis"))
 	b.see("not reported")
 	require.NotContains(t, eval[string](b, "document.body.innerText"), "NaN")
+
+	token := regexp.MustCompile(`sumeq_caller_\w+`)
+	s.Until("the demo names its team's token", func() bool { return token.MatchString(demo.Log()) })
+	b.signIn(token.FindString(demo.Log()))
+	b.open("batches/vase-scenes")
+	b.see("studio", "18 of 18 done")
+	for _, look := range looks {
+		b.emulate(look.width, look.height, look.scheme)
+		b.open("batches/vase-scenes")
+		b.until(`[...document.querySelectorAll(".sheet > li:first-child img")].filter((picture) => picture.naturalWidth > 0).length == 4`)
+		source, take := b.box(".source img"), b.box(".take img")
+		require.Equal(t, source.Top, take.Top, "a source stands beside its first take")
+		require.Greater(t, min(source.Width, take.Width), min(250, 0.4*float64(look.width)))
+		b.run(`document.querySelectorAll(".take input")[1].click()`)
+		b.screenshot(fmt.Sprint(look.width, "-team-review"))
+		for _, path := range []string{"", "batches/vase-scenes", "spend", "requests?q=FJORD", "requests/vase-101@2", "sign-in"} {
+			b.lookAt(look, "team-", path)
+		}
+	}
 }
 
 func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testing.T) {

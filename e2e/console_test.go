@@ -140,7 +140,7 @@ func TestAnActionSaysWhatItWillTouchAndThenWhatHappened(t *testing.T) {
 	confirm()
 	s.AwaitCount(sumeq.Completed, 6)
 	awaitHolds(s, 1)
-	require.Regexp(t, `b capped .*cap_reached .*6 of 9 done.*\$0\.24 of a cap of \$0\.24.*Results priced refused0`, shown(s, "batches/b"))
+	require.Regexp(t, `b capped .*cap_reached .*6 of 9 done.*\$0\.24 of a cap of \$0\.24.*Review .*priced .*refused0 `, shown(s, "batches/b"))
 	require.Regexp(t, `b capped 6 of 9 done`, shown(s, "batches"))
 
 	question, confirm = ask(s, "cancel?batch=b")

@@ -77,14 +77,6 @@ func (s Session) Browse(ctx context.Context, in Browsing) (store.Page, error) {
 	return s.Store.Walk(ctx, store.Filter(in.Filter), in.Paging, walk)
 }
 
-// Results returns a page of requests, oldest first.
-func (s Session) Results(ctx context.Context, f request.Filter, p request.Paging) (store.Page, error) {
-	if err := s.Who.Check(ReadRequests); err != nil || !s.Who.narrow(&f.Caller) {
-		return store.Page{}, err
-	}
-	return s.Store.Page(ctx, store.Filter(f), p, false)
-}
-
 // PromptOf is the whole prompt in a request's input, or its start if the input is no longer stored.
 func PromptOf(e *store.Entry, input []byte) string {
 	var known struct {

@@ -76,8 +76,16 @@ func newFetcher(baseURL string) *fetcher {
 	return f
 }
 
+// IsAtSume reports whether an address is on Sume's media host, or on baseURL's own.
+func IsAtSume(address, baseURL string) bool {
+	origin, err := validate.Origin(address)
+	base, _ := validate.Origin(baseURL)
+	return err == nil && (origin == MediaOrigin || origin == base)
+}
+
 func (f *fetcher) checkHost(address string) error {
-	if origin, err := validate.Origin(address); err != nil || (origin != MediaOrigin && origin != f.baseOrigin) {
+	if !IsAtSume(address, f.baseOrigin) {
+		origin, _ := validate.Origin(address)
 		return badFile("it is at %q, and files are fetched only from %s and %s", origin, MediaOrigin, f.baseOrigin)
 	}
 	return nil

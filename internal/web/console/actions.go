@@ -35,6 +35,7 @@ var actions = map[string]action{
 	"resend":           resending.action(),
 	"correct":          {askCorrect, correct},
 	"erase":            erasing.action(),
+	"reroll":           {askReroll, rerolling.do},
 	"dismiss-callback": dismissingCallbacks.action(),
 }
 

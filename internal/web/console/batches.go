@@ -7,11 +7,10 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/ops"
-	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/request"
 )
 
-const listedBatches, sheetSize = 50, 48
+const listedBatches = 50
 
 type batchesData struct {
 	Batches []request.Batch
@@ -35,9 +34,7 @@ type batchData struct {
 	PartCaps []request.Limit
 	// MayResume means that it has a pause which the visitor may end.
 	MayResume bool
-	// Results is a page of its completed requests.
-	Results []*store.Entry
-	Pager   pager
+	reviewData
 }
 
 // Count is the number of its requests in a state.
@@ -54,17 +51,13 @@ func (c *console) batch(r *http.Request) (page, error) {
 	if data.MayResume, err = c.door(r).MayResume(ctx, name); err != nil {
 		return page{}, err
 	}
-	var results store.Page
+	var media []string
 	if c.may(r, ops.ReadRequests) {
-		completed := request.Filter{Batch: name, States: []request.State{request.Completed}}
-		results, err = c.door(r).Results(ctx, completed, request.Paging{Limit: sheetSize, Cursor: r.FormValue("cursor")})
-	}
-	if data.Results = results.Entries; int64(len(data.Results)) != b.Counts[request.Completed] {
-		data.Pager = pagerOf(r, results.Next)
+		data.reviewData, media, err = c.review(r)
 	}
 	saved, savedErr := c.Fleet.Overview(ctx)
 	if c.may(r, ops.ReadFleet) {
 		data.Holds = slices.DeleteFunc(saved.State.HoldStatuses(), func(h admission.HoldStatus) bool { return h.Batch != name })
 	}
-	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: mediaOf(data.Results...)}, errors.Join(err, savedErr)
+	return page{template: "batch", Title: name, Section: "batches", Live: true, Data: data, media: media}, errors.Join(err, savedErr)
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/language"
 	textmessage "golang.org/x/text/message"
 
+	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -22,7 +23,10 @@ import (
 var functions = template.FuncMap{
 	"to": link.To, "requestLink": link.Request, "batchLink": link.Batch,
 	"usd": money, "amounts": amounts, "number": number, "count": count, "span": span, "isWebAddress": isWebAddress,
-	"phrases": phrases,
+	"phrases": phrases, "tiles": tiles,
+	"start":   func(text string) string { return redact.Text(text, 200) },
+	"origin":  func(address string) string { origin, _ := validate.Origin(address); return origin },
+	"ordinal": func(index int) int { return index + 1 },
 	"lower":   strings.ToLower,
 	"add":     func(a, b int64) int64 { return a + b },
 	"whole":   func(n float64) int64 { return int64(math.Round(n)) },

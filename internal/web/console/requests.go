@@ -26,6 +26,7 @@ type requestData struct {
 	CallbackOrigin     string
 	Timeline           []moment
 	Unbought           bool
+	Sources            []ops.Source
 	// Correction is nil unless the visitor can correct the input. BadInput means that nothing else will help.
 	Correction *correction
 	BadInput   bool
@@ -47,6 +48,7 @@ func (c *console) request(r *http.Request) (page, error) {
 	_ = input.Indent(jsontext.WithIndent("  ")) // it may be empty
 
 	data := requestData{Entry: e, Input: string(input), WholePrompt: ops.PromptOf(e, stored), Unbought: e.CheckUnbought() == nil}
+	data.Sources = c.SourcesOf(e, stored)
 	data.CallbackOrigin, _ = validate.Origin(e.CallbackURL) // its path may be a secret
 	if e.Error != nil && (e.Stopped() || e.State == request.Completed) {
 		data.Remedy = retrypolicy.Remedy(e.State, *e.Error)
@@ -59,10 +61,17 @@ func (c *console) request(r *http.Request) (page, error) {
 	for _, h := range e.Timeline() {
 		data.Timeline, last = append(data.Timeline, moment{h, h.At.Sub(last)}), h.At
 	}
-	return page{template: "request", Title: e.ID, Section: "requests", Live: len(stored) <= largestLiveInput, Data: data, media: mediaOf(e)}, err
+	live, media := len(stored) <= largestLiveInput, mediaOf(data.Sources, e)
+	return page{template: "request", Title: e.ID, Section: "requests", Live: live, Data: data, media: media}, err
 }
 
-func mediaOf(entries ...*store.Entry) (addresses []string) {
+// mediaOf lists the addresses that a page with these sources and requests loads.
+func mediaOf(sources []ops.Source, entries ...*store.Entry) (addresses []string) {
+	for _, source := range sources {
+		if source.AtSume {
+			addresses = append(addresses, source.URL)
+		}
+	}
 	for _, e := range entries {
 		for _, a := range e.Artifacts {
 			addresses = append(addresses, a.URL)

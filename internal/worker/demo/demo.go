@@ -20,6 +20,7 @@ import (
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/dashboard"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -62,8 +63,11 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	defer rdb.Close()
 	service := ops.New(rdb, validate.Rules{})
 	defer service.Close()
+	service.Sume = sumeclient.New(sume.URL, func() string { return sumetest.DefaultKey })
+	defer service.Sume.Close()
 
-	fmt.Fprintf(out, welcome, "http://"+listener.Addr().String(), link.Console, cfg.RedisURL, dashboard.Path)
+	address := "http://" + listener.Addr().String()
+	fmt.Fprintf(out, welcome, address, link.Console, cfg.RedisURL, dashboard.Path)
 	if cfg.CallbackAllow != "" {
 		fmt.Fprintf(out, "Callbacks are signed with %s\n\n", cfg.CallbackSecret)
 	}
@@ -73,7 +77,15 @@ func Run(ctx context.Context, cfg config.Worker, out io.Writer, log zerolog.Logg
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return worker.Run(ctx, cfg, rdb, listener, log) })
 	group.Go(func() error {
-		return runSamples(ctx, service.As(ops.Principal{Name: "demo", Role: validate.Operator, Via: "redis"}), out)
+		operator := service.As(ops.Principal{Name: "demo", Role: validate.Operator, Via: "redis"})
+		err := runSamples(ctx, operator, out)
+		if err == nil {
+			err = runReview(ctx, operator, address, out)
+		}
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // an interrupt is how the demo ends
+		}
+		return err
 	})
 	return group.Wait()
 }

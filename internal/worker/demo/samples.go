@@ -89,14 +89,12 @@ func runSamples(ctx context.Context, door ops.Session, out io.Writer) error {
 		four[i].Batch = "demo"
 	}
 	outcomes := ops.EnqueueAll(ctx, door, four, ops.MaxRows)
-	if err := enqueueBatches(ctx, door); err != nil && ctx.Err() == nil {
+	if err := enqueueBatches(ctx, door); err != nil {
 		return err
 	}
 	for _, o := range outcomes {
 		e, err := door.Store.Wait(ctx, o.Record.ID)
-		if ctx.Err() != nil {
-			break
-		} else if err = errors.Join(o.Err, err); err != nil {
+		if err = errors.Join(o.Err, err); err != nil {
 			return err
 		}
 		detail := e.Problem()
@@ -105,5 +103,5 @@ func runSamples(ctx context.Context, door ops.Session, out io.Writer) error {
 		}
 		fmt.Fprintf(out, "%-15s %-10s sends: %d  %s\n", e.ID, e.State, e.Attempts, detail)
 	}
-	return nil //nolint:nilerr // an interrupt is how the demo ends
+	return nil
 }

@@ -8,8 +8,8 @@ const main = document.getElementById("main");
 const stale = document.getElementById("stale");
 let shownAt = new Date();
 
-// What is open, and what is typed, is the reader's.
-const morphing = { callbacks: { beforeNodeMorphed: (node) => !node.matches?.("details, form") } };
+// What is open, typed or ticked is the reader's.
+const morphing = { callbacks: { beforeNodeMorphed: (node) => !node.matches?.("details, form, input") } };
 
 // refresh brings the page up to date, or returns the reason why it cannot.
 async function refresh() {
