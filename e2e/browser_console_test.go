@@ -131,6 +131,7 @@ func TestBrowserWithTokensWorksByKeyboardKeepsItsPlaceAndSaysWhatIsLost(t *testi
 	b.emulate(390, 700, "light")
 	b.do(chromedp.Navigate(strings.Replace(s.URL, "://", "://operator:admin@", 1) + "/console/batches/b"))
 	b.see(markup, "41 of 42 done")
+	b.open("batches/b") // chromedp loses track of a page that a script has led to
 
 	b.do(chromedp.SendKeys(chromedp.CSS(`input[name="usd"]`), "12"))
 	eval[bool](b, `scrollTo(0, 400), window.picture = document.querySelector(".sheet img"), true`)
