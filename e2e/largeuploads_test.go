@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"testing"
 
@@ -11,20 +12,26 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sumeq/sumeq/internal/testing/rig"
+	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
+// It runs alone, since it keeps both cores busy.
 func TestUploadsPassThroughAWorkerInLittleMemory(t *testing.T) {
-	s := newRealStack(t, sume{})
-	token, worker := addCaller(s, "shop"), s.Spawn()
+	s := testkit.NewReal(t, sume{})
+	token, worker := addCaller(s, "shop"), s.SpawnProgram(testkit.RealTimeProgram(t, "worker"))
 	post := func(seed uint64, size int64) error {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+"/v1/files", rig.Photo(seed, size))
 		req.ContentLength, req.Close = size, true
 		req.Header.Set("Authorization", "Bearer "+token)
 		resp, err := http.DefaultClient.Do(req)
-		if err == nil && resp.Body.Close() == nil && resp.StatusCode != http.StatusOK {
-			err = errors.New(resp.Status)
+		if err != nil {
+			return err
 		}
-		return err
+		defer resp.Body.Close()
+		if answer, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
+			return errors.New(string(answer))
+		}
+		return nil
 	}
 	require.NoError(t, post(0, 1<<30))
 	var all errgroup.Group

@@ -16,7 +16,7 @@ func turnKey(id string) string { return "sumeq:turn:" + id }
 func GiveTurns(w *db.Writes, ids []string) {
 	for _, id := range ids {
 		w.Add("HSET", turnKey(id), "go", "1")
-		w.Add("EXPIRE", turnKey(id), "3")
+		w.Add("EXPIRE", turnKey(id), "15")
 	}
 }
 
