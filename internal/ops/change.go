@@ -132,16 +132,21 @@ func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) 
 		} else if err != nil {
 			left.Unread++
 			left.Reasons.add(err)
-		} else if reason := run.unfit(e); errors.Is(reason, request.ErrUnavailable) {
-			return left, reason
-		} else if reason != nil && len(run.IDs) > 0 && !errors.Is(reason, store.ErrUnchanged) {
+			continue
+		}
+		switch reason := run.unfit(e); {
+		case reason == nil:
+			err = visit(e)
+		case errors.Is(reason, request.ErrUnavailable):
+			err = reason
+		case errors.Is(reason, store.ErrUnchanged): // there is nothing to do for it
+		case len(run.IDs) > 0:
 			left.refuse(fmt.Errorf("request %q: %w", e.ID, reason))
-		} else if errors.Is(reason, ErrSinceAsked) {
+		case errors.Is(reason, ErrSinceAsked):
 			left.SinceAsked++
-		} else if reason == nil {
-			if err := visit(e); err != nil {
-				return left, err
-			}
+		}
+		if err != nil {
+			return left, err
 		}
 	}
 	return left, nil

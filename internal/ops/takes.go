@@ -196,11 +196,12 @@ func (run *changeRun) makeTakes(out *Outcome) error {
 	for page := range slices.Chunk(run.reroll.planned, db.PageSize) {
 		var unavailable error
 		for _, o := range run.addTakes(run.ctx, page) {
-			if errors.Is(o.Err, request.ErrUnavailable) {
+			switch {
+			case errors.Is(o.Err, request.ErrUnavailable):
 				unavailable = o.Err
-			} else if o.Err != nil {
+			case o.Err != nil:
 				out.refuse(o.Err)
-			} else if o.Created {
+			case o.Created:
 				out.Changed, out.ChangedIDs = out.Changed+1, append(out.ChangedIDs, o.Record.ID)
 				entry.after[o.Record.State]++
 			}

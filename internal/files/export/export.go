@@ -59,8 +59,9 @@ func (x Export) JSONLines(ctx context.Context, to io.Writer) error {
 
 // CSV writes a header, and a row for each record.
 func (x Export) CSV(ctx context.Context, to io.Writer) error {
-	names := map[string]bool{}
+	names, hasTakes := map[string]bool{}, false
 	if err := ops.Each(ctx, x.Door, x.Selection, false, func(e request.Record, _ []byte) error {
+		hasTakes = hasTakes || e.TakeOf != ""
 		for name := range e.Labels {
 			if len(names) < maxLabelColumns {
 				names[name] = true
@@ -71,7 +72,10 @@ func (x Export) CSV(ctx context.Context, to io.Writer) error {
 		return err
 	}
 	labels := slices.Sorted(maps.Keys(names))
-	header := strings.Fields("id state kind model batch job_id urls cost_usd_cents error_code error_message request_id labels ended_at caller url take take_of")
+	header := strings.Fields("id state kind model batch job_id urls cost_usd_cents error_code error_message request_id labels ended_at caller url")
+	if hasTakes {
+		header = append(header, "take", "take_of")
+	}
 	for _, name := range labels {
 		header = append(header, "label."+name)
 	}
@@ -81,6 +85,9 @@ func (x Export) CSV(ctx context.Context, to io.Writer) error {
 	w := csv.NewWriter(to)
 	err := errors.Join(w.Write(header), ops.Each(ctx, x.Door, x.Selection, x.WithInput, func(e request.Record, input []byte) error {
 		row := cells(e)
+		if hasTakes {
+			row = append(row, strconv.Itoa(max(1, e.Take)), cmp.Or(e.TakeOf, e.ID))
+		}
 		for _, name := range labels {
 			row = append(row, e.Labels[name])
 		}
@@ -109,7 +116,6 @@ func cells(e request.Record) []string {
 	return []string{
 		e.ID, string(e.State), e.Kind, e.Model, e.Batch, redact.Text(e.JobID, 200), strings.Join(urls, " "), cents,
 		f.Code, f.Message, f.RequestID, string(labels), ended, e.Caller, cmp.Or(urls...),
-		strconv.Itoa(max(1, e.Take)), cmp.Or(e.TakeOf, e.ID),
 	}
 }
 
