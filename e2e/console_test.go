@@ -14,6 +14,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -209,4 +210,25 @@ func TestTheDashboardAsksNoQuestionThatItCannotAnswer(t *testing.T) {
 	for _, click := range []string{"archived_tasks:run_all", "archived_tasks/any:run"} {
 		require.Equal(t, 503, s.HTTP("POST", "/dashboard/sumeq/ask/api/queues/sume-poll/"+click+"?method=POST", "").Status)
 	}
+}
+
+func TestANarrowFilterGoesOnByItselfAndSpendIsShownAgainstTheCaps(t *testing.T) {
+	s := newRealStack(t, sume{})
+	testkit.Do(s, ops.AddCaller, ops.CallerInput{
+		ByName: ops.ByName{Name: "shop"}, Body: ops.CallerSettings{PerMonth: &ops.Amount{USDCents: new(int64(150_000))}},
+	})
+	s.Start()
+	s.Enqueue("oldest", byCaller("shop"))
+	billed := s.AwaitThat("oldest", "billed", func(e *store.Entry) bool { return e.CostUSDCents != nil })
+	month := billed.EndedAt.UTC().Format("2006-01")
+	require.Regexp(t, `shop · 1 job \$0\.04 of a cap of \$1,500\.00 a month .* m 1 \$0\.04`, shown(s, "spend?month="+month))
+	require.Equal(t, "month,caller,model,jobs,usd_cents,usd\n"+month+",shop,m,1,4,0.04\n",
+		s.HTTP("GET", "/console/spend/export.csv?month="+month, "").Body)
+
+	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
+	s.EnqueueMany("newer", 3100, sumeq.Default)
+	first := s.HTTP("GET", "/console/requests?label=no=match", "")
+	require.Contains(t, textOf(first), "Looked at 3,000 requests, newest first, back to ")
+	require.Equal(t, "0; url=/console/requests?further=true&label=no%3Dmatch", first.Header.Get("Refresh"))
+	require.Contains(t, shown(s, "requests?further=true&label=no%3Dmatch"), "This page does not refresh itself.")
 }

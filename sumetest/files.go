@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// pictureCount is how many different pictures there are. A job's prompt picks one.
+// pictureCount is how many different pictures there are. A job's prompt and key pick one, so that takes differ.
 const pictureCount = 48
 
 // videoBytes is two seconds of a colour gradient, as H.264.
@@ -60,7 +60,7 @@ var (
 const imageName, videoName, posterName = "image.png", "video.mp4", "poster.png"
 
 func (j *job) file(name string) file {
-	f := pictures[crc32.ChecksumIEEE([]byte(j.Prompt))%pictureCount]()
+	f := pictures[crc32.ChecksumIEEE([]byte(j.Prompt+j.IdempotencyKey))%pictureCount]()
 	if name == videoName {
 		f = video()
 	}

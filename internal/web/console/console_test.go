@@ -69,7 +69,7 @@ func TestPages(t *testing.T) {
 		{"requests?since=soon", 400, false, "Since"},
 		{"requests?q=OMPL", 200, false, "completed completed completed"},
 		{"requests?q=nothing", 200, false, "No request matches. Looked at 4 requests, newest first, and reached the end."},
-		{"spend", 200, true, "All teams $0.04 with no monthly cap, for 1 job"},
+		{"spend", 200, true, "All teams · 1 job $0.04 with no monthly cap"},
 		{"spend?month=2020-02", 200, true, "February 2020 Previous month Next month"},
 		{"spend?month=soon", 400, false, "as in 2027-03"},
 		{"audit", 200, true, "Nothing has been changed."},
