@@ -56,7 +56,8 @@ type crawled struct {
 	Buttons []string
 }
 
-// crawl follows every link of the console from some addresses on, with the browser's cookie. It sends the forms that only ask, too.
+// crawl follows every link of the console from some addresses on, with the browser's cookie.
+// It sends the forms that only ask, too.
 func (b *browser) crawl(from ...string) map[string]crawled {
 	b.T.Helper()
 	return eval[map[string]crawled](b, fmt.Sprintf(`(() => {
@@ -101,11 +102,13 @@ func TestBrowserCrawlsEachRolesPages(t *testing.T) {
 	theirs := s.Entry("rival-id-done")
 	ofRequests := []string{"rival-id", "rival-prompt", "rival-label", theirs.JobID, theirs.Artifacts[0].URL, s.Sume.Uploads()[1].URL}
 	guesses := []string{
-		"/console/requests/" + theirs.ID, "/console/requests?q=" + theirs.ID, "/console/requests?q=" + theirs.JobID, "/console/requests?q=prompt",
+		"/console/requests/" + theirs.ID, "/console/requests?q=" + theirs.ID, "/console/requests?q=" + theirs.JobID,
+		"/console/requests?q=prompt",
 		"/console/requests?q=-id-&limit=1", "/console/requests?caller=rival", "/console/requests?batch=spring&limit=1",
 		"/console/requests?label=sku=rival-label", "/console/batches?caller=rival", "/console/batches/rival-batch",
 		"/console/batches/rival-batch/files.zip", "/console/batches/spring/files.zip", "/console/batches/spring/export.csv",
-		"/console/actions/erase?id=" + theirs.ID, "/console/actions/reroll?id=" + theirs.ID, "/console/audit", "/console/spend/export.csv",
+		"/console/actions/erase?id=" + theirs.ID, "/console/actions/reroll?id=" + theirs.ID,
+		"/console/audit", "/console/spend/export.csv",
 	}
 	b := openBrowser(s)
 	for _, role := range []struct {
@@ -115,8 +118,8 @@ func TestBrowserCrawlsEachRolesPages(t *testing.T) {
 		// No page shows any of hidden, and none has one of lacks as a button.
 		hidden, lacks []string
 	}{
-		{"team", shop, []string{"shop-prompt", "shop-label", "$30.00", s.Sume.Uploads()[0].URL}, []string{"Re-roll…", "Erase…", "Set the cap…"},
-			append(ofRequests, "rival", "7.77"), []string{"Resume…", "Change it…", "Queues"}},
+		{"team", shop, []string{"shop-prompt", "shop-label", "$30.00", s.Sume.Uploads()[0].URL},
+			[]string{"Re-roll…", "Erase…", "Set the cap…"}, append(ofRequests, "rival", "7.77"), []string{"Resume…", "Change it…", "Queues"}},
 		{"finance", addCaller(s, "fin", "--role", "finance"), []string{"$7.77", "monthly cap"}, nil, append(ofRequests, "shop-id"), nil},
 		{"metrics", addCaller(s, "prom", "--role", "metrics"), []string{"A person is needed"}, nil, append(ofRequests, "rival"), nil},
 		{"reader", addCaller(s, "eye", "--read-only"), ofRequests, []string{"Download", "Filter", "Tick all"}, nil, nil},
@@ -193,7 +196,8 @@ func TestBrowserTeamReviewsCorrectsAndErasesWithDoubleClicksOnASlowLink(t *testi
 	s.Start(withBothTokens)
 	refuseSends(s, "typo", refusal(400, "invalid_request"))
 	for _, r := range [][3]string{
-		{"a", "a vase", uploadPhoto(s, shop, 33)}, {"b", "a jug", "https://elsewhere.invalid/jug.png"}, {"c/ü", "a cup", uploadPhoto(s, shop, 34)},
+		{"a", "a vase", uploadPhoto(s, shop, 33)}, {"b", "a jug", "https://elsewhere.invalid/jug.png"},
+		{"c/ü", "a cup", uploadPhoto(s, shop, 34)},
 	} {
 		s.Enqueue(r[0], byCaller("shop"), inBatch("spring"), fromPhoto(r[1], r[2]))
 		s.Await(r[0], sumeq.Completed)
@@ -204,7 +208,9 @@ func TestBrowserTeamReviewsCorrectsAndErasesWithDoubleClicksOnASlowLink(t *testi
 	changes.Store(2) // so that it holds nothing back yet
 	s.URL = address
 	downloads := t.TempDir()
-	_, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
+	_, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: downloads,
+	})
 	require.NoError(t, err)
 	zipped := func(name string) (names []string) {
 		var archive *zip.ReadCloser

@@ -85,7 +85,8 @@ func unauthorized(detail string) error {
 // loopbackName is who calls a worker that asks for no token. No caller can have such a name.
 const loopbackName = "(no token)"
 
-// identify goes by the token in the call's header, or else in its cookie. It returns the zero Principal for one that is not valid.
+// identify goes by the token in the call's header, or else in its cookie.
+// It returns the zero Principal for one that is not valid.
 func (s *Server) identify(r *http.Request) (ops.Principal, error) {
 	token, hasCookie := tokenOf(r), false
 	if token == "" {

@@ -30,7 +30,8 @@ func (s site) askWith(verb string, form url.Values) (question string, confirm fu
 func TestAStoppedRequestIsCorrectedInPlace(t *testing.T) {
 	s := newSite(t, request.Archived, request.Failed, request.Completed)
 	s.Edit("archived", func(e *store.Entry) { e.Error = &request.Failure{Action: "fix", Code: "invalid_request"} })
-	assert.Regexp(t, `archived Correct the input Redrive it unchanged… .*Correct the input \{ "model": "m",`, textOf(s.get("requests/archived")))
+	assert.Regexp(t, `archived Correct the input Redrive it unchanged… .*Correct the input \{ "model": "m",`,
+		textOf(s.get("requests/archived")))
 	assert.Contains(t, s.get("requests/failed").Body.String(), "<textarea")
 	assert.NotContains(t, s.get("requests/completed").Body.String(), "<textarea")
 	correction := func(id, input string) (string, func() string) {

@@ -50,5 +50,6 @@ func (c *console) team(r *http.Request) (page, error) {
 	for _, l := range me.Caps {
 		data.Caps[l.Period] = &l
 	}
-	return page{template: "team", Title: "Overview", Section: "overview", Live: true, Data: data}, cmp.Or(meErr, ownErr, latestErr, err)
+	err = cmp.Or(meErr, ownErr, latestErr, err)
+	return page{template: "team", Title: "Overview", Section: "overview", Live: true, Data: data}, err
 }

@@ -58,7 +58,8 @@ func (c *console) spend(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	callers, err := ops.ListCallers.Call(r.Context(), c.door(r), ops.Nothing{})
-	data := spendData{Month: month, Earlier: month.AddDate(0, -1, 0).Format(monthLayout), Notes: append(report.Notes, report.Unread...)}
+	data := spendData{Month: month, Earlier: month.AddDate(0, -1, 0).Format(monthLayout)}
+	data.Notes = slices.Concat(report.Notes, report.Unread)
 	if later := month.AddDate(0, 1, 0); !later.After(c.DB.Now()) {
 		data.Later = later.Format(monthLayout)
 	} else if month.After(c.DB.Now()) {

@@ -28,7 +28,9 @@ func runReview(ctx context.Context, operator ops.Session, address string, out io
 			return err
 		}
 	}
-	_, err = ops.CapBatch.Call(ctx, team, ops.CapInput{Part: ops.Part{Name: reviewBatch}, Body: ops.Amount{USDCents: new(int64(500))}})
+	_, err = ops.CapBatch.Call(ctx, team, ops.CapInput{
+		Part: ops.Part{Name: reviewBatch}, Body: ops.Amount{USDCents: new(int64(500))},
+	})
 	fmt.Fprintf(out, "\nTo review pictures as the team %s, sign in with %s at\n%s%s\n",
 		reviewTeam, added.Token, address, link.SignIn)
 	return err

@@ -74,7 +74,7 @@ func enqueueBatches(ctx context.Context, door ops.Door) error {
 			requests = append(requests, r)
 		}
 	}
-	const perCall = 20 // on a busy machine, the embedded Redis would not answer a large call in time
+	const perCall = 20                                                       // on a busy machine, the embedded Redis would not answer a large call in time
 	return ops.EnqueueAll(ctx, door, requests, perCall)[len(requests)-1].Err // after a failure of Redis, all later ones fail too
 }
 
