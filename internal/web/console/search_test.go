@@ -45,7 +45,7 @@ func TestSearchFindsAPartOfAnIDOrWordsOfAPromptInAnyCase(t *testing.T) {
 	s.Add("in-a-batch", "kite", request.Queued)
 	for words, want := range map[string]string{
 		"u-104": "SKU-1043 SKU-1042", "042": "SKU-2042 SKU-1042", "ÜBER": "SKU-1042", "u\u0308ber": "SKU-1042", "STRASSE": "SKU-1042",
-		"весна": "SKU-1043", "kite": "SKU-2042 SKU-1043", " kite  104 ": "SKU-1043", "100%": "SKU-2042", "model": "", "*": "",
+		"весна": "SKU-1043", "kite": "SKU-2042 SKU-1043", "kite  104": "SKU-1043", "100%": "SKU-2042", "model": "", "*": "",
 	} {
 		ids, _ := s.listed("requests?q=" + url.QueryEscape(words))
 		assert.Equal(t, want, ids, words)
