@@ -11,6 +11,7 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
@@ -76,6 +77,9 @@ func TestAFilesTakesAreBoughtOnceAndCorrectedWithTheirRow(t *testing.T) {
 	require.Contains(t, run("id,prompt\n"+strings.Repeat("x", 199)+",p\n", "--takes=2").Err, "longer than 200 bytes")
 
 	require.Contains(t, run(strings.Replace(sheet, "a,a kite", "a,a red kite", 1), "--replace").OK(t), "1 replaced, 2 left as bought")
+	one := withToken(s, token, "", "enqueue", "--id=b", "--kind=video", "--model=m", "--prompt=a blue kite", "--replace")
+	require.Contains(t, one.Err, "with the job", "its first take is bought")
+	require.Equal(t, "a blue kite", s.Entry("b@3").Prompt)
 	withToken(s, token, "", "sumeqctl", "resume", "--batch=b").OK(t)
 	s.AwaitCount(sumeq.Completed, 6)
 	s.RequireCharges(6)
@@ -108,6 +112,20 @@ func TestErasingARequestErasesItsTakesAndTheAddressOfItsOwnPhoto(t *testing.T) {
 	}
 	require.Contains(t, stored, s.Sume.Uploads()[1].URL, "another request names the logo")
 	require.NotContains(t, stored+fmt.Sprint(s.Entry("shopper").Uploads, s.Entry("shopper@3").Uploads), sumOf(face))
+}
+
+func TestATakeThatOutlivesItsOriginalIsErasedByThatID(t *testing.T) {
+	s := newStack(t, sume{})
+	for _, id := range []string{"old", "new"} {
+		s.Enqueue(id)
+		s.Cancel(id)
+		_, err := s.Client.Take(t.Context(), id, 7)
+		require.NoError(t, err)
+	}
+	s.Edit("old", func(e *store.Entry) { *e = store.Entry{} })
+	exit := s.Run("sumeqctl", "erase", "unknown", "old", "new", "--yes")
+	require.Contains(t, exit.Out, "1 done, 2 refused")
+	require.True(t, s.Entry("old@7").Erased() && s.Entry("new@7").Erased())
 }
 
 func TestARerollCanBeRepeated(t *testing.T) {

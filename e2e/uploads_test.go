@@ -272,6 +272,18 @@ func TestRunningTheFileAgainMendsUploadsThatHaveGone(t *testing.T) {
 	require.NotContains(t, fmt.Sprint(s.Status().Holds), admission.Rejected)
 }
 
+func TestAFileIsNotUploadedAgainAndAgainForAnotherURLsFault(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	s.Sume.Script(answerAll(sumetest.Submit, refusal(400, "image_not_fetchable")))
+	dir := folderOf(t, shopPhotos())
+	for _, want := range []string{"upload_gone", "image_not_fetchable", "image_not_fetchable"} {
+		exit := runPhotos(s, "", "prompt,image_urls\np,logo.jpg https://example.com/gone.png\n", dir, "--wait")
+		require.Contains(t, exit.Out, `"code":"`+want)
+	}
+	require.Len(t, s.Sume.Uploads(), 2)
+}
+
 func TestAJobThatFailsForAGoneUploadIsBoughtWithTheNewOne(t *testing.T) {
 	s := newStack(t, sume{Plan: func(string, string) sumetest.Plan {
 		return sumetest.Plan{Fail: true, FailureCode: "image_not_fetchable"}

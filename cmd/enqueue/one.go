@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -41,15 +42,8 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		return c.preview(ctx, file, away)
 	case c.Takes > 1:
 		return c.storeFile(ctx, file)
-	case c.maxCents != nil || c.Replace || c.folder != nil: // a conflict must change nothing, and upload nothing
-		p, err := c.plan(ctx, file)
-		if err != nil {
-			return err
-		} else if err := cmp.Or(c.upload(ctx, file, p.ToBuy()), c.mendGone(ctx, file, file.Rows)); err != nil {
-			return err
-		}
 	}
-	if err := c.capBatch(ctx, file); err != nil {
+	if err := c.prepareOne(ctx, file); err != nil {
 		return err
 	}
 	if c.ID == "" {
@@ -61,6 +55,9 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		req.Caller = cmp.Or(checked.Caller, request.DefaultCaller) // no other caller's request is replaced unnamed
 		stored.Record, err = ops.Replace.Call(ctx, c.door, ops.ReplaceInput{ByID: ops.ByID{ID: req.ID}, Body: ops.Replacement(req)})
 	}
+	if err == nil {
+		err = c.mendGone(ctx, file, file.Rows)
+	}
 	if err != nil {
 		return err
 	}
@@ -68,4 +65,23 @@ func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
 		return c.waitFor(ctx, []string{req.ID})
 	}
 	return cli.PrintJSON(c.std.Out, stored.Record)
+}
+
+// prepareOne does what must come before a request is stored: its uploads, its cap, and the correction of its takes.
+// A conflict stops all of that.
+func (c *command) prepareOne(ctx context.Context, file *sheet.File) error {
+	if c.maxCents == nil && !c.Replace && c.folder == nil {
+		return nil
+	}
+	p, err := c.plan(ctx, file)
+	if err == nil {
+		err = c.upload(ctx, file, p.ToBuy())
+	}
+	if err == nil {
+		err = c.capBatch(ctx, file)
+	}
+	if err == nil && slices.ContainsFunc(p.ToBuy(), func(row *sheet.Row) bool { return row.Take > 0 }) {
+		err = p.Apply(ctx, func(int) {})
+	}
+	return err
 }

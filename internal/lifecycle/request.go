@@ -48,9 +48,11 @@ type Request struct {
 	Moment `json:"-"`
 
 	// Prompt is the start of the input's prompt, for people.
-	Prompt      string  `json:"prompt"`
-	CallbackURL string  `json:"callback_url"`
-	Uploads     Uploads `json:"uploads"`
+	Prompt      string `json:"prompt"`
+	CallbackURL string `json:"callback_url"`
+	// ReuploadedAt is when a redrive last gave it new Uploads.
+	ReuploadedAt time.Time `json:"reuploaded_at"`
+	Uploads      Uploads   `json:"uploads"`
 
 	Step Step `json:"step"`
 	// NotBefore is the end of the wait before the next send, poll or read. A lookup and a cancel have their own.

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
@@ -44,9 +45,10 @@ var uploadGone = request.Failure{
 	Action: string(retrypolicy.Fix), Code: retrypolicy.CodeUploadGone, Message: "Sume cannot read an uploaded file, which has probably gone",
 }
 
-// blameUploads says so if a failure may mean that one of the request's uploads has gone.
+// blameUploads says so if a failure may mean that one of the request's uploads has gone. If new uploads have just
+// failed too, the fault is another URL or the file itself, and yet another upload would not help.
 func (r *Request) blameUploads(f request.Failure) request.Failure {
-	if len(r.Uploads) > 0 && retrypolicy.IsUnreadMedia(f.Code) {
+	if len(r.Uploads) > 0 && retrypolicy.IsUnreadMedia(f.Code) && r.Now.Sub(r.ReuploadedAt) > time.Hour {
 		f.Action, f.Code, f.Message = uploadGone.Action, uploadGone.Code, uploadGone.Message+" ("+f.Code+": "+f.Message+")"
 	}
 	return f

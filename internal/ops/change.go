@@ -124,12 +124,17 @@ func (l *Left) refuse(err error) {
 }
 
 // walk visits the requests that the change takes. One that was named by its id is refused aloud,
-// and any other is passed over. An id that is unknown ends the walk.
+// and any other is passed over. An id that is unknown ends the walk, unless that is to erase.
 func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) {
 	for e, err := range run.entries(run.ctx, run.IDs, run.filter) {
-		if errors.Is(err, request.ErrUnavailable) || errors.Is(err, request.ErrNotFound) {
+		unknown := errors.Is(err, request.ErrNotFound)
+		switch {
+		case unknown && run.Action == Erasing: // the rest must go all the same
+			left.refuse(err)
+			continue
+		case unknown || errors.Is(err, request.ErrUnavailable):
 			return left, err
-		} else if err != nil {
+		case err != nil:
 			left.Unread++
 			left.Reasons.add(err)
 			continue
@@ -224,13 +229,14 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 				out.refuse(r.Err)
 			}
 		}
-		err := store.FirstUnavailable(results)
-		if err == nil && c.Action == Erasing {
-			_, err = entry.eraseTakes(ctx, results)
-		}
-		if err != nil {
+		if err := store.FirstUnavailable(results); err != nil {
 			return out, fmt.Errorf("stopped after %d; repeat it to finish: %w", out.Changed, err)
 		}
 	}
-	return out, nil
+	if c.Action == Erasing {
+		var takes []string
+		takes, err = s.eraseTakes(ctx, slices.Concat(ids, c.IDs), true)
+		out.ChangedIDs = slices.Compact(slices.Sorted(slices.Values(append(out.ChangedIDs, takes...))))
+	}
+	return out, err
 }

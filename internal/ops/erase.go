@@ -3,12 +3,14 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -18,8 +20,8 @@ type Erased struct{ request.Record }
 func (s Session) erase(ctx context.Context, in ByID) (Erased, error) {
 	entry := s.beginBulk(string(Erasing), Selection{IDs: []string{in.ID}}.String())
 	results, _ := entry.apply(ctx, s.load(ctx, in.ID), (*store.Entry).Erase)
-	takes, err := entry.eraseTakes(ctx, results)
 	entry.finish(ctx)
+	takes, err := s.eraseTakes(ctx, []string{in.ID}, true)
 	if err = cmp.Or(results[0].Err, err); err != nil {
 		return Erased{}, err
 	}
@@ -31,23 +33,33 @@ func (s Session) erase(ctx context.Context, in ByID) (Erased, error) {
 	return Erased{record}, err
 }
 
-// eraseTakes erases the takes of requests that have just been erased, since they have the same input. It returns their ids.
-func (b *bulkEntry) eraseTakes(ctx context.Context, erased []store.Result) (ids []string, _ error) {
-	for _, r := range erased {
-		if r.Err != nil || r.Entry.LastTake == 0 {
-			continue
-		}
-		takes, err := b.takesOf(ctx, r.Entry)
-		read := make([]store.Result, len(takes))
-		for i, take := range takes {
-			read[i].Entry, ids = take, append(ids, take.ID)
-		}
-		results, _ := b.apply(ctx, read, (*store.Entry).Erase)
-		if err = cmp.Or(err, store.FirstUnavailable(results)); err != nil {
-			return nil, err
+// eraseTakes erases the takes of those of these requests that are erased, since they have the same input. It returns their ids.
+// withExpired adds the takes of those whose record has expired, which a later take outlives.
+func (s Session) eraseTakes(ctx context.Context, ids []string, withExpired bool) (takeIDs []string, _ error) {
+	entry := s.beginBulk(string(Erasing), "requests: the takes of erased ones")
+	defer entry.finish(ctx)
+	for page := range slices.Chunk(ids, db.PageSize) {
+		for i, r := range s.load(ctx, page...) {
+			last := 0
+			if _, expired := errors.AsType[store.Receipt](r.Err); expired && withExpired {
+				last = validate.MaxTake
+			} else if r.Err == nil && r.Entry.Erased() {
+				last = r.Entry.LastTake
+			}
+			takes, err := s.takesOf(ctx, page[i], last)
+			if err = cmp.Or(store.FirstUnavailable([]store.Result{r}), err); err != nil {
+				return nil, err
+			}
+			for _, take := range takes {
+				erased, _ := entry.apply(ctx, []store.Result{{Entry: take}}, (*store.Entry).Erase)
+				if err := store.FirstUnavailable(erased); err != nil {
+					return nil, err
+				}
+				takeIDs = append(takeIDs, take.ID)
+			}
 		}
 	}
-	return ids, nil
+	return takeIDs, nil
 }
 
 // awaitErasures gives the workers a moment to delete these requests' saved copies. It does not wait for a job.

@@ -48,15 +48,15 @@ func (s Session) originalOf(ctx context.Context, e *store.Entry) (*store.Entry, 
 	return r.Entry, r.Err
 }
 
-// takesOf reads the later takes of an original, in order.
-func (s Session) takesOf(ctx context.Context, original *store.Entry) (takes []*store.Entry, _ error) {
+// takesOf reads the takes of an original, from the second to the last.
+func (s Session) takesOf(ctx context.Context, id string, last int) (takes []*store.Entry, _ error) {
 	var ids []string
-	for n := 2; n <= original.LastTake; n++ {
-		ids = append(ids, validate.TakeID(original.ID, n))
+	for n := 2; n <= last; n++ {
+		ids = append(ids, validate.TakeID(id, n))
 	}
 	results := s.load(ctx, ids...)
 	for _, r := range results {
-		if r.Err == nil && r.Entry.TakeOf == original.ID {
+		if r.Err == nil && validate.FoldID(r.Entry.TakeOf) == validate.FoldID(id) {
 			takes = append(takes, r.Entry)
 		}
 	}
@@ -96,7 +96,7 @@ func (s Session) storeRowsAsTakes(ctx context.Context, rows []request.Request, n
 	}
 	return s.storeTakes(ctx, takes, func(i int, original *store.Entry) (request.Request, error) {
 		r := rows[i]
-		r.ID, r.Caller, r.Batch = validate.TakeID(original.ID, n), original.Caller, original.Batch
+		r.ID, r.Caller, r.Batch, r.Labels = validate.TakeID(original.ID, n), original.Caller, original.Batch, original.Labels
 		return r, nil
 	})
 }
@@ -134,6 +134,10 @@ func (s Session) storeTakes(ctx context.Context, takes []plannedTake, requestFor
 	for n, o := range s.store(ctx, requests, sources) {
 		outcomes[indexes[n]] = o
 	}
+	// An erasure that has come meanwhile could not find these takes.
+	if _, err := s.eraseTakes(ctx, ids, false); err != nil {
+		return slices.Repeat([]request.Outcome{{Err: err}}, len(takes))
+	}
 	return outcomes
 }
 
@@ -158,7 +162,7 @@ func (run *changeRun) planTake(e *store.Entry) error {
 	if err != nil {
 		return err
 	}
-	takes, err := run.takesOf(run.ctx, original)
+	takes, err := run.takesOf(run.ctx, original.ID, original.LastTake)
 	if err != nil {
 		return err
 	}

@@ -61,6 +61,9 @@ func (s *Store) addressing(ctx context.Context, change Change) Change {
 		if err != nil || !waitsAnew || len(e.Uploads.Missing()) == 0 {
 			return err
 		}
+		if e.IdempotencyKey == key {
+			e.ReuploadedAt = e.Now
+		}
 		return cmp.Or(s.address(ctx, e), e.checkAddressed(nil))
 	}
 }
