@@ -82,6 +82,7 @@ func TestARetiredModelIsHeldAfterAFew(t *testing.T) {
 	hold := awaitHolds(s, 1)[0]
 	require.Equal(t, admission.HoldStatus{
 		Reason: admission.Rejected, Scope: "image/retired", Caller: "default", Cause: hold.Cause, Since: hold.Since,
+		NeedsPerson: true, ID: hold.ID,
 	}, hold)
 	require.Less(t, s.Status().States[sumeq.Archived], int64(100))
 	requireAlerts(s, pager, "started")

@@ -49,7 +49,7 @@ func TestOnlyTheseTextsOutliveAnErasure(t *testing.T) {
 			kept = append(kept, name)
 		}
 	})
-	require.ElementsMatch(t, strings.Fields(`ID Kind Model State Priority Caller Batch IdempotencyKey JobID Cancel Erasure Step
+	require.ElementsMatch(t, strings.Fields(`ID Kind Model State Priority Caller Batch TakeOf IdempotencyKey JobID Cancel Erasure Step
 		PricedAs SendingMark WebhookURL FirstKey FormerKeys DeadJobID DoubtMark Copies TaskID TaskQueue TaskGroup`), kept)
 }
 
