@@ -204,3 +204,26 @@ func TestACallbacksLastResultIsTriedAgainUntilItIsStored(t *testing.T) {
 	err := callbacks.Handle(t.Context(), t.Context(), []byte(`{"id":"a","url":"https://not-allowed.example"}`), 0)
 	require.ErrorAs(t, err, new(queue.Again))
 }
+
+func TestADismissalLeavesACallbackThatFailedAfterTheQuestion(t *testing.T) {
+	s := newStack(t, sume{})
+	asked := make(chan struct{})
+	hook := newReceiver(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-asked:
+			w.WriteHeader(http.StatusGone)
+		case <-r.Context().Done():
+		}
+	})
+	s.Start(allow(hook.URL))
+	awaitPublishedOrigins(s)
+	s.Enqueue("a", callbackTo(hook.URL))
+	s.Await("a", sumeq.Completed)
+	dismiss := ops.Change{Action: ops.DismissingCallbacks, All: true}
+	stakes := testkit.Do(s, ops.Preview, ops.PreviewInput{Body: ops.Question{Change: dismiss}})
+	time.Sleep(100 * time.Millisecond) // the worker's clock may differ a little from this one's
+	close(asked)
+	awaitDelivery(s, "a", "failed")
+	done := testkit.Do(s, ops.Apply, ops.ApplyInput{Body: ops.Answer{Change: dismiss, AskedAt: stakes.AskedAt}})
+	require.Equal(t, []int64{0, 0, 1}, []int64{stakes.Count(), done.Changed, done.SinceAsked})
+}

@@ -48,6 +48,8 @@ func TestASignInOpensThePagesOfEveryWorkerUntilItsTokenEnds(t *testing.T) {
 	require.Contains(t, asked.Body, `name="next" value="/console/batches?state=done"`)
 	require.Equal(t, "Bearer", asked.Header.Get("WWW-Authenticate"), "a browser shows the page")
 	require.Contains(t, s.HTTP("GET", "/console/", "").Header.Get("WWW-Authenticate"), "Basic", "a program is asked as it expects")
+	require.Contains(t, asked.Body, "data-typed")
+	require.NotContains(t, s.HTTP("GET", "/console/", "", "Accept", html, "Sec-Fetch-Site", "cross-site").Body, "data-typed")
 	require.Equal(t, 200, s.HTTP("GET", "/console/static/console.css", "").Status)
 	wrong := s.HTTP("POST", "/console/sign-in", "token=wrong", "Content-Type", "application/x-www-form-urlencoded")
 	require.Contains(t, textOf(wrong), "That token is unknown, or has ended.")

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/sumeq/sumeq/request"
 )
@@ -15,6 +16,8 @@ type Announcement struct {
 	// EventID is that callback's webhook-id, and CallbackTask the id of its task.
 	EventID      string `json:"event_id"`
 	CallbackTask string `json:"callback_task"`
+	// UndeliveredAt is when a callback, or the copy of its files, was last given up.
+	UndeliveredAt time.Time `json:"undelivered_at"`
 	// CallbackDismissed means that an operator has given the failed callback up.
 	CallbackDismissed bool `json:"callback_dismissed"`
 }
@@ -54,6 +57,7 @@ func (r *Request) StopCallback(dismiss bool) bool {
 		return false
 	}
 	r.Callback, r.CallbackDismissed = &request.Delivery{State: request.DeliveryFailed, Error: "an operator stopped it"}, dismiss
+	r.UndeliveredAt = r.Now
 	return true
 }
 

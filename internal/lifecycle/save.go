@@ -109,6 +109,7 @@ func (r *Request) Copied(c Copy) *admission.Notice {
 		r.Save, r.NotBefore = &request.Delivery{State: request.DeliveryPending, Error: c.Error}, r.Now.Add(r.Backoff(r.SaveTries))
 	default:
 		r.Save, r.Saving = &request.Delivery{State: request.DeliveryFailed, Error: c.Error}, Saving{}
+		r.UndeliveredAt = r.Now
 		r.nextWhenCompleted(billOpen)
 	}
 	return r.copyNotice(c, again)

@@ -48,7 +48,8 @@ func (v batchView) wait() (w batchWait) {
 			w.state, w.why = state, why
 		}
 	}
-	if own := (admission.Line{Caller: v.part.Caller, Batch: v.part.Batch}); slices.ContainsFunc(own.Accounts(), v.fleet.Paused.Has) {
+	own := admission.Line{Caller: v.part.Caller, Batch: v.part.Batch}
+	if slices.ContainsFunc(own.Accounts(), func(a admission.Account) bool { return a.Batch != "" && v.fleet.Paused.Has(a) }) {
 		add(own, v.fleet.WhyWaiting(own, v.now)) // even with nothing waiting
 	}
 	for _, l := range v.waitingLines() {

@@ -103,7 +103,8 @@ func (run *changeRun) wasAsked(e *store.Entry) bool {
 	// One that has only moved on from waiting did, if the filter takes the waiting ones and asks nothing that can change.
 	steady := slices.Contains(f.States, request.Queued) && f.Code == "" && f.Since.IsZero()
 	newCode := f.Code != "" && since(e.LastSentAt)
-	return !since(e.OpenedAt()) && !newCode && (steady || !since(e.UpdatedAt))
+	newFailure := slices.Contains([]Action{Resending, Dismissing, DismissingCallbacks}, run.Action) && since(e.UndeliveredAt)
+	return !since(e.OpenedAt()) && !newCode && !newFailure && (steady || !since(e.UpdatedAt))
 }
 
 // maxNamed bounds the ids of a change. It is more than a command line holds.

@@ -69,11 +69,13 @@ type PressOutcome struct {
 	// Changed counts the requests by what was done to them. NotDue counts those of them that still wait for their run_at.
 	Changed map[Action]int
 	NotDue  int
+	// AfterCutOff means that an earlier try was cut off, and what that did is not counted.
+	AfterCutOff bool
 }
 
 // ApplyPress makes a Press that was previewed at a time. It leaves what has come to the tab since.
 func (s Session) ApplyPress(ctx context.Context, p Press, askedAt time.Time) (PressOutcome, error) {
-	return Once(ctx, s, askedAt, p, func(bool) (PressOutcome, error) {
+	return Once(ctx, s, askedAt, p, func(cutOff bool) (PressOutcome, error) {
 		ctx := context.WithoutCancel(ctx) // a closed tab must not leave it half done
 		tasks, err := s.pressedTasks(ctx, p, askedAt)
 		if err == nil {
@@ -84,7 +86,9 @@ func (s Session) ApplyPress(ctx context.Context, p Press, askedAt time.Time) (Pr
 				err = s.pressRequests(ctx, c, askedAt, tasks)
 			}
 		}
-		return p.outcome(tasks), err
+		out := p.outcome(tasks)
+		out.AfterCutOff = cutOff
+		return out, err
 	})
 }
 

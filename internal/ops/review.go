@@ -102,13 +102,17 @@ func (s Session) subjectOf(ctx context.Context, e *store.Entry) (_ Subject, err 
 	if e.InputBytes() <= reviewedInputBytes {
 		input, err = s.Store.Input(ctx, e)
 	}
-	takes, takesErr := s.takesOf(ctx, e)
+	takes, takesErr := s.takesOf(ctx, e.ID, e.LastTake)
 	return Subject{PromptOf(e, input), s.SourcesOf(e, input), append([]*store.Entry{e}, takes...)}, cmp.Or(err, takesErr)
 }
 
-// SourcesOf lists the pictures in a request's input.
+// mostSources is as many pictures as an image can be made from.
+const mostSources = 16
+
+// SourcesOf lists the first pictures in a request's input.
 func (s *Service) SourcesOf(e *store.Entry, input []byte) (sources []Source) {
-	for _, name := range validate.PicturesIn(input) {
+	pictures := validate.PicturesIn(input)
+	for _, name := range pictures[:min(len(pictures), mostSources)] {
 		if sum, uploaded := strings.CutPrefix(name, validate.RefPrefix); uploaded {
 			sources = append(sources, Source{e.Uploads[sum], true})
 		} else {

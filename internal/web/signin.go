@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/pbkdf2"
@@ -105,6 +106,7 @@ func askToSignIn(w http.ResponseWriter, r *http.Request, who ops.Principal) {
 	if r.Method == http.MethodGet {
 		form.Next = ownPage(r.URL.RequestURI())
 		form.FromElsewhere = r.Header.Get("Sec-Fetch-Site") == "cross-site"
+		form.Typed = cmp.Or(r.Header.Get("Sec-Fetch-Site"), "none") == "none"
 	}
 	if _, err := r.Cookie(console.Cookie); opensPages(who) {
 		form.Problem = "This page needs an operator's token."

@@ -18,6 +18,9 @@ import (
 // A page with a larger input than largestLiveInput does not refresh itself, and has no form to correct it.
 const largestLiveInput = 256 << 10
 
+// largestIndentedInput bounds a page's memory: indenting can make a deeply nested input 60 times as large.
+const largestIndentedInput = 16 << 10
+
 type requestData struct {
 	*store.Entry
 	// Input is empty once it is no longer stored. WholePrompt is its prompt.
@@ -45,7 +48,9 @@ func (c *console) request(r *http.Request) (page, error) {
 	}
 	stored, err := c.Store.Input(r.Context(), e)
 	input := jsontext.Value(slices.Clone(stored))
-	_ = input.Indent(jsontext.WithIndent("  ")) // it may be empty
+	if len(input) <= largestIndentedInput {
+		_ = input.Indent(jsontext.WithIndent("  ")) // it may be empty
+	}
 
 	data := requestData{Entry: e, Input: string(input), WholePrompt: ops.PromptOf(e, stored), Unbought: e.CheckUnbought() == nil}
 	data.Sources = c.SourcesOf(e, stored)

@@ -83,6 +83,8 @@ type SignInForm struct {
 	Next, Problem string
 	// FromElsewhere means that a link on another site has led here. A browser then keeps the cookie back, so it must ask again.
 	FromElsewhere bool
+	// Typed means that no link has led here. Only then does a token in the address sign in, or another site could choose who the visitor is.
+	Typed bool
 }
 
 // ShowSignIn answers with the sign-in page.

@@ -57,6 +57,9 @@ func outcomeText(out ops.PressOutcome) string {
 			sentences = append(sentences, fmt.Sprintf("%d request(s) %s.", part.count, part.what))
 		}
 	}
+	if out.AfterCutOff {
+		sentences = append(sentences, "An earlier try was cut off, and what that did is not counted.")
+	}
 	if out.Refused > 0 {
 		sentences = append(sentences, "The last refusal: "+out.Reason)
 	}

@@ -76,7 +76,9 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 		if e.Endings != p.Ending || e.Erased() {
 			return store.ErrUnchanged
 		}
-		e.Callback = &delivery
+		if e.Callback = &delivery; e.CallbackFailed() {
+			e.UndeliveredAt = e.Now
+		}
 		return nil
 	})
 	if delivery.State != request.DeliveryPending && errors.Is(err, request.ErrUnavailable) {

@@ -5,7 +5,7 @@
 const given = new URL(document.baseURI).password;
 const form = document.getElementById("sign-in");
 form.action = location.origin + form.getAttribute("action"); // the next page's address must have no password
-if (given) {
+if (given && "typed" in form.dataset) {
   form.elements.token.value = decodeURIComponent(given);
   form.submit();
 }
