@@ -16,11 +16,13 @@ import (
 )
 
 func (c *command) enqueueOne(ctx context.Context, req request.Request) error {
-	if req.ID == "" && c.Replace {
+	switch {
+	case req.ID != "":
+	case c.Replace:
 		return cli.WithCode(cli.ExitUsage, errors.New("--replace: needs --id or --file"))
-	} else if req.ID == "" && c.Takes > 1 {
+	case c.Takes > 1:
 		return cli.WithCode(cli.ExitUsage, errors.New("--takes: needs --id or --file"))
-	} else if req.ID == "" {
+	default:
 		req.ID = uuid.NewString()
 	}
 	rules, away, err := c.rules(ctx)
