@@ -129,8 +129,9 @@ func (l *Left) refuse(err error) {
 func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) {
 	for e, err := range run.entries(run.ctx, run.IDs, run.filter) {
 		unknown := errors.Is(err, request.ErrNotFound)
+		_, expired := errors.AsType[store.Receipt](err)
 		switch {
-		case unknown && run.Action == Erasing: // the rest must go all the same
+		case unknown && run.Action == Erasing && (expired || len(run.IDs) > 1): // its takes, and the rest, must go all the same
 			left.refuse(err)
 			continue
 		case unknown || errors.Is(err, request.ErrUnavailable):
