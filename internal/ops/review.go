@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/request"
@@ -116,7 +115,7 @@ func (s *Service) SourcesOf(e *store.Entry, input []byte) (sources []Source) {
 		if sum, uploaded := strings.CutPrefix(name, validate.RefPrefix); uploaded {
 			sources = append(sources, Source{e.Uploads[sum], true})
 		} else {
-			sources = append(sources, Source{name, artifact.IsAtSume(name, s.SumeURL)})
+			sources = append(sources, Source{name, validate.IsAtSume(name, s.SumeURL)})
 		}
 	}
 	return sources

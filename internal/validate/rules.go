@@ -68,3 +68,13 @@ func Origin(rawURL string) (string, error) {
 	}
 	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usualPort), nil
 }
+
+// MediaOrigin is the only host that Sume is known to keep artifacts and uploads on.
+const MediaOrigin = "https://media.sume.com"
+
+// IsAtSume reports whether an address is on Sume's media host, or on baseURL's own.
+func IsAtSume(address, baseURL string) bool {
+	origin, err := Origin(address)
+	base, _ := Origin(baseURL)
+	return err == nil && (origin == MediaOrigin || origin == base)
+}

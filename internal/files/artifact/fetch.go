@@ -22,8 +22,6 @@ import (
 )
 
 const (
-	// MediaOrigin is the only host that Sume is known to keep artifacts on.
-	MediaOrigin  = "https://media.sume.com"
 	maxRedirects = 5
 	// maxBytes is four times the largest file that Sume takes in.
 	maxBytes = 8 << 30
@@ -76,17 +74,10 @@ func newFetcher(baseURL string) *fetcher {
 	return f
 }
 
-// IsAtSume reports whether an address is on Sume's media host, or on baseURL's own.
-func IsAtSume(address, baseURL string) bool {
-	origin, err := validate.Origin(address)
-	base, _ := validate.Origin(baseURL)
-	return err == nil && (origin == MediaOrigin || origin == base)
-}
-
 func (f *fetcher) checkHost(address string) error {
-	if !IsAtSume(address, f.baseOrigin) {
+	if !validate.IsAtSume(address, f.baseOrigin) {
 		origin, _ := validate.Origin(address)
-		return badFile("it is at %q, and files are fetched only from %s and %s", origin, MediaOrigin, f.baseOrigin)
+		return badFile("it is at %q, and files are fetched only from %s and %s", origin, validate.MediaOrigin, f.baseOrigin)
 	}
 	return nil
 }

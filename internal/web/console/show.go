@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
-	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/web/link"
@@ -152,7 +151,7 @@ var plainOrigin = regexp.MustCompile(`^https?://[\w.-]+(:\d+)?$`)
 
 // policy lets a page load the console's own files, and pictures and videos from Sume's media host and those of media.
 func policy(media []string) string {
-	origins := []string{artifact.MediaOrigin}
+	origins := []string{validate.MediaOrigin}
 	for _, address := range media {
 		if origin, _ := validate.Origin(address); plainOrigin.MatchString(origin) && !slices.Contains(origins, origin) {
 			origins = append(origins, origin)
