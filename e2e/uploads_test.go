@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,9 +20,11 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/ops"
 	opswire "github.com/sumeq/sumeq/internal/ops/wire"
 	"github.com/sumeq/sumeq/internal/store"
+	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/sumetest"
@@ -144,23 +149,37 @@ func TestWhatMustNotBeUploadedNeverReachesSume(t *testing.T) {
 }
 
 func TestUploadsAndSendsKeepToOneWriteBudget(t *testing.T) {
-	s := newStack(t, sume{Writes: 20, Window: 2 * time.Second})
-	s.Start()
-	files, sheet := map[string][]byte{}, "prompt,image_urls\n"
+	const perMinute = 12
+	s := newStack(t, sume{})
+	s.Start(func(c *config.Worker) { c.MaxWritesPerMinute = perMinute })
+	s.Until("the worker has joined", func() bool { return len(s.Status().Replicas) == 1 })
+	// With Redis's URL the command itself uploads.
+	s.RunWith("prompt,image_urls\np,logo.jpg\n", nil, "enqueue", "--file=-", "--kind=image", "--model=m", "--files", folderOf(t, shopPhotos())).OK(t)
+	s.AwaitSends(1)
+
+	s.Service.Sume = sumeclient.New(s.Sume.URL, func() string { return sumetest.DefaultKey })
+	t.Cleanup(s.Service.Sume.Close)
+	ctx, cancel := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
 	for n := range uint64(30) {
-		files[fmt.Sprint(n, ".jpg")], sheet = photo(n, 1000), sheet+fmt.Sprintf("kite,%d.jpg\n", n)
+		flood.Go(func() {
+			for ctx.Err() == nil {
+				if _, err := ops.Upload.Call(ctx, s.Door, ops.UploadInput{Body: streamOf(photo(10+n, 1000))}); err == nil {
+					return
+				}
+			}
+		})
 	}
+	s.Until("some have gone", func() bool { return len(s.Sume.Uploads()) >= 4 })
 	s.EnqueueMany("other", 30, sumeq.Default)
-	// With Redis's URL the command itself uploads, and still waits for the dispatcher's word.
-	s.RunWith(sheet, nil, "enqueue", "--file=-", "--kind=image", "--model=m", "--files", folderOf(t, files), "--wait").OK(t)
-	s.AwaitCount(sumeq.Completed, 60)
-	throttled := 0
-	for _, c := range append(s.Sume.Calls(sumetest.UploadURL), s.Sends()...) {
-		if c.Status == http.StatusTooManyRequests {
-			throttled++
-		}
+	settle()
+	cancel()
+	flood.Wait()
+	writes := append(s.Sume.Calls(sumetest.UploadURL), s.Sends()...)
+	slices.SortFunc(writes, func(a, b sumetest.Call) int { return a.At.Compare(b.At) })
+	for n := perMinute; n < len(writes); n++ { // a busy machine may make a call some seconds after its turn
+		require.Greater(t, writes[n].At.Sub(writes[n-perMinute].At), 45*time.Second)
 	}
-	require.LessOrEqual(t, throttled, 3, "a starved machine can move a call into the next window")
 }
 
 const photoSheet = "id,prompt,image_urls\nkite,a kite,shots\\Kite.JPG\nboat,a boat,\"shots/red boat.jpg, logo.jpg\"\ncat,a cat,.\\logo.jpg\n"
