@@ -161,7 +161,9 @@ func TestAClickInTheDashboardTakesWhatItAskedAboutAndSaysWhatCameOfIt(t *testing
 	require.Equal(t, []string{"spring"}, listed(s, "--state", "canceled"))
 
 	s.Enqueue("later", func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
-	require.Equal(t, 204, press(s, "later", "scheduled", "archive").Status)
+	s.AwaitTask("later", "scheduled")
+	archived := press(s, "later", "scheduled", "archive")
+	require.Equal(t, 204, archived.Status, archived.Body)
 	require.Contains(t, s.HTTP("GET", queuesAPI+"sume-default/archived_tasks", "").Body, "an operator archived its task")
 	require.Contains(t, press(s, "later", "archived", "run").Header.Get("Sumeq-Outcome"), "run_at")
 }
