@@ -95,12 +95,21 @@ func TestACallerThatFillsRedisIsRefusedWhileOthersHaveRoom(t *testing.T) {
 			require.Greater(t, taken*60_000, 7_000_000, "a lone caller may use nearly all")
 
 			// Without a token the refusal is the same, and it is only for that caller's requests.
-			large := testkit.Decode[sumeq.Request](t, largeJSON("large", 500_000))
-			large.Caller = "a"
-			outcomes, _ := n.Client.EnqueueMany(t.Context(), []sumeq.Request{large, testkit.Request("small")})
-			require.ErrorIs(t, outcomes[0].Err, sumeq.ErrUnavailable)
-			require.NoError(t, outcomes[1].Err)
-			exit := n.RunWith(largeJSON("large", 500_000), nil, "enqueue", "--caller", "a", "--file", "-")
+			// They are several, since Redis frees its clients' buffers when it likes, and that can make room for one.
+			var lines []string
+			requests := []sumeq.Request{testkit.Request("small")}
+			for i := range 5 {
+				lines = append(lines, largeJSON(fmt.Sprint("large", i), 500_000))
+				large := testkit.Decode[sumeq.Request](t, lines[i])
+				large.Caller = "a"
+				requests = append(requests, large)
+			}
+			outcomes, _ := n.Client.EnqueueMany(t.Context(), requests)
+			require.NoError(t, outcomes[0].Err)
+			for _, outcome := range outcomes[1:] {
+				require.ErrorIs(t, outcome.Err, sumeq.ErrUnavailable)
+			}
+			exit := n.RunWith(strings.Join(lines, "\n"), nil, "enqueue", "--caller", "a", "--file", "-")
 			require.Equal(t, 3, exit.Code, exit.Err)
 		})
 	}
