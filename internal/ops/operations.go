@@ -1,5 +1,9 @@
 package ops
 
+// To add an operation, write a method of Session and declare it here. Its route, its entry in the OpenAPI document
+// and its call over HTTP follow from its types. Two tests then fail until it has been tried through both doors,
+// and with every role.
+
 // Requests, one by one.
 var (
 	Enqueue = declare(Session.enqueue, Operation{
