@@ -5,6 +5,8 @@
 // the same request again under the same ID. An ID gets another job only if you
 // redrive or replace it after its job failed or was canceled, which costs nothing.
 //
+// If the context of an enqueue has an OpenTelemetry span, the request joins its trace.
+//
 // Package sumetest simulates Sume for your own tests.
 package sumeq
 
@@ -52,7 +54,7 @@ func Dial(url, token string, options ...DialOption) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sumeq: %w", err)
 	}
-	return &Client{door, ops.MaxBulk, func() error { door.Close(); return nil }}, nil
+	return &Client{tracedDoor{door}, ops.MaxBulk, func() error { door.Close(); return nil }}, nil
 }
 
 // Open returns a client for a Redis URL, in any form that REDIS_URL takes. It connects on first use.
@@ -70,7 +72,8 @@ func Open(redisURL string) (*Client, error) {
 // New returns a client that uses your own Redis client, and leaves it open at Close.
 func New(rdb redis.UniversalClient) *Client {
 	service := ops.New(rdb, validate.Rules{})
-	return &Client{service.As(ops.Direct()), ops.MaxRows, func() error { service.Close(); return nil }}
+	door := tracedDoor{service.As(ops.Direct())}
+	return &Client{door, ops.MaxRows, func() error { service.Close(); return nil }}
 }
 
 // Close releases the client's connections.

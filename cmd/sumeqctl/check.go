@@ -37,7 +37,7 @@ type finding struct {
 
 func (c *checkCmd) Run(ctx context.Context, s *session) error {
 	cfg := config.Worker{Store: s.settings, Replica: c.Replica}
-	cfg.Secrets = config.SecretsFromEnv()
+	cfg.Secrets, cfg.Traces = config.SecretsFromEnv(), config.TracesFromEnv()
 	var findings []finding
 	note := func(check, fine string, err error) {
 		if err == nil {

@@ -57,7 +57,7 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	for _, typo := range config.Typos(os.Environ()) {
 		log.Warn().Msg(typo.Error())
 	}
-	f.Secrets = config.SecretsFromEnv()
+	f.Secrets, f.Traces = config.SecretsFromEnv(), config.TracesFromEnv()
 	if err := f.Check(); err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}

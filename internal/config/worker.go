@@ -61,6 +61,7 @@ type Replica struct {
 	RedisNoEviction        bool `name:"redis-noeviction" env:"SUMEQ_REDIS_NOEVICTION" help:"Accept a managed Redis that never evicts keys but does not report its policy."`
 
 	Secrets `kong:"-"`
+	Traces  Traces       `kong:"-"`
 	Haste   timing.Haste `kong:"-"`
 }
 
@@ -106,6 +107,7 @@ func (w Worker) Check() error {
 		require(w.Drain >= 0, "SUMEQ_DRAIN", "must not be negative"),
 		require(w.MaxWritesPerMinute >= 0, "SUMEQ_MAX_WRITES_PER_MINUTE", "must not be negative"),
 		require(w.MaxJobs >= 0, "SUMEQ_MAX_JOBS", "must not be negative"),
+		w.Traces.check(),
 	)
 }
 

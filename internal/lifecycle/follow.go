@@ -87,6 +87,7 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 	} else if job.Status == sumeclient.Failed {
 		r.note(jobFailure(job, last))
 	}
+	started := r.startOf(job) // before the ending clears the notes on sends and polls
 	switch {
 	case job.Status == sumeclient.Canceled:
 		r.conclude(request.Canceled, None)
@@ -94,6 +95,7 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 		r.conclude(request.Failed, None)
 	case unclear: // neither "completed" nor "failed and refunded" is known to be true
 		r.archive(*r.Error)
+		return
 	case billed:
 		r.Artifacts = result.Artifacts
 		r.conclude(request.Completed, None)
@@ -101,6 +103,7 @@ func (r *Request) JobEnded(job sumeclient.Job, last sumeclient.Reply, read bool)
 		r.Artifacts, r.NotBefore = result.Artifacts, r.Now.Add(retrypolicy.PollWait(last.PollAfter))
 		r.conclude(request.Completed, ReadBill)
 	}
+	r.JobStartedAt = started
 }
 
 // jobFailure is the error of a job that failed.

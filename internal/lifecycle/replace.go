@@ -53,7 +53,8 @@ func (r *Request) Replace(c validate.Checked) error {
 	former := append(slices.Clone(r.FormerKeys[:min(len(r.FormerKeys), maxFormerKeys-1)]), r.NthKey(0))
 	*r = Request{
 		Record: record, Moment: r.Moment, Prompt: c.Prompt, CallbackURL: cmp.Or(c.CallbackURL, r.CallbackURL),
-		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement, Key: Key{FormerKeys: former}, Uploads: r.Uploads.For(c.Refs),
+		NotBefore: r.NotBefore, History: r.History, Announcement: r.Announcement, Key: Key{FormerKeys: former},
+		Uploads: r.Uploads.For(c.Refs), Traceparent: r.Traceparent,
 	}
 	r.reopen()
 	return nil

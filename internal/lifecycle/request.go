@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/request"
@@ -50,6 +51,8 @@ type Request struct {
 	// Prompt is the start of the input's prompt, for people.
 	Prompt      string `json:"prompt"`
 	CallbackURL string `json:"callback_url"`
+	// Traceparent names the producer's span that enqueued the request.
+	Traceparent traceparent.Header `json:"traceparent"`
 	// ReuploadedAt is when a redrive last gave it new Uploads.
 	ReuploadedAt time.Time `json:"reuploaded_at"`
 	Uploads      Uploads   `json:"uploads"`
@@ -62,6 +65,9 @@ type Request struct {
 
 	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for it. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
+
+	// JobStartedAt is set by the change that records a job's verdict, if the job ran. It is not stored.
+	JobStartedAt time.Time `json:"-"`
 
 	// History has what the other fields no longer show; see Timeline.
 	History []Happening `json:"history"`

@@ -190,6 +190,7 @@ func (r *Request) reopen() {
 
 func (r *Request) enter(state request.State, next Step) {
 	r.State, r.Step, r.UpdatedAt, r.EndedAt, r.LookupAt = state, next, r.Now, time.Time{}, time.Time{}
+	r.JobStartedAt = time.Time{}
 	r.Dismissed, r.DearCents, r.WrittenOff = false, 0, state == request.Archived && r.JobID != ""
 	if !state.Ended() {
 		return

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -28,7 +29,7 @@ type Source struct {
 }
 
 // Enqueue checks requests against rules and stores them. Each is stored whole or not at all, and a repeat is harmless.
-// sources is nil, or has one for each request.
+// sources is nil, or has one for each request. A new request joins ctx's trace.
 func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []request.Request, sources []Source) []request.Outcome {
 	s.groups.count(s.fleet.Recent(ctx))
 	outcomes := make([]request.Outcome, len(requests))
@@ -41,6 +42,7 @@ func (s *Store) Enqueue(ctx context.Context, rules validate.Rules, requests []re
 			continue
 		}
 		e := s.newEntry(c)
+		e.Traceparent = traceparent.From(ctx)
 		if sources != nil {
 			sources[i].describe(e, c)
 		}

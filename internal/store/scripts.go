@@ -28,6 +28,8 @@ type call struct {
 	args   []any
 	after  *Entry
 	chores []chore
+	// ends means that the write ends the request.
+	ends bool
 }
 
 // recordKeys are the keys that show whether an id has a record, in any spelling.
@@ -51,6 +53,7 @@ func (s *Store) commit(before, after *Entry, term string) call {
 	c.after = after
 	if after.ID != "" {
 		after.Settle()
+		c.ends = after.State.Ended() && (before.ID == "" || !before.State.Ended())
 		after.freeInput(before)
 		if after.Erased() {
 			after.strip()
@@ -157,6 +160,9 @@ func (s *Store) resultsOf(ctx context.Context, calls []call, cmds []*redis.Cmd, 
 	var olderIDs []string
 	for i, cmd := range cmds {
 		results[i] = s.resultOf(calls[i], cmd, pipeErr)
+		if c := calls[i]; c.ends && results[i].Entry == c.after && s.OnEnd != nil {
+			s.OnEnd(ctx, &c.after.Request)
+		}
 		if e, is := errors.AsType[olderError](results[i].Err); is {
 			older, olderIDs = append(older, i), append(olderIDs, e.id)
 		}

@@ -15,6 +15,7 @@ const waitingBytes, endedBytes, callbackBytes = 2000, 800, 1000
 func (e *Entry) size() int64 {
 	const copiesOfNames = 6 // in keys, indexes and the task
 	bytes := e.inputBytes + copiesOfNames*(len(e.ID)+len(e.Batch))
+	bytes += 2 * len(e.Traceparent) // in the record and its task
 	for name, value := range e.Labels {
 		bytes += len(name) + len(value)
 	}

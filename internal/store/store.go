@@ -16,6 +16,7 @@ import (
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/ledger"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/request"
 )
@@ -43,6 +44,9 @@ type Store struct {
 	// ShareTrips makes concurrent calls share round trips. Such a call ends by the Redis client's
 	// timeouts, and not with its context. It may be set before the first call.
 	ShareTrips bool
+	// OnEnd is told of each request that a write of this Store has ended. Only one write can do that, so no other
+	// process hears of the same ending. It may be set before the first call.
+	OnEnd func(context.Context, *lifecycle.Request)
 
 	db       *db.DB
 	rdb      redis.UniversalClient

@@ -134,7 +134,10 @@ func (e *Entry) dropTask() chore {
 }
 
 func (e *Entry) payload() queue.Payload {
-	return queue.Payload{Version: Format, ID: e.ID, IdempotencyKey: e.IdempotencyKey, Caller: e.NamedCaller()}
+	return queue.Payload{
+		Version: Format, ID: e.ID, IdempotencyKey: e.IdempotencyKey,
+		Caller: e.NamedCaller(), Traceparent: e.Traceparent,
+	}
 }
 
 // announce returns the task for the callback of an ending, if that needs one.

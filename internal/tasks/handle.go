@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/hibiken/asynq"
 
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/store"
@@ -61,7 +62,8 @@ func (w *Worker) handle(ctx context.Context, t *asynq.Task) error {
 	case errors.Is(err, store.ErrCorrupt):
 		return queue.Archive(err.Error())
 	case err != nil:
-		w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("could not finish a step; it will be repeated")
+		logging.Request(w.Log.Warn(), p.ID, p.CallerName(), p.Traceparent).
+			Err(err).Msg("could not finish a step; it will be repeated")
 		return queue.Again{Wait: time.Second, Reason: "Redis was unavailable"}
 	case queue.Follows(name) && (e.TaskID != taskID || (e.Erased() && e.Step == lifecycle.None)):
 		return asynq.RevokeTask // as a finished task it would keep its last error where no erasure finds it
@@ -147,7 +149,7 @@ func (w *Worker) onOperatorCancel(_ context.Context, t *asynq.Task, err error) {
 	if errors.Is(err, context.Canceled) && t.Type() == queue.TypeSubmit && json.Unmarshal(t.Payload(), &p) == nil {
 		cancel := func(e *store.Entry) error { e.RequestCancel(); return nil }
 		if _, err := w.Store.Update(w.life.writes, p.ID, cancel); err != nil {
-			w.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Err(err).Msg("cannot cancel")
+			logging.Request(w.Log.Warn(), p.ID, p.CallerName(), p.Traceparent).Err(err).Msg("cannot cancel")
 		}
 	}
 }

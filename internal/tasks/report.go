@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
@@ -90,7 +91,7 @@ func about(line *zerolog.Event, e *store.Entry) *zerolog.Event {
 	if e == nil {
 		return line
 	}
-	return line.Str("id", e.ID).Str("caller", e.Caller)
+	return logging.Request(line, e.ID, e.Caller, e.Traceparent)
 }
 
 // readBudget paces this replica's reads. Sume's headers show it the other replicas' reads as another application's.

@@ -14,10 +14,12 @@ const copiesAtOnce = 8
 
 // save copies a completed request's artifacts to the operator's store.
 func (w *Worker) save(ctx context.Context, e *store.Entry) lifecycle.Outcome {
+	began := w.Store.Now()
 	result, _ := w.Copier.Copy(ctx, e.Record, true)
 	if ctx.Err() != nil { // this replica is stopping, which is nobody's fault
 		return lifecycle.Outcome{}
 	}
+	w.Tracer.Copied(&e.Request, result.Fault, began, w.Store.Now())
 	if result.Fault != "" {
 		about(w.copyLog.Warn(), e).Str("error", result.Error).Msg("cannot copy an artifact")
 	}

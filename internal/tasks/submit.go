@@ -56,6 +56,7 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	body, asksForWebhook := e.Body(input)
 	sent := lifecycle.Sent{At: w.Store.Now(), AskedForWebhook: asksForWebhook}
 	sent.Reply = w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, body)
+	w.Tracer.Sent(&e.Request, sent, w.Store.Now())
 	if sent.Reply.Refusal != nil && ctx.Err() != nil {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).Interrupted}
 	}

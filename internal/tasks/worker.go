@@ -25,6 +25,7 @@ import (
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/worker/metrics"
 	"github.com/sumeq/sumeq/internal/worker/notify"
+	"github.com/sumeq/sumeq/internal/worker/tracing"
 )
 
 // A Worker is one replica. Set its exported fields, then call Run once.
@@ -38,6 +39,7 @@ type Worker struct {
 	// Copier is nil unless artifacts are to be copied.
 	Copier  *artifact.Copier
 	Metrics *metrics.Counters
+	Tracer  *tracing.Tracer
 	Log     zerolog.Logger
 
 	// Identity is the part of the heartbeat that never changes.

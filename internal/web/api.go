@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/base/traceparent"
+	"github.com/sumeq/sumeq/internal/base/traceparent/w3c"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/spend"
 	"github.com/sumeq/sumeq/internal/ops/wire"
@@ -54,7 +56,7 @@ func (s *Server) withBodyOf(op *ops.Operation, next bodyHandler) handler {
 }
 
 func (s *Server) run(w http.ResponseWriter, r *http.Request, op *ops.Operation, in, out any) error {
-	ctx := r.Context()
+	ctx := traceparent.With(r.Context(), w3c.Parse(r.Header.Get(traceparent.Name)))
 	if op.Changes() { // a client that hangs up must not leave a change half done
 		ctx = context.WithoutCancel(ctx)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/fleet"
+	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 	"github.com/sumeq/sumeq/internal/tasks"
@@ -28,7 +29,11 @@ import (
 	"github.com/sumeq/sumeq/internal/worker/dispatch"
 	"github.com/sumeq/sumeq/internal/worker/metrics"
 	"github.com/sumeq/sumeq/internal/worker/notify"
+	"github.com/sumeq/sumeq/internal/worker/tracing"
 )
+
+// lastSpans is how long a worker that has drained waits for the collector.
+const lastSpans = 500 * time.Millisecond
 
 // Run serves on listener and works until ctx ends, and then drains. The settings must have passed their Check.
 func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net.Listener, log zerolog.Logger) error {
@@ -53,6 +58,19 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	defer receivers.CloseIdleConnections()
 	s.Settings, s.Sume, s.SumeURL, s.SharesSume = settings, sume, base, true
 	counters, registry := metrics.New(s.Status)
+	var tracer *tracing.Tracer
+	if cfg.Traces.On() {
+		var err error
+		if tracer, err = tracing.Start(ctx, log); err != nil {
+			return fmt.Errorf("the OTEL_ settings: %w", err)
+		}
+		defer tracer.Stop(lastSpans)
+	}
+	s.Store.OnEnd = func(ctx context.Context, r *lifecycle.Request) {
+		registered, _ := s.Ledger.Rights(ctx) // after an error, those that were last read
+		counters.Requests.Observe(r, registered)
+		tracer.Ended(r)
+	}
 
 	host, _ := os.Hostname() // a status without it is still of use
 	identity := fleet.Heartbeat{
@@ -60,9 +78,12 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		Replica: admission.Replica{Kinds: slices.Sorted(maps.Keys(routes))}, CallbackOrigins: rules.CallbackOrigins,
 	}
 	handlers := &tasks.Worker{
-		Redis: rdb, DB: s.DB, Fleet: s.Fleet, Store: s.Store, Sume: sume, Metrics: counters, Log: log,
-		Callbacks: notify.Callbacks{Store: s.Store, Fleet: s.Fleet, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers, Metrics: counters, Log: log},
-		Identity:  identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
+		Redis: rdb, DB: s.DB, Fleet: s.Fleet, Store: s.Store, Sume: sume, Metrics: counters, Tracer: tracer, Log: log,
+		Callbacks: notify.Callbacks{
+			Store: s.Store, Fleet: s.Fleet, Origins: rules.CallbackOrigins, Signer: signer, HTTP: receivers,
+			Metrics: counters, Tracer: tracer, Log: log,
+		},
+		Identity: identity, Routes: routes, MaxAttempts: cfg.MaxAttempts, Drain: cfg.Drain,
 	}
 	if public != "" && cfg.WebhookSecret != "" {
 		handlers.WebhookURL = public + web.WebhookPath

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 )
 
 // New returns a logger that writes JSON, or readable lines to a terminal.
@@ -39,6 +40,14 @@ type redisLogger struct{ log zerolog.Logger }
 
 func (l redisLogger) Printf(_ context.Context, format string, args ...any) {
 	l.log.Warn().Str("from", "go-redis").Msg(redact.Message(fmt.Sprintf(format, args...)))
+}
+
+// Request names a request in a log line, with its caller, and its trace if it has one.
+func Request(line *zerolog.Event, id, caller string, parent traceparent.Header) *zerolog.Event {
+	if line = line.Str("id", id).Str("caller", caller); parent != "" {
+		line = line.Str("trace_id", parent.TraceID())
+	}
+	return line
 }
 
 // Cannot returns a function that logs the failure of something which is tried again.

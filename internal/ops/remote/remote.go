@@ -25,6 +25,7 @@ import (
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/ops/wire"
@@ -188,6 +189,9 @@ func (d *Door) try(ctx context.Context, c call) *failure {
 	}
 	if d.token != "" {
 		req.Header.Set("Authorization", "Bearer "+d.token)
+	}
+	if parent := traceparent.From(ctx); parent != "" {
+		req.Header.Set(traceparent.Name, string(parent))
 	}
 	resp, err := d.http.Do(req)
 	if err != nil {

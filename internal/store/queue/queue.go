@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -106,6 +107,8 @@ type Payload struct {
 	IdempotencyKey string `json:"idempotency_key"`
 	// Caller is for the logs. It is left out for the default caller.
 	Caller string `json:"caller,omitzero"`
+	// Traceparent is for the logs and the callback.
+	Traceparent traceparent.Header `json:"traceparent,omitzero"`
 }
 
 // CallerName is the request's caller.

@@ -70,7 +70,7 @@ type Process struct {
 func Command(env []string, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "SUME") || strings.HasPrefix(v, "REDIS_")
+		return strings.HasPrefix(v, "SUME") || strings.HasPrefix(v, "REDIS_") || strings.HasPrefix(v, "OTEL_")
 	}), env...)
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/repeat"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store"
@@ -47,7 +48,7 @@ func (t *term) estimate(ctx context.Context, q admission.Question) (news admissi
 	}
 	price, refusal := t.Sume.Estimate(ctx, read.Uploads.Fill(input))
 	if refusal != nil && ctx.Err() == nil {
-		t.Log.Info().Str("id", read.ID).Str("caller", read.Caller).Str("model", read.Model).
+		logging.Request(t.Log.Info(), read.ID, read.Caller, read.Traceparent).Str("model", read.Model).
 			Str("code", refusal.Code).Str("request_id", refusal.RequestID).Msg("Sume gave no estimate")
 	}
 	_, err = t.Store.Apply(ctx, read, func(e *store.Entry) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/lifecycle/sweep"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
@@ -39,7 +40,8 @@ func (t *term) repair(ctx context.Context, sightings []sighting) (repaired int, 
 		t.wakeRelease.Send()
 		if remedies[entries[i].Rev()] == sweep.TakeOver {
 			t.Metrics.Recovered.Inc()
-			t.Log.Warn().Str("id", r.Entry.ID).Str("caller", r.Entry.Caller).Str("state", string(r.Entry.State)).Msg("took over a request from a silent replica")
+			logging.Request(t.Log.Warn(), r.Entry.ID, r.Entry.Caller, r.Entry.Traceparent).
+				Str("state", string(r.Entry.State)).Msg("took over a request from a silent replica")
 		}
 		if notice := r.Entry.Notice(); notice != nil && r.Entry.State != entries[i].State {
 			err = errors.Join(err, t.notice(ctx, *notice))

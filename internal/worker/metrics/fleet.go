@@ -79,7 +79,7 @@ func (c fleet) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	money("", f.Today, f.Month, nil)
-	for _, c := range append(f.Callers, status.Caller{Name: "(other)", Use: f.Others}) {
+	for _, c := range append(f.Callers, status.Caller{Name: otherCallers, Use: f.Others}) {
 		labels := prometheus.Labels{"caller": c.Name}
 		money("caller_", c.Today, c.Month, labels)
 		gauge("caller_backlog", "Requests that have no job yet.", float64(c.Backlog), labels)

@@ -13,6 +13,7 @@ type Counters struct {
 	Waits     prometheus.Histogram
 	Callbacks *prometheus.CounterVec
 	Recovered prometheus.Counter
+	Requests  Requests
 }
 
 // New returns a replica's counters, and a registry that has them and the fleet's gauges.
@@ -34,5 +35,6 @@ func New(reader Reader) (*Counters, *prometheus.Registry) {
 		Recovered: with.NewCounter(prometheus.CounterOpts{
 			Name: "sumeq_recovered_total", Help: "Requests taken over from a replica that went silent.",
 		}),
+		Requests: newRequests(with),
 	}, registry
 }

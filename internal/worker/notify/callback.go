@@ -14,13 +14,16 @@ import (
 	"github.com/hibiken/asynq"
 	"github.com/rs/zerolog"
 
+	"github.com/sumeq/sumeq/internal/base/logging"
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/timing"
+	"github.com/sumeq/sumeq/internal/base/traceparent"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/store"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/validate"
 	"github.com/sumeq/sumeq/internal/worker/metrics"
+	"github.com/sumeq/sumeq/internal/worker/tracing"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -46,6 +49,7 @@ type Callbacks struct {
 	Signer  Signer
 	HTTP    *http.Client
 	Metrics *metrics.Counters
+	Tracer  *tracing.Tracer
 	Log     zerolog.Logger
 }
 
@@ -61,6 +65,7 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 	} else if err == nil && e.Erased() { // a task that a worker has in hand cannot be deleted
 		return nil
 	}
+	began := c.Store.Now()
 	err := c.deliver(calls, p)
 	next := redeliver(err, tries)
 	delivery, result := request.Delivery{State: request.DeliveryDelivered}, "delivered"
@@ -69,9 +74,11 @@ func (c Callbacks) Handle(calls, writes context.Context, payload []byte, tries i
 		if errors.Is(next, asynq.SkipRetry) {
 			delivery.State, result = request.DeliveryFailed, "failed"
 		}
-		c.Log.Warn().Str("id", p.ID).Str("caller", p.CallerName()).Str("error", delivery.Error).Msg("callback " + result)
+		logging.Request(c.Log.Warn(), p.ID, p.CallerName(), p.Traceparent).
+			Str("error", delivery.Error).Msg("callback " + result)
 	}
 	c.Metrics.Callbacks.WithLabelValues(result).Inc()
+	c.Tracer.CalledBack(p.Payload, delivery, began, c.Store.Now())
 	_, err = c.Store.Update(writes, p.ID, func(e *store.Entry) error {
 		if e.Endings != p.Ending || e.Erased() {
 			return store.ErrUnchanged
@@ -105,9 +112,13 @@ func (c Callbacks) deliver(ctx context.Context, p queue.CallbackPayload) error {
 	if err != nil {
 		return err
 	}
-	return post(ctx, c.HTTP, p.URL, http.Header{
+	header := http.Header{
 		"Webhook-Id": {id}, "Webhook-Timestamp": {strconv.FormatInt(now.Unix(), 10)}, "Webhook-Signature": {signature},
-	}, p.Record)
+	}
+	if p.Traceparent != "" {
+		header.Set(traceparent.Name, string(p.Traceparent))
+	}
+	return post(ctx, c.HTTP, p.URL, header, p.Record)
 }
 
 // redeliver is what asynq should do after a delivery that was preceded by that many tries.
