@@ -47,13 +47,11 @@ func newCollector(t *testing.T) *collector {
 	return c
 }
 
-// spansOf returns a request's spans, sorted by their start.
+// spansOf returns a request's spans, in the order of their arrival.
 func (c *collector) spansOf(id string) []*tracepb.Span {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	spans := slices.DeleteFunc(slices.Clone(c.got), func(s *tracepb.Span) bool { return attribute(s, "sumeq.id") != id })
-	slices.SortStableFunc(spans, func(a, b *tracepb.Span) int { return int(a.StartTimeUnixNano - b.StartTimeUnixNano) })
-	return spans
+	return slices.DeleteFunc(slices.Clone(c.got), func(s *tracepb.Span) bool { return attribute(s, "sumeq.id") != id })
 }
 
 func (c *collector) received() (text string, lastHeader http.Header) {

@@ -63,14 +63,16 @@ func TestARequestsLifeIsSpansUnderItsProducers(t *testing.T) {
 
 	got, e := spans.spansOf("a"), s.Entry("a")
 	require.ElementsMatch(t, want, outline(got))
+	var waitedUntil uint64
 	for _, span := range got {
 		require.Equal(t, traceID+parentID, hex.EncodeToString(span.TraceId)+hex.EncodeToString(span.ParentSpanId))
 		require.LessOrEqual(t, span.StartTimeUnixNano, span.EndTimeUnixNano)
 		switch span.Name {
 		case "sumeq.wait":
 			require.EqualValues(t, e.CreatedAt.UnixNano(), span.StartTimeUnixNano)
+			waitedUntil = span.EndTimeUnixNano
 		case "sumeq.job":
-			require.Equal(t, got[0].EndTimeUnixNano, span.StartTimeUnixNano, "the job starts when the wait ends")
+			require.Equal(t, waitedUntil, span.StartTimeUnixNano, "the job starts when the wait ends")
 			require.EqualValues(t, e.EndedAt.UnixNano(), span.EndTimeUnixNano)
 			require.Equal(t, e.JobID, attribute(span, "sume.job_id"))
 		}
