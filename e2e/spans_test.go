@@ -82,7 +82,7 @@ func TestARequestsLifeIsSpansUnderItsProducers(t *testing.T) {
 	require.Empty(t, spans.spansOf("unsampled"))
 	text, header := spans.received()
 	require.NotContains(t, text, "PRIVATE")
-	require.NotContains(t, text, "://")
+	require.NotRegexp(t, `127\.0\.0\.1|example\.com|file:`, text, "no artifact, receiver or store is named")
 	require.Contains(t, text, "pictures")
 	require.Equal(t, "shop", header.Get("x-team"))
 }

@@ -30,6 +30,7 @@ func timedJob(status string, created, started int64) sumeclient.Job {
 }
 
 func TestAJobsStartIsByOurClock(t *testing.T) {
+	untimed := sumeclient.Job{Status: sumeclient.Completed, Result: &sumeclient.Result{}}
 	for name, c := range map[string]struct {
 		job  sumeclient.Job
 		want time.Time
@@ -39,7 +40,7 @@ func TestAJobsStartIsByOurClock(t *testing.T) {
 		"Sume's is behind":      {timedJob(sumeclient.Failed, -1011, -1004), second(17)},
 		"it starts in a day":    {timedJob(sumeclient.Completed, 11, 86400), second(60)},
 		"it starts before made": {timedJob(sumeclient.Completed, 11, 2), second(11)},
-		"Sume gives no times":   {sumeclient.Job{Status: sumeclient.Completed, Result: &sumeclient.Result{}}, second(16)},
+		"Sume gives no times":   {untimed, second(16)},
 		"it never ran":          {sumeclient.Job{Status: sumeclient.Canceled}, time.Time{}},
 	} {
 		r := polled()
