@@ -38,6 +38,8 @@ type Fault struct {
 	Linger time.Duration
 	// Drop closes the connection with no answer. Cut closes it in the middle of the body.
 	Drop, Cut bool
+	// FailJob makes the job of a submit fail when it has run.
+	FailJob bool
 
 	Status int
 	// Code gives the answer Sume's error envelope. Without it the answer is Body.
@@ -81,6 +83,8 @@ func (s *Server) faultFor(c Call) Fault {
 type Call struct {
 	Op Op
 	At time.Time
+	// Model is that of a submit, of an estimate, or of the job that the call is about.
+	Model string
 	// IdempotencyKey, Kind, Body and Prompt describe a submit, and JobID a call about a job.
 	IdempotencyKey, Kind, Body, Prompt, JobID string
 

@@ -16,7 +16,9 @@ import (
 // pictureCount is how many different pictures there are. A job's prompt and key pick one, so that takes differ.
 const pictureCount = 48
 
-// videoBytes is two seconds of a colour gradient, as H.264.
+const videoMillis = 2000
+
+// videoBytes is a colour gradient of the pictures' size, as H.264.
 //
 //go:embed video.mp4
 var videoBytes []byte
@@ -75,10 +77,15 @@ func (j *job) file(name string) file {
 
 func (j *job) artifact(kind, name string) artifact {
 	f := j.file(name)
-	return artifact{
+	a := artifact{
 		ID: "artf_" + j.ID[4:12] + name[:1], Type: kind, URL: j.origin + "/media/" + j.ID + "/" + name,
 		Visibility: "public_by_link", ContentType: f.contentType, SizeBytes: f.size, Checksum: f.sha256,
+		Width: pictureSide, Height: pictureSide,
 	}
+	if name == videoName {
+		a.Millis = videoMillis
+	}
+	return a
 }
 
 // download stands for Sume's media host, which needs no key and has no budget.
@@ -107,7 +114,7 @@ func (s *Server) decideDownload(r *http.Request) (f file, fault Fault) {
 	if j := s.byID[c.JobID]; j == nil || j.Status != completed {
 		fault.Status = http.StatusNotFound
 	} else {
-		f, c.Prompt = j.file(r.PathValue("name")), j.Prompt
+		f, c.Model, c.Prompt = j.file(r.PathValue("name")), j.Model, j.Prompt
 		fault = s.faultFor(c)
 	}
 	c.Status = max(fault.Status, http.StatusOK)

@@ -63,14 +63,15 @@ func (s *Server) serve(op Op, handle handler) http.HandlerFunc {
 			return
 		}
 		var input struct {
+			Model  string `json:"model"`
 			Prompt string `json:"prompt"`
 		}
-		if op == Submit {
+		if op == Submit || op == Estimate {
 			_ = json.Unmarshal(body, &input) // submit refuses a bad body
 		}
 		c := Call{
 			Op: op, IdempotencyKey: r.Header.Get("Idempotency-Key"), Kind: strings.TrimSuffix(r.PathValue("router"), "-router"),
-			Body: string(body), Prompt: input.Prompt, JobID: r.PathValue("job"),
+			Body: string(body), Model: input.Model, Prompt: input.Prompt, JobID: r.PathValue("job"),
 		}
 		a, fault := s.decide(&c, r, w.Header(), handle)
 		s.delay(r, fault)
@@ -92,6 +93,9 @@ func (s *Server) delay(r *http.Request, fault Fault) {
 func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler) (a answer, fault Fault) {
 	c.At = s.lock()
 	defer s.mu.Unlock()
+	if j := s.byID[c.JobID]; j != nil {
+		c.Model = j.Model
+	}
 	c.RequestID = "req_" + strconv.Itoa(len(s.calls)+1)
 	h.Set("X-Sume-Request-Id", c.RequestID)
 	// The key must be in exactly one of the two headers.
@@ -110,6 +114,9 @@ func (s *Server) decide(c *Call, r *http.Request, h http.Header, handle handler)
 		}
 		if b := s.keys[c.IdempotencyKey]; b != nil && b.at.Equal(c.At) {
 			b.inProgress = fault.Delay + fault.Linger
+			if fault.FailJob && b.job != nil {
+				b.job.plan.Fail = true
+			}
 		}
 	}
 	c.Status, c.RetryAfter = a.status, a.retryAfter

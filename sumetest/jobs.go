@@ -20,8 +20,10 @@ type job struct {
 	plan  Plan
 	index int
 	// origin is the simulator's address as the job's submit named it.
-	origin     string
-	webhookURL string
+	origin string
+	// input is the submit's body, unless that is large, and mode says how the job's end is reported.
+	input, mode string
+	webhookURL  string
 	// large is the job's file if its plan gives a size.
 	large file
 }

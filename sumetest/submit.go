@@ -1,6 +1,7 @@
 package sumetest
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"time"
@@ -8,6 +9,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+// maxEchoBytes is the largest body that a job shows as its input, so that reads stay cheap.
+const maxEchoBytes = 4 << 10
 
 // A binding is what Sume remembers under an idempotency key: a job, or a 402.
 type binding struct {
@@ -22,6 +26,7 @@ type binding struct {
 func (s *Server) submit(c Call, r *http.Request) answer {
 	var input struct {
 		Model      string `json:"model"`
+		Mode       string `json:"mode"`
 		WebhookURL string `json:"webhook_url"`
 	}
 	if err := json.Unmarshal([]byte(c.Body), &input); err != nil {
@@ -47,6 +52,7 @@ func (s *Server) submit(c Call, r *http.Request) answer {
 		return refuse(400, "input_media_unreachable", "A file of this request cannot be fetched.")
 	}
 	plan := s.planFor(c.Kind, c.Prompt)
+	plan.Cents = s.price(plan, c.Kind, settingsIn([]byte(c.Body)))
 	if a := s.checkRoom(plan); a.err != nil {
 		if known == nil && a.status == 402 && !s.cfg.Forgets402 {
 			s.bind(c, &binding{refusal: *a.err})
@@ -63,8 +69,14 @@ func (s *Server) submit(c Call, r *http.Request) answer {
 		*s.cfg.BalanceCents -= plan.Cents
 	}
 	j := s.newJob(c.At, c.IdempotencyKey, c.Kind, c.Prompt, plan)
-	j.origin = "http://" + r.Host
-	s.wantWebhook(j, input.WebhookURL)
+	j.origin, j.Model, j.mode = "http://"+r.Host, input.Model, input.Mode
+	if len(c.Body) <= maxEchoBytes {
+		j.input = c.Body
+	}
+	if input.WebhookURL != "" && cmp.Or(input.Mode, "webhook") == "webhook" {
+		j.mode = "webhook"
+		s.wantWebhook(j, input.WebhookURL)
+	}
 	s.bind(c, &binding{job: j})
 	s.queue(j)
 	s.fill(c.At)

@@ -34,6 +34,8 @@ type Config struct {
 	// Plan decides each job. By default it takes JobTime and costs 4 cents, or 40 for a video.
 	Plan    func(kind, prompt string) Plan
 	JobTime time.Duration
+	// PriceBySettings makes a plan's Cents the price at the usual settings, which an input's own then scale.
+	PriceBySettings bool
 	// VideoModels are the models that an estimate, which names no kind, prices as videos.
 	VideoModels []string
 	// StartDelay keeps each job queued for that long, even while slots are free.
@@ -184,7 +186,7 @@ func (s *Server) lock() time.Time {
 
 // A Job is one line of the ledger.
 type Job struct {
-	ID, IdempotencyKey, Kind, Prompt string
+	ID, IdempotencyKey, Kind, Model, Prompt string
 	// Status is queued, processing, completed, failed or canceled.
 	Status string
 	// ChargedCents is 0 unless the job has completed.

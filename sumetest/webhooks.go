@@ -28,7 +28,7 @@ type webhookEvent struct {
 
 func (s *Server) wantWebhook(j *job, url string) {
 	j.webhookURL = url
-	if url != "" && s.webhooks.alarm == nil {
+	if s.webhooks.alarm == nil {
 		s.webhooks.alarm = time.AfterFunc(0, func() {
 			s.lock()
 			defer s.mu.Unlock()

@@ -20,14 +20,14 @@ type data struct {
 	Status         string         `json:"status,omitzero"`
 	SumeStatus     string         `json:"sume_status,omitzero"`
 	IdempotencyHit bool           `json:"idempotency_hit,omitzero"`
-	Terminal       *bool          `json:"terminal,omitzero"`
-	NextPoll       *float64       `json:"next_poll_after_seconds,omitzero"`
 	Job            *jobView       `json:"job,omitzero"`
 	Result         jsontext.Value `json:"result,omitzero"`
 	Limits         *limits        `json:"generation_limits,omitzero"`
 	Jobs           []*jobView     `json:"jobs,omitzero"`
 	Hold           *hold          `json:"usage,omitzero"`
 	NextCursor     string         `json:"next_cursor,omitzero"`
+	// progress is in the answers to a submit and to a read of the status.
+	*progress
 
 	AssetID       string            `json:"asset_id,omitzero"`
 	PublicURL     string            `json:"public_url,omitzero"`
@@ -44,6 +44,18 @@ type data struct {
 	USD           string         `json:"usd,omitzero"`
 	USDMicros     *int64         `json:"usd_micros,omitzero"`
 	Billing       *billing       `json:"billing,omitzero"`
+}
+
+type progress struct {
+	Terminal     bool     `json:"terminal"`
+	ResultReady  bool     `json:"result_ready"`
+	NextAction   string   `json:"next_action"`
+	NextPoll     *float64 `json:"next_poll_after_seconds"`
+	PollInterval *float64 `json:"recommended_poll_interval_seconds"`
+	Cancelable   bool     `json:"cancelable"`
+	CancelURL    *string  `json:"cancel_url"`
+	StatusURL    string   `json:"status_url"`
+	ResultURL    string   `json:"result_url"`
 }
 
 type billing struct {
@@ -104,6 +116,9 @@ type jobView struct {
 	ID             string         `json:"id"`
 	Type           string         `json:"type"`
 	Status         string         `json:"status"`
+	Model          string         `json:"model"`
+	Input          jsontext.Value `json:"input"`
+	Mode           string         `json:"communication_mode"`
 	IdempotencyKey string         `json:"idempotency_key"`
 	CreatedAt      *time.Time     `json:"created_at"`
 	StartedAt      *time.Time     `json:"started_at"`
@@ -125,6 +140,9 @@ type artifact struct {
 	Visibility  string `json:"visibility"`
 	ContentType string `json:"content_type"`
 	SizeBytes   int64  `json:"size_bytes"`
+	Width       int    `json:"width"`
+	Height      int    `json:"height"`
+	Millis      int    `json:"duration_ms,omitzero"`
 	Checksum    string `json:"checksum_sha256"`
 	Stage       string `json:"stage,omitzero"`
 }
@@ -142,16 +160,26 @@ var statusNames = map[string]string{
 }
 
 func (s *Server) progress(j *job) *data {
-	d := &data{RequestID: j.ID, Terminal: new(j.ended())}
-	if !j.ended() {
-		d.NextPoll = new(max(0, s.cfg.PollHint.Seconds()))
+	url := j.origin + "/v1/jobs/" + j.ID
+	p := &progress{
+		Terminal: j.ended(), NextAction: "inspect_events", StatusURL: url + "/status", ResultURL: url + "/result",
 	}
-	return d
+	if j.Status == queued {
+		p.Cancelable, p.CancelURL = true, new(url+"/cancel")
+	}
+	if j.Status == completed {
+		p.ResultReady, p.NextAction = true, "fetch_result"
+	} else if !j.ended() {
+		hint := max(0, s.cfg.PollHint.Seconds())
+		p.NextAction, p.NextPoll, p.PollInterval = "poll_status", &hint, &hint
+	}
+	return &data{RequestID: j.ID, progress: p}
 }
 
 func (s *Server) view(j *job, now time.Time) *jobView {
 	v := &jobView{
 		ID: j.ID, Type: j.Kind + "_generation", Status: j.shownState(), IdempotencyKey: j.IdempotencyKey,
+		Model: j.Model, Input: jsontext.Value(cmp.Or(j.input, "{}")), Mode: cmp.Or(j.mode, "async"),
 		CreatedAt: stamp(j.Created), StartedAt: stamp(j.Started), CompletedAt: stamp(j.Ended),
 		Usage: &usage{Status: "reserved", Reserved: j.plan.Cents},
 	}

@@ -43,6 +43,9 @@ type standingFault struct {
 	Delay      float64     `json:"delay_seconds"`
 	Accept     bool        `json:"accept"`
 	Drop       bool        `json:"drop"`
+	FailJob    bool        `json:"fail_job"`
+	// Model, if set, keeps the fault to the calls about that model.
+	Model string `json:"model"`
 	// Times is how many calls it is for, or 0 for all.
 	Times int `json:"times"`
 }
@@ -71,8 +74,9 @@ func newControl(sume *sumetest.Server, webhookSecret string) http.Handler {
 	}))
 	mux.Handle("POST /sim/faults", taking(c.addFault))
 	mux.HandleFunc("DELETE /sim/faults", c.endFaults)
-	mux.Handle("/v1/", sume)
-	mux.Handle("/media/", sume)
+	for _, path := range []string{"/v1/", "/media/", "/storage/", "/assets/"} {
+		mux.Handle(path, sume)
+	}
 	return http.NewCrossOriginProtection().Handler(mux)
 }
 
@@ -123,8 +127,10 @@ func (c *control) addFault(f standingFault) error {
 		return fmt.Errorf("call: must be one of %v", calls)
 	case f.Status != 0 && (f.Status < 200 || f.Status > 599):
 		return errors.New("status: must be from 200 to 599")
-	case f.Status == 0 && !f.Drop && f.Delay <= 0:
-		return errors.New("a fault needs a status, drop or delay_seconds")
+	case f.Status == 0 && !f.Drop && f.Delay <= 0 && !f.FailJob:
+		return errors.New("a fault needs a status, drop or delay_seconds, or fail_job")
+	case f.FailJob && f.Call != sumetest.Submit:
+		return errors.New("fail_job: is only for a submit")
 	case f.Times < 0:
 		return errors.New("times: must not be negative")
 	}
@@ -144,14 +150,18 @@ func (c *control) endFaults(w http.ResponseWriter, _ *http.Request) {
 func (c *control) faultFor(call sumetest.Call) *sumetest.Fault {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i := slices.IndexFunc(c.faults, func(f *standingFault) bool { return f.Call == call.Op }); i >= 0 {
+	fits := func(f *standingFault) bool { return f.Call == call.Op && cmp.Or(f.Model, call.Model) == call.Model }
+	if i := slices.IndexFunc(c.faults, fits); i >= 0 {
 		f := c.faults[i]
 		if f.Times == 1 {
 			c.faults = slices.Delete(c.faults, i, i+1)
 		} else if f.Times > 1 {
 			f.Times--
 		}
-		fault := &sumetest.Fault{Status: f.Status, Code: f.Code, Accept: f.Accept, Drop: f.Drop, Delay: time.Duration(f.Delay * float64(time.Second))}
+		fault := &sumetest.Fault{
+			Status: f.Status, Code: f.Code, Accept: f.Accept, Drop: f.Drop, FailJob: f.FailJob,
+			Delay: time.Duration(f.Delay * float64(time.Second)),
+		}
 		if f.RetryAfter > 0 {
 			fault.RetryAfter = fmt.Sprint(f.RetryAfter)
 		}

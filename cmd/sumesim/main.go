@@ -29,7 +29,7 @@ type flags struct {
 
 	Balance     string   `placeholder:"USD" default:"none" help:"The money at the start. Default: no end of it." group:"Prices"`
 	ImageUSD    string   `name:"image-usd" default:"0.04" help:"The price of an image." group:"Prices"`
-	VideoUSD    string   `name:"video-usd" default:"0.40" help:"The price of a video." group:"Prices"`
+	VideoUSD    string   `name:"video-usd" default:"0.40" help:"The price of five seconds of video." group:"Prices"`
 	VideoModels []string `default:"seedance-2" help:"The models that an estimate prices as videos." group:"Prices"`
 
 	JobTime       time.Duration `default:"1s" help:"How long a job runs." group:"Jobs"`
@@ -82,6 +82,7 @@ func (f flags) config() (sumetest.Config, error) {
 	return sumetest.Config{
 		Key: f.Key, Running: f.Running, Queued: f.Queued, Writes: f.Writes, BalanceCents: balance,
 		VideoModels: f.VideoModels, PollHint: cmp.Or(f.PollHint, -1), WebhookSecret: f.WebhookSecret,
+		PriceBySettings: true,
 		Plan: func(kind, prompt string) sumetest.Plan {
 			plan := sumetest.Plan{Time: f.JobTime, Cents: imageCents}
 			if kind == "video" {

@@ -3,8 +3,10 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"image/png"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -167,4 +169,91 @@ func TestTheRoutesSteerTheAnswers(t *testing.T) {
 	l := s.ledger()
 	require.Equal(t, 1, l.ChargedJobs, "a failed job is refunded")
 	require.EqualValues(t, 4, l.ChargedUSDCents)
+}
+
+// post sends a body under an idempotency key of its own, and returns the answer.
+func (s sim) post(path, body string) string {
+	_, text := s.call("POST", path, body, fmt.Sprintf("%x", body))
+	return text
+}
+
+func TestAFaultCanBeForOneModel(t *testing.T) {
+	s := start(t, "--job-time 0s")
+	s.steer("POST", "/sim/faults", `{"model":"down","status":503,"code":"overloaded"}`)
+	s.steer("POST", "/sim/faults", `{"model":"sick","fail_job":true}`)
+	require.Contains(t, s.post("/v1/image-router/generate", `{"model":"down","prompt":"p"}`), "overloaded")
+	s.post("/v1/image-router/generate", `{"model":"sick","prompt":"p"}`)
+	s.submit("healthy")
+	jobs := s.ledger().Jobs
+	require.Len(t, jobs, 2)
+	require.Equal(t, []string{"failed", "completed"}, []string{jobs[0].Status, jobs[1].Status})
+}
+
+func TestTheEstimateAndTheBillFollowTheSettings(t *testing.T) {
+	s := start(t, "--job-time 0s")
+	for i, c := range []struct {
+		kind, model, settings string
+		cents                 int64
+	}{
+		{"image", "m", `"num_images":3`, 12},
+		{"image", "m", `"quality":"low"`, 2},
+		{"video", "seedance-2", `"duration":10,"resolution":"1080p"`, 160},
+		{"video", "seedance-2", `"duration":60`, 120},
+	} {
+		estimate := s.post("/v1/open/estimate", fmt.Sprintf(`{"model":%q,"input":{%s}}`, c.model, c.settings))
+		require.Contains(t, estimate, fmt.Sprintf(`"usd_micros":%d,`, c.cents*10_000))
+		s.post("/v1/"+c.kind+"-router/generate", fmt.Sprintf(`{"model":%q,"prompt":"p",%s}`, c.model, c.settings))
+		require.Equal(t, c.cents, s.ledger().Jobs[i].ChargedUSDCents, c.settings)
+	}
+}
+
+func TestAClientCanFollowTheLinksInTheReplies(t *testing.T) {
+	s := start(t, "--job-time 0s")
+	follow := func(reply, field string) string {
+		link := regexp.MustCompile(`"` + field + `":"` + s.url + `([^"]+)"`).FindStringSubmatch(reply)
+		require.NotNil(t, link, reply)
+		_, text := s.call("GET", link[1], "", "")
+		return text
+	}
+	const input = `{"model":"m","prompt":"p"}`
+	accepted := s.post("/v1/image-router/generate", input)
+	require.Contains(t, accepted, `"result_ready":false,"next_action":"poll_status"`)
+	require.Contains(t, accepted, `"model":"m","input":`+input)
+	status := follow(accepted, "status_url")
+	require.Contains(t, status, `"result_ready":true,"next_action":"fetch_result"`)
+	picture, err := png.DecodeConfig(strings.NewReader(follow(follow(status, "result_url"), "url")))
+	require.NoError(t, err)
+	require.Contains(t, status, fmt.Sprintf(`"width":%d,"height":%d`, picture.Width, picture.Height))
+}
+
+func TestAWebhookURLSelectsWebhooksOnlyWithNoOtherMode(t *testing.T) {
+	s := start(t, "--job-time 0s")
+	called := make(chan string, 2)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { called <- r.URL.Path }))
+	defer hook.Close()
+	body := `{"model":"m","prompt":"p","webhook_url":"` + hook.URL
+	require.Contains(t, s.post("/v1/image-router/generate", body+`/a","mode":"async"}`), `"communication_mode":"async"`)
+	require.Contains(t, s.post("/v1/image-router/generate", body+`/b"}`), `"communication_mode":"webhook"`)
+	require.Equal(t, "/b", <-called)
+	require.Empty(t, called)
+}
+
+func TestAnUploadCanBeReadBack(t *testing.T) {
+	s := start(t, "")
+	var reply struct {
+		Data struct {
+			Upload string `json:"upload_url"`
+			Public string `json:"public_url"`
+		}
+	}
+	offer := s.post("/v1/files/generate-upload-url", `{"content_type":"image/png","size_bytes":6}`)
+	require.NoError(t, json.Unmarshal([]byte(offer), &reply))
+	put, err := http.NewRequestWithContext(t.Context(), http.MethodPut, reply.Data.Upload, strings.NewReader("pixels"))
+	require.NoError(t, err)
+	put.Header.Set("Content-Type", "image/png")
+	resp, err := http.DefaultClient.Do(put)
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	_, content := s.call("GET", strings.TrimPrefix(reply.Data.Public, s.url), "", "")
+	require.Equal(t, "pixels", content)
 }
