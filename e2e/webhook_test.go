@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,4 +126,67 @@ func TestAJobFromBeforeWebhooksIsFoundAgainAfterALossOfRedis(t *testing.T) {
 	s.Enqueue("a")
 	require.Equal(t, job, s.Await("a", sumeq.Completed).JobID)
 	s.RequireCharges(1)
+}
+
+// refusePrivateWebhooks makes the simulator answer each submit that has a webhook_url with this fault.
+func refusePrivateWebhooks(s *testkit.Stack, f fault) {
+	s.Sume.Script(func(c sumetest.Call) *fault {
+		if c.Op == sumetest.Submit && strings.Contains(c.Body, `"webhook_url"`) {
+			return &f
+		}
+		return nil
+	})
+}
+
+func TestAWebhookAddressThatSumeRefusesIsDroppedWithOneAlert(t *testing.T) {
+	s, pager := newStack(t, sume{}), newReceiver(t, nil)
+	refusePrivateWebhooks(s, fault{
+		Status: 400, Code: "invalid_request", Details: raw(`{"errors":[{"path":"webhook_url","message":"Not public."}]}`),
+	})
+	s.Start(withWebhooks, func(c *config.Worker) { c.AlertURL, c.MaxAttempts = pager.URL, 1 })
+	enqueueN(s, "r", 30)
+	s.AwaitCount(sumeq.Completed, 30)
+	sends := len(s.Sends())
+	s.Enqueue("later")
+	s.Await("later", sumeq.Completed)
+	require.Len(t, s.Sends(), sends+1)
+	s.RequireCharges(31)
+	for _, send := range s.Sends() {
+		require.Equal(t, s.Entry(send.Prompt).NthKey(0), send.IdempotencyKey)
+	}
+	pager.await(s, 1)
+	require.Equal(t, []string{"webhook_refused"}, pager.codes(s))
+}
+
+func TestABadInputThatSpeaksOfWebhooksTurnsOffNobodysWebhooks(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start(withWebhooks)
+	s.Enqueue("bad", func(r *sumeq.Request) { r.Input = raw(`{"model":"m","prompt":"bad","webhook_urls":1}`) })
+	require.Equal(t, "invalid_request", s.Await("bad", sumeq.Archived).Error.Code)
+	s.Enqueue("good")
+	s.Await("good", sumeq.Completed)
+	require.Contains(t, s.Sends()[2].Body, s.URL)
+}
+
+func TestARedriveSendsNoAddressOnceWebhooksAreOff(t *testing.T) {
+	s := newStack(t, sume{})
+	refusePrivateWebhooks(s, fault{Status: 400, Code: "invalid_request"}) // it does not say why
+	stop := s.Start(withWebhooks)
+	s.Enqueue("a")
+	s.Await("a", sumeq.Archived)
+	stop()
+	s.Start()
+	s.Redrive("a")
+	s.Await("a", sumeq.Completed)
+	require.Equal(t, s.Sends()[0].IdempotencyKey, s.Sends()[1].IdempotencyKey)
+}
+
+func TestNoWebhookIsAwaitedUnderAnInputsOwnMode(t *testing.T) {
+	s := newStack(t, sume{JobTime: forever})
+	s.Start(withWebhooks)
+	for mode, awaited := range map[string]bool{"async": false, "webhook": true} {
+		s.Enqueue(mode, func(r *sumeq.Request) { r.Input = raw(`{"model":"m","prompt":"p","mode":"` + mode + `"}`) })
+		e := s.Await(mode, sumeq.Submitted)
+		require.Equal(t, awaited, e.AwaitsWebhook(s.URL+"/v1/sume/webhook"), mode)
+	}
 }

@@ -53,8 +53,8 @@ func (r *Request) Apply(o Outcome, read *Request, ownTask bool) Applied {
 type Sent struct {
 	At    time.Time
 	Reply sumeclient.Reply
-	// AskedForWebhook is what Body said.
-	AskedForWebhook bool
+	// Webhook is what Body said.
+	Webhook WebhookAsk
 	// Balance is read after a reply that LacksMoney.
 	Balance sumeclient.Number
 }
@@ -73,9 +73,14 @@ func (r *Request) Judge(s Sent, maxTries int) (admission.Answer, Outcome) {
 	wait := r.WaitAfter(s.Reply)
 	answer := AnswerOf(admission.Submit, s.Reply, s.At, r.Now.Add(wait))
 	answer.ID, answer.Line = r.ID, r.Line()
-	if r.IsReplay(s.Reply, s.Balance) { // it holds nothing
-		answer.Refusal = &admission.Refusal{Cause: admission.Cause{Status: s.Reply.Status}, Action: retrypolicy.Retry}
+	holdsNothing := &admission.Refusal{Cause: admission.Cause{Status: s.Reply.Status}, Action: retrypolicy.Retry}
+	switch {
+	case r.IsReplay(s.Reply, s.Balance):
+		answer.Refusal = holdsNothing
 		return answer, Outcome{Change: (*Request).Replayed}
+	case s.blamesWebhook():
+		answer.Refusal = holdsNothing
+		return answer, Outcome{Change: (*Request).dropWebhook}
 	}
 	if f := answer.Refusal; f != nil {
 		f.Code = r.blameUploads(request.Failure{Code: f.Code}).Code
@@ -84,9 +89,10 @@ func (r *Request) Judge(s Sent, maxTries int) (admission.Answer, Outcome) {
 		answer.Refusal.NoMoney = s.Balance.Value <= 0
 	}
 	o := Outcome{Bought: JobOf(s.Reply), Change: func(r *Request) {
-		if !s.AskedForWebhook {
+		if s.Webhook == NotAsked {
 			r.WebhookURL = ""
 		}
+		r.WebhookUnsure = s.Webhook == AskedUnderOtherMode
 		r.Answered(s.Reply, wait, maxTries)
 	}}
 	if f := answer.Refusal; f != nil && f.Action == retrypolicy.Retry {

@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"bytes"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -33,29 +35,72 @@ func (w Webhooks) Arrive(now time.Time) bool {
 	return w.CameAt.After(w.MissedAt) && now.Sub(w.MissedAt) > distrustTime
 }
 
-// AskForWebhook is for a claim. The URL is part of the body, and Sume refuses another
-// body under a key that it knows. So it is fixed by the request's first send, even as none.
+// AskForWebhook is for a claim. The URL is part of the body, and Sume refuses another body under a key that it knows.
+// So it is fixed by the request's first send, even as none. Once webhooks are off, it is dropped from
+// a request for which Sume has made no job and remembers no answer, since it may be what Sume refused.
 func (r *Request) AskForWebhook(url string) {
-	if r.FirstSentAt.IsZero() && r.FirstKey == "" && !r.InDoubt() {
+	if r.FirstKey != "" || r.InDoubt() {
+		return
+	}
+	if r.FirstSentAt.IsZero() || (url == "" && !r.KeyMayReplay && !r.SaidToHaveJob()) {
 		r.WebhookURL = url
 	}
 }
 
-// Body returns the bytes to send for a canonical input, and reports whether they ask for our webhook. A producer's own stays.
-func (r *Request) Body(input []byte) (body []byte, asks bool) {
+// A WebhookAsk is what a body says about our webhook.
+type WebhookAsk int
+
+// The possibilities. Sume promises a webhook only if the input has no mode, or the mode "webhook".
+const (
+	NotAsked WebhookAsk = iota
+	Asked
+	AskedUnderOtherMode
+)
+
+// Body returns the bytes to send for a canonical input. A producer's own webhook_url stays.
+func (r *Request) Body(input []byte) (body []byte, ask WebhookAsk) {
 	input = r.Uploads.Fill(input)
 	var own struct {
-		URL jsontext.Value `json:"webhook_url"`
+		URL  jsontext.Value `json:"webhook_url"`
+		Mode jsontext.Value `json:"mode"`
 	}
 	if r.WebhookURL == "" || json.Unmarshal(input, &own) != nil || own.URL != nil {
-		return input, false
+		return input, NotAsked
+	}
+	ask = Asked
+	if own.Mode != nil && string(own.Mode) != `"webhook"` {
+		ask = AskedUnderOtherMode
 	}
 	body = slices.Clone(bytes.TrimSuffix(input, []byte("}")))
 	if len(body) > len("{") {
 		body = append(body, ',')
 	}
 	body, _ = jsontext.AppendQuote(append(body, `"webhook_url":`...), r.WebhookURL) // it is a checked setting
-	return append(body, '}'), true
+	return append(body, '}'), ask
+}
+
+// blamesWebhook reports whether Sume has refused a body with our URL in it as bad, in words that speak of a webhook.
+func (s Sent) blamesWebhook() bool {
+	f := s.Reply.Refusal
+	if s.Webhook == NotAsked || f == nil || f.JobID() != "" {
+		return false
+	}
+	badBody := f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity
+	return badBody && strings.Contains(strings.ToLower(f.Code+" "+f.Message), "webhook")
+}
+
+// dropWebhook applies such a refusal. The request goes again under the same key, without the URL, and loses no try.
+func (r *Request) dropWebhook() {
+	r.countSend()
+	r.FreeAttempts++
+	r.endGrant()
+	r.RefusedWebhookURL, r.WebhookURL = r.WebhookURL, ""
+}
+
+// ProvesRefused reports whether Sume has taken this send, after it refused the same input with that URL. Sume's words
+// alone prove nothing: they may quote a producer's input, and no producer may turn off the others' webhooks.
+func (r *Request) ProvesRefused(url string, s Sent) bool {
+	return url != "" && r.RefusedWebhookURL == url && s.Reply.Refusal == nil
 }
 
 // WebhookCame makes the job's poll due, and reports whether it did. Only a job's
@@ -70,7 +115,7 @@ func (r *Request) WebhookCame(jobID string) bool {
 
 // AwaitsWebhook reports whether Sume should yet call this URL about the request's job.
 func (r *Request) AwaitsWebhook(url string) bool {
-	return url != "" && r.WebhookURL == url && !r.HadWebhook
+	return url != "" && r.WebhookURL == url && !r.WebhookUnsure && !r.HadWebhook
 }
 
 // PollRarely puts off the next poll of a running job. One that is still queued

@@ -35,20 +35,6 @@ func (w *Worker) poll(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	}}
 }
 
-// webhookMissed runs beside the handler, whose own result must not wait for it.
-func (w *Worker) webhookMissed(ctx context.Context) {
-	if !w.missing.TryLock() {
-		return
-	}
-	go func() {
-		defer w.missing.Unlock()
-		if w.Fleet.WebhooksArrive(ctx) {
-			w.Log.Warn().Msg("a webhook from Sume is missing, so polls follow Sume's hint until they arrive again")
-		}
-		_ = w.Store.WebhookMissed(ctx) // the next poll that finds one missing tries again
-	}()
-}
-
 func (w *Worker) readResult(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	return w.jobEnded(ctx, e, sumeclient.Reply{})
 }

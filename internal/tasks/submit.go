@@ -34,7 +34,7 @@ func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool,
 	}
 	mark := w.Sume.KeyMark()
 	claimed, wrote, err := w.write(t, e, lifecycle.Outcome{Change: func(e *lifecycle.Request) {
-		e.AskForWebhook(w.WebhookURL)
+		e.AskForWebhook(w.webhookToAskFor())
 		e.Claim(mark, size > 0)
 	}})
 	if err != nil || !wrote || !claimed.Sending() {
@@ -53,12 +53,15 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	if w.stopped(ctx, e.Line(), e.GrantedAt) || w.Store.Now().Sub(e.SendingSince) > claimLife || w.Sume.KeyMark() != e.SendingMark {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).ReturnGrant}
 	}
-	body, asksForWebhook := e.Body(input)
-	sent := lifecycle.Sent{At: w.Store.Now(), AskedForWebhook: asksForWebhook}
+	body, ask := e.Body(input)
+	sent := lifecycle.Sent{At: w.Store.Now(), Webhook: ask}
 	sent.Reply = w.Sume.Submit(ctx, w.Routes[e.Kind], e.IdempotencyKey, body)
 	w.Tracer.Sent(&e.Request, sent, w.Store.Now())
 	if sent.Reply.Refusal != nil && ctx.Err() != nil {
 		return lifecycle.Outcome{Change: (*lifecycle.Request).Interrupted}
+	}
+	if e.ProvesRefused(w.WebhookURL, sent) {
+		w.giveUpWebhooks()
 	}
 	if sent.LacksMoney() {
 		sent.Balance = w.balance(ctx).Number

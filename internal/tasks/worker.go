@@ -66,6 +66,8 @@ type Worker struct {
 	copyLog zerolog.Logger
 	// readReportedAt is when a read that went well was last reported, in Unix milliseconds.
 	readReportedAt atomic.Int64
+	// webhookRefused means that Sume does not take WebhookURL.
+	webhookRefused atomic.Bool
 	// missing is held while a missing webhook is being dealt with.
 	missing sync.Mutex
 	// unqueued counts the steps that run without asynq.
