@@ -15,9 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 )
 
@@ -42,7 +40,7 @@ type part struct {
 
 func main() {
 	flag.Parse()
-	logging.CaptureRedis(zerolog.Nop())
+	redisconn.Quiet()
 	if flag.Arg(0) == plainWorkerArg {
 		runPlainWorker()
 		return

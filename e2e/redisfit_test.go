@@ -35,6 +35,8 @@ func documentedUser(s *testkit.Stack, more ...any) string {
 
 func TestTheDocumentedACLUserCanDoEverything(t *testing.T) {
 	s := newRealStack(t, sume{})
+	// This is Redis 6.2's default, under which a new user's channels must be reset before any can be named.
+	require.NoError(t, s.Redis.ConfigSet(t.Context(), "acl-pubsub-default", "allchannels").Err())
 	env := []string{"REDIS_URL=" + documentedUser(s)}
 	s.RunWith("", env, "sumeqctl", "check").OK(t)
 	worker := s.Spawn(env...)

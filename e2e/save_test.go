@@ -180,3 +180,20 @@ func TestEnqueueWaitReturnsWithTheCopy(t *testing.T) {
 	require.Equal(t, "a.png", testkit.Decode[sumeq.Record](t, out).Artifacts[0].Saved)
 	require.Equal(t, []string{"a.png"}, filesIn(t, dir))
 }
+
+func TestCheckTriesTheFolderOrTheBucket(t *testing.T) {
+	s, backend, dir := newRealStack(t, sume{}), s3mem.New(), t.TempDir()
+	require.NoError(t, backend.CreateBucket("media"))
+	server := httptest.NewServer(gofakes3.New(backend).Server())
+	defer server.Close()
+	require.NoError(t, os.WriteFile(dir+"/file", nil, 0o600))
+	env := []string{"AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=secret", "AWS_EC2_METADATA_DISABLED=true"}
+	query := "?use_path_style=true&region=us-east-1&endpoint=" + server.URL
+	for store, want := range map[string]string{
+		"s3://media" + query: `ok +store +takes files`, "s3://other" + query: `FAIL +store .*NoSuchBucket`,
+		"file://" + dir: `ok +store +takes files`, "file://" + dir + "/file": `FAIL +store .*not a directory`,
+	} {
+		require.Regexp(t, want, s.RunWith("", env, "sumeqctl", "check", "--save-url", store).Out)
+	}
+	require.Equal(t, []string{"file"}, filesIn(t, dir))
+}

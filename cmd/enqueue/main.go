@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/base/usd"
 	"github.com/sumeq/sumeq/internal/base/when"
 	"github.com/sumeq/sumeq/internal/cli"
@@ -87,6 +88,7 @@ type command struct {
 }
 
 func main() {
+	redisconn.Quiet()
 	cli.Main("enqueue", run)
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -48,7 +50,7 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 			findings = append(findings, finding{check, false, line})
 		}
 	}
-	note("settings", "valid", errors.Join(cfg.Check(), errors.Join(config.Typos(os.Environ())...)))
+	note("settings", "valid", errors.Join(cfg.Check(), cfg.CheckWebhookHost(), errors.Join(config.Typos(os.Environ())...)))
 	note("redis", "durable", redisconn.CheckDurable(ctx, s.service.DB.Redis.(*redis.Client), cfg.RedisAssurances()))
 	if used, limit, err := s.service.Ledger.Memory(ctx); err == nil { // otherwise Redis is away, which is already noted
 		note("access", "a primary that allows every command that sumeq uses", s.service.DB.Prove(ctx))
@@ -57,7 +59,8 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 	}
 	base, baseErr := cfg.BaseURL()
 	if cfg.SaveURL != "" && cfg.Check() == nil {
-		note("store", "takes files", checkStore(ctx, cfg.SaveURL, base))
+		fine, err := checkStore(ctx, cfg)
+		note("store", fine, err)
 	}
 	if key, keyErr := cfg.Key(); baseErr == nil && keyErr == nil {
 		sume := sumeclient.New(base, key)
@@ -122,11 +125,24 @@ func checkBalance(ctx context.Context, sume *sumeclient.Client) (string, error) 
 	}
 }
 
-func checkStore(ctx context.Context, storeURL, base string) error {
-	copier, err := artifact.Open(ctx, storeURL, base)
-	if err != nil {
-		return err
+// checkStore leaves a bucket to the worker's program, which has S3's large libraries.
+// It looks for that beside this program, and then on PATH.
+func checkStore(ctx context.Context, cfg config.Worker) (string, error) {
+	if dir := cfg.SaveFolder(); dir != "" {
+		return "takes files", artifact.CheckFolder(dir)
 	}
-	defer copier.Close()
-	return copier.Check(ctx)
+	program := "worker"
+	if self, err := os.Executable(); err == nil {
+		beside, _ := exec.LookPath(filepath.Join(filepath.Dir(self), program)) // it is empty if there is none
+		program = cmp.Or(beside, program)
+	}
+	cmd := exec.CommandContext(ctx, program, "--check-bucket")
+	cmd.Env = append(os.Environ(), "SUMEQ_SAVE_URL="+cfg.SaveURL)
+	out, err := cmd.Output()
+	if failed, ran := errors.AsType[*exec.ExitError](err); ran && len(failed.Stderr) > 0 {
+		return "", errors.New(strings.TrimPrefix(strings.TrimSpace(string(failed.Stderr)), "worker: "))
+	} else if err != nil {
+		return "", fmt.Errorf("%w; to try a bucket, put sumeq's worker program beside sumeqctl or on PATH", err)
+	}
+	return strings.TrimSpace(string(out)), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
 	"github.com/sumeq/sumeq/internal/ops"
@@ -62,7 +63,10 @@ type session struct {
 	service *ops.Service
 }
 
-func main() { cli.Main("sumeqctl", run) }
+func main() {
+	redisconn.Quiet()
+	cli.Main("sumeqctl", run)
+}
 
 func run(ctx context.Context, args []string, std cli.IO) error {
 	var f flags

@@ -27,6 +27,7 @@ const description = "Submit queued requests to Sume, follow their jobs, and serv
 type flags struct {
 	config.Worker `embed:""`
 	Demo          bool             `help:"Run sample requests against a simulated Sume and an embedded Redis."`
+	CheckBucket   bool             `help:"Only try the bucket in SUMEQ_SAVE_URL, as sumeqctl check does."`
 	Version       kong.VersionFlag `help:"Print the version."`
 }
 
@@ -49,7 +50,14 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	f.Haste = timing.Linked()
 	level, _ := zerolog.ParseLevel(f.LogLevel) // Check names a bad one
 	log := logging.New(std.Err, level)
-	logging.CaptureRedis(log)
+	captureRedisLog(log)
+	if f.CheckBucket {
+		found, err := worker.CheckBucket(ctx, f.Worker)
+		if err == nil {
+			fmt.Fprintln(std.Out, found)
+		}
+		return err
+	}
 	if f.Demo {
 		return demo.Run(ctx, f.Worker, std.Out, log)
 	}
@@ -65,6 +73,9 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	rdb, _, err := f.Open()
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
+	}
+	if err := awaitRedis(ctx, rdb, f.Listen, log); err != nil || ctx.Err() != nil {
+		return err
 	}
 	if err := redisconn.CheckDurable(ctx, rdb, f.RedisAssurances()); err != nil {
 		return cli.WithCode(cli.ExitUnavailable, err)

@@ -60,12 +60,6 @@ func TestAWorkerThatCannotStartSaysWhyAndTouchesNothing(t *testing.T) {
 	}
 }
 
-func TestWithoutRedisItSaysWhatToSet(t *testing.T) {
-	s, _ := setUp(t, "")
-	s.Break()
-	clitest.Run(t, run, "", "").Is(t, cli.ExitUnavailable, "start it, or set REDIS_URL")
-}
-
 func TestHelpNamesTheSecretsThatHaveNoFlag(t *testing.T) {
 	setUp(t, "SUME_API_KEY=")
 	clitest.Run(t, run, "", "--help").Is(t, 0, "SUME_API_KEY", "SUMEQ_ADMIN_TOKEN", "--demo")

@@ -8,21 +8,18 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"reflect"
 	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/rs/zerolog"
 
-	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/shutdown"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -85,10 +82,7 @@ func Code(err error) int {
 
 // Main runs a program and exits. The first signal ends its context, and a second ends the process.
 func Main(name string, run Program) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	logging.CaptureRedis(zerolog.Nop()) // a command reports Redis's errors itself
-	err := run(ctx, os.Args[1:], IO{os.Stdin, os.Stdout, os.Stderr})
+	err := run(shutdown.OnSignal(), os.Args[1:], IO{os.Stdin, os.Stdout, os.Stderr})
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; what was stored goes on, and the same command finishes the rest")
 	}

@@ -2,7 +2,11 @@ package config
 
 import (
 	"errors"
+	"net/netip"
 	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/base/loopback"
@@ -36,8 +40,43 @@ func isSimulators(key string) bool { return strings.HasPrefix(key, "sume_live_si
 // Public returns the workers' public address with no slash at its end, or the empty string.
 func (w Worker) Public() (string, error) {
 	u, ok := parseAddress(w.PublicURL)
-	sume, _ := parseAddress(w.SumeAPIBaseURL)
-	simulated := sume != nil && (sume.Scheme == "http" || loopback.Is(sume.Host))
-	return strings.TrimRight(w.PublicURL, "/"), require(w.PublicURL == "" || (ok && (u.Scheme == "https" || simulated) && len(w.PublicURL) < 2000),
+	ok = ok && (u.Scheme == "https" || w.isSimulated()) && len(w.PublicURL) < 2000
+	return strings.TrimRight(w.PublicURL, "/"), require(w.PublicURL == "" || ok,
 		"SUMEQ_PUBLIC_URL", "must be a URL such as https://sumeq.example.com; plain http is only for a simulated Sume")
+}
+
+// PublicPath returns the path in the workers' public address, with no slash at its end.
+func (r Replica) PublicPath() string {
+	u, ok := parseAddress(r.PublicURL)
+	if !ok {
+		return ""
+	}
+	return strings.TrimRight(u.EscapedPath(), "/")
+}
+
+func (s Sume) isSimulated() bool {
+	u, _ := parseAddress(s.SumeAPIBaseURL)
+	return u != nil && (u.Scheme == "http" || loopback.Is(u.Host))
+}
+
+// CheckWebhookHost returns an error if webhooks are on, and Sume is sure to refuse their address. It asks no DNS.
+func (w Worker) CheckWebhookHost() error {
+	u, ok := parseAddress(w.PublicURL)
+	return require(!ok || w.WebhookSecret == "" || w.isSimulated() || !isPrivate(u.Hostname()), "SUMEQ_PUBLIC_URL",
+		"is private, and Sume sends webhooks only to a public address; change it, or unset SUME_WEBHOOK_SECRET")
+}
+
+func isPrivate(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsPrivate() || !ip.IsGlobalUnicast()
+	}
+	return slices.Contains([]string{"", ".localhost", ".local", ".internal", ".svc"}, path.Ext(strings.ToLower(host)))
+}
+
+// SaveFolder returns the folder that SUMEQ_SAVE_URL names. It is empty for a bucket.
+func (r Replica) SaveFolder() string {
+	if u, err := url.Parse(r.SaveURL); err == nil && u.Scheme == "file" {
+		return filepath.FromSlash(u.Path)
+	}
+	return ""
 }

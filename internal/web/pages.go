@@ -29,8 +29,10 @@ func (s *Server) routePages(mux *http.ServeMux) {
 	mux.Handle(dashboard.Path, s.guard(ops.Operate, s.dashboard()))
 }
 
-func isPage(r *http.Request) bool {
-	return strings.HasPrefix(r.URL.Path, link.Console) || strings.HasPrefix(r.URL.Path, dashboard.Path)
+func isPage(r *http.Request) bool { return isPagePath(r.URL.Path) }
+
+func isPagePath(path string) bool {
+	return strings.HasPrefix(path, link.Console) || strings.HasPrefix(path, dashboard.Path)
 }
 
 // wantsHTML is false for the API, and for the calls of the dashboard's script.

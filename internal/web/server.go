@@ -28,13 +28,17 @@ type Server struct {
 	// WebhookSecret is empty if Sume's webhooks are off.
 	WebhookSecret string
 	Log           zerolog.Logger
+	// Prefix is the path of SUMEQ_PUBLIC_URL, if that has one.
+	Prefix string
 	// Working reports whether the replica has started to take work.
 	Working func() bool
 
 	limits limits
 	// seal encrypts the cookies.
 	seal func() cipher.AEAD
-	// draining ends when the replica begins to shut down, which answers every waiter.
+	// leaving reports whether the replica has been told to stop.
+	leaving func() bool
+	// draining ends when it takes no more calls, which answers every waiter.
 	draining context.Context
 }
 
@@ -103,6 +107,9 @@ func (s *Server) handler() http.Handler {
 	return logFailures(s.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("X-Frame-Options", "DENY")
+		if s.leaving() { // so that a client's next call goes to another replica
+			w.Header().Set("Connection", "close")
+		}
 		if refused := checkHeaders(r); refused != nil {
 			hangUp(w)
 			writeProblem(w, refused)
@@ -128,6 +135,9 @@ func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
 
 // ready proves that Redis allows all that a worker does, and takes a write: a full or read-only one still answers PING.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
+	if s.leaving() {
+		return ops.NewProblem(http.StatusServiceUnavailable, "this worker is shutting down")
+	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
 	if err := s.Service.DB.Prove(ctx); err != nil {

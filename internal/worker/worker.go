@@ -18,7 +18,6 @@ import (
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/files/artifact"
 	"github.com/sumeq/sumeq/internal/fleet"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/internal/ops"
@@ -90,7 +89,7 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 	}
 	if cfg.SaveURL != "" {
 		var err error
-		if handlers.Copier, err = artifact.Open(ctx, cfg.SaveURL, base); err != nil {
+		if handlers.Copier, err = openCopier(ctx, cfg, base); err != nil {
 			return fmt.Errorf("SUMEQ_SAVE_URL: %w", err)
 		}
 		defer handlers.Copier.Close()
@@ -102,7 +101,7 @@ func Run(ctx context.Context, cfg config.Worker, rdb *redis.Client, listener net
 		Name:   identity.Name, Settings: settings, MaxAttempts: cfg.MaxAttempts, Retention: cfg.Retention,
 	}
 	api := &web.Server{
-		Service: s, Metrics: registry, Log: log, Working: guard.Passed,
+		Service: s, Metrics: registry, Log: log, Working: guard.Passed, Prefix: cfg.PublicPath(),
 		APIToken: cfg.APIToken, AdminToken: cfg.AdminToken, WebhookSecret: cfg.WebhookSecret,
 	}
 

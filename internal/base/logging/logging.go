@@ -2,17 +2,13 @@
 package logging
 
 import (
-	"context"
-	"fmt"
 	"io"
 	"os"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
-	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/traceparent"
 )
 
@@ -28,18 +24,6 @@ func New(out io.Writer, level zerolog.Level) zerolog.Logger {
 func IsTerminal(out io.Writer) bool {
 	f, ok := out.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-// CaptureRedis sends go-redis's lines, for the whole process, through log. It
-// writes one for each failed dial, so they are thinned out.
-func CaptureRedis(log zerolog.Logger) {
-	redis.SetLogger(redisLogger{log.Sample(&zerolog.BurstSampler{Burst: 3, Period: 10 * time.Second})})
-}
-
-type redisLogger struct{ log zerolog.Logger }
-
-func (l redisLogger) Printf(_ context.Context, format string, args ...any) {
-	l.log.Warn().Str("from", "go-redis").Msg(redact.Message(fmt.Sprintf(format, args...)))
 }
 
 // Request names a request in a log line, with its caller, and its trace if it has one.

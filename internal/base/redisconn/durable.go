@@ -56,8 +56,7 @@ type setting struct {
 
 var (
 	noEviction = setting{"maxmemory-policy", "noeviction", "ElastiCache: a custom parameter group; " +
-		"Memorystore: `gcloud redis instances update NAME --update-redis-config maxmemory-policy=noeviction`; " +
-		"Azure: the cache's eviction policy"}
+		"Memorystore: `gcloud redis instances update NAME --update-redis-config maxmemory-policy=noeviction`"}
 	appendOnly = setting{"appendonly", "yes", "AOF persistence, which not all offer; see docs/redis.md"}
 )
 

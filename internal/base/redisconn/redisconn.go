@@ -3,12 +3,15 @@ package redisconn
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
@@ -18,7 +21,7 @@ const DefaultURL = "redis://127.0.0.1:6379"
 // Open returns a client for a redis:// or rediss:// URL. With a master_name in
 // its query, the URL names Sentinels. It does not connect yet.
 func Open(rawURL string) (*redis.Client, error) {
-	rdb, err := open(rawURL)
+	rdb, err := open(strings.TrimSpace(rawURL))                                                // a secret that was made from a file often ends in a newline
 	if err != nil && (strings.Contains(rawURL, "@") || strings.Contains(rawURL, "password")) { // its text may show the password
 		return nil, errors.New("is not a URL such as redis://USER:PASSWORD@HOST:6379/0; percent-encode any special characters in the password")
 	}
@@ -51,3 +54,18 @@ func open(rawURL string) (*redis.Client, error) {
 	opts.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(opts), nil
 }
+
+// Away returns why Redis does not answer yet. It is nil for any answer, even a refusal of the password or a
+// bad certificate, which no wait would mend.
+func Away(ctx context.Context, rdb *redis.Client) error {
+	err := rdb.Ping(ctx).Err()
+	_, refused := errors.AsType[redis.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if (refused && !redis.IsLoadingError(err)) || untrusted {
+		return nil
+	}
+	return err
+}
+
+// Quiet turns off go-redis's own log, in a program that reports Redis's errors itself.
+func Quiet() { logging.Disable() }

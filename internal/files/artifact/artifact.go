@@ -9,14 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/s3blob" // it registers s3://
 	"gocloud.dev/gcerrors"
 
 	"github.com/sumeq/sumeq/internal/base/redact"
@@ -36,32 +33,31 @@ type Copier struct {
 	alone bool
 
 	mu     sync.Mutex
-	bucket *blob.Bucket
+	bucket Store
 	// taken has the folder's names by their lower case. It is nil unless the folder ignores case.
 	taken map[string]string
 }
 
-// Open returns a copier for file:///DIR or s3://BUCKET/PREFIX. It fetches from Sume's media host, and from baseURL's own.
-func Open(ctx context.Context, storeURL, baseURL string) (*Copier, error) {
-	u, err := url.Parse(storeURL)
-	if err != nil {
-		return nil, errors.New("it is no URL")
-	} else if u.Scheme == "file" {
-		return &Copier{dir: filepath.FromSlash(u.Path), fetcher: newFetcher(baseURL)}, nil
-	}
-	prefix := strings.Trim(u.Path, "/")
-	u.Path = ""
-	bucket, err := blob.OpenBucket(ctx, u.String())
-	if err != nil {
-		return nil, errors.New(redact.Message(err.Error()))
-	}
-	if prefix != "" {
-		bucket = blob.PrefixedBucket(bucket, prefix+"/")
-	}
-	return &Copier{bucket: bucket, fetcher: newFetcher(baseURL)}, nil
+// A Store is where the copies go. A *blob.Bucket is one.
+type Store interface {
+	Attributes(ctx context.Context, key string) (*blob.Attributes, error)
+	Download(ctx context.Context, key string, to io.Writer, opts *blob.ReaderOptions) error
+	NewWriter(ctx context.Context, key string, opts *blob.WriterOptions) (*blob.Writer, error)
+	Delete(ctx context.Context, key string) error
+	Close() error
 }
 
-// OpenFolder is Open for a folder that only this process writes to. It makes the folder now.
+// ToStore returns a copier that fetches from Sume's media host, and from baseURL's own.
+func ToStore(store Store, baseURL string) *Copier {
+	return &Copier{bucket: store, fetcher: newFetcher(baseURL)}
+}
+
+// ToSharedFolder is ToStore for a folder that other processes may write to.
+func ToSharedFolder(dir, baseURL string) *Copier {
+	return &Copier{dir: dir, fetcher: newFetcher(baseURL)}
+}
+
+// OpenFolder is ToStore for a folder that only this process writes to. It makes the folder now.
 func OpenFolder(dir, baseURL string) (*Copier, error) {
 	c := &Copier{dir: dir, alone: true, fetcher: newFetcher(baseURL)}
 	return c, c.open()
@@ -75,19 +71,6 @@ func (c *Copier) Close() {
 	if c.bucket != nil {
 		_ = c.bucket.Close()
 	}
-}
-
-// Check proves that the store takes a file.
-func (c *Copier) Check(ctx context.Context) error {
-	const key = ".sumeq-check"
-	err := c.open()
-	if err == nil {
-		err = cmp.Or(c.bucket.WriteAll(ctx, key, []byte("ok\n"), nil), c.bucket.Delete(ctx, key))
-	}
-	if err != nil {
-		return errors.New(redact.Message(err.Error()))
-	}
-	return nil
 }
 
 // Copy copies those of a record's artifacts that the store does not have whole, and counts them. A bad file does not stop the others.
@@ -134,12 +117,8 @@ func (c *Copier) Delete(ctx context.Context, keys []string) error {
 	defer cancel()
 	err := c.open()
 	for i := 0; i < len(keys) && err == nil; i++ {
-		switch err = c.bucket.Delete(ctx, keys[i]); gcerrors.Code(err) {
-		case gcerrors.NotFound:
+		if err = c.bucket.Delete(ctx, keys[i]); gcerrors.Code(err) == gcerrors.NotFound {
 			err = nil
-		case gcerrors.PermissionDenied: // S3 says so of a missing key too, to one who may not list. So make sure that it exists
-			err = cmp.Or(c.bucket.WriteAll(ctx, keys[i], nil, nil), c.bucket.Delete(ctx, keys[i]))
-		default:
 		}
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sumeq/sumeq/internal/files/s3store"
 	"github.com/sumeq/sumeq/internal/lifecycle"
 	"github.com/sumeq/sumeq/request"
 )
@@ -81,8 +82,7 @@ func TestAFileOfTheSameNameIsNotTakenForTheCopy(t *testing.T) {
 	for facts, fetchedAgain := range map[string]int{checksum: 0, `{}`: 1} {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "a.bin"), []byte("others"), 0o600))
-		copier, err := Open(t.Context(), "file://"+dir, sume.URL)
-		require.NoError(t, err)
+		copier := ToSharedFolder(dir, sume.URL)
 		t.Cleanup(copier.Close)
 		record := request.Record{ID: "a", Artifacts: []request.Artifact{{URL: sume.URL + "/file", Raw: []byte(facts)}}}
 		result, _ := copier.Copy(t.Context(), record, true)
@@ -109,8 +109,9 @@ func TestACopyThatWasNeverMadeIsDeletedFromABucketThatHidesMissingKeys(t *testin
 	t.Setenv("AWS_ACCESS_KEY_ID", "id")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-	c, err := Open(t.Context(), "s3://media?use_path_style=true&region=us-east-1&endpoint="+server.URL, server.URL)
+	bucket, err := s3store.Open(t.Context(), "s3://media?use_path_style=true&region=us-east-1&endpoint="+server.URL)
 	require.NoError(t, err)
+	c := ToStore(bucket, server.URL)
 	defer c.Close()
 	require.NoError(t, c.Delete(t.Context(), []string{"a.png"}))
 	_, err = backend.HeadObject("media", "a.png")

@@ -109,15 +109,24 @@ func (f *fetcher) open(ctx context.Context, a request.Artifact, progressed func(
 	case strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") && !strings.HasPrefix(d.want.ContentType, "text/html"):
 		err = badFile("its link gives a web page")
 	default:
-		d.contentType = cmp.Or(d.want.ContentType, resp.Header.Get("Content-Type"), "application/octet-stream")
+		d.contentType = cmp.Or(telling(d.want.ContentType), telling(resp.Header.Get("Content-Type")))
 		return d, nil
 	}
 	_ = resp.Body.Close()
 	return nil, err
 }
 
+// telling returns a content type, or the empty string for one that says nothing about the file.
+func telling(contentType string) string {
+	if strings.HasSuffix(contentType, "/octet-stream") {
+		return ""
+	}
+	return contentType
+}
+
 type download struct {
-	body        io.ReadCloser
+	body io.ReadCloser
+	// contentType is empty if nobody states one. The store's writer then goes by the first bytes.
 	contentType string
 	want        facts
 	size        int64

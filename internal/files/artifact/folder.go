@@ -67,3 +67,16 @@ func (c *Copier) namesFor(r request.Record) []string {
 	}
 	return plain
 }
+
+// CheckFolder proves that a folder takes a file. It makes the folder if need be.
+func CheckFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // as fileblob makes it, less the umask
+		return err
+	}
+	probe, err := os.CreateTemp(dir, ".sumeq-check")
+	if err != nil {
+		return err
+	}
+	_, err = probe.WriteString("ok\n")
+	return cmp.Or(err, probe.Close(), os.Remove(probe.Name()))
+}

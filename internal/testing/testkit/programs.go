@@ -12,11 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/sumeq/sumeq/internal/base/logging"
+	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/testing/rig"
 )
 
@@ -43,7 +42,7 @@ func Main(m *testing.M) {
 	// This process runs most of the workers. With few threads, its own children would starve it.
 	runtime.GOMAXPROCS(max(6, runtime.GOMAXPROCS(0)))
 	flag.Parse()
-	logging.CaptureRedis(zerolog.Nop())
+	redisconn.Quiet()
 	code := m.Run()
 	for rdb := range abandoned.Range {
 		_ = rdb.(io.Closer).Close()

@@ -1,6 +1,8 @@
 // What asynqmon lacks: word of holds, a way to the console, a question before a costly click, and its true outcome.
 (() => {
-  const root = location.origin + "/dashboard/";
+  // The worker's public address may have a path, which is then in this script's own.
+  const prefix = document.currentScript.getAttribute("src").replace("/dashboard/sumeq.js", "");
+  const root = `${location.origin}${prefix}/dashboard/`;
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
   // A message belongs to the page on which it came up.
@@ -76,7 +78,7 @@
     for (const payload of document.querySelectorAll("pre")) {
       const [id, ...rest] = payload.textContent.split("\n");
       if (!location.pathname.includes("/queues/sume-") || rest.length === 0 || id === "{") continue;
-      const href = "/console/requests/" + encodeURIComponent(id);
+      const href = `${prefix}/console/requests/` + encodeURIComponent(id);
       const link = payload.parentNode.querySelector(".sumeq-link") ??
         payload.parentNode.appendChild(element("a", { className: "sumeq-link", textContent: "Open the request", onclick: (event) => event.stopPropagation() }));
       if (link.getAttribute("href") !== href) link.href = href;
@@ -92,7 +94,7 @@
       linkRows();
       if (location.href !== messagePage) hide();
     }).observe(document.body, { childList: true, characterData: true, subtree: true });
-    const banner = document.body.appendChild(element("a", { id: "sumeq-banner", href: "/console/" }));
+    const banner = document.body.appendChild(element("a", { id: "sumeq-banner", href: `${prefix}/console/` }));
     for (;;) {
       const text = await fetch(root + "sumeq/banner").then((reply) => (reply.ok ? reply.text() : Promise.reject())).catch(() => "The server cannot be reached.");
       banner.textContent = `${text} Open the console`.trim();

@@ -41,7 +41,7 @@
   });
   const draft = JSON.parse(sessionStorage.draft ?? "null");
   if (!location.pathname.includes("/questions/")) sessionStorage.removeItem("draft");
-  if (draft?.page === here && document.referrer.includes("/questions/")) {
+  if (draft && here.endsWith(draft.page) && document.referrer.includes("/questions/")) {
     for (const tick of ticks()) tick.checked = draft.ids.includes(tick.value);
     for (const field of document.querySelectorAll(".correction textarea")) field.value = draft.input;
   }
