@@ -28,6 +28,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
       interval: 5s
     read_only: true
+    volumes: [media:/srv/media] # for SUMEQ_SAVE_URL=file:///srv/media
     tmpfs: [/tmp] # for enqueue, with a file of over 32 MiB
     restart: unless-stopped
 
@@ -56,3 +57,4 @@ services:
 
 volumes:
   redis-data:
+  media:

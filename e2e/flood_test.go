@@ -6,14 +6,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -260,28 +256,4 @@ func TestTheProxyCarriesManyLongPollsAndNoScrape(t *testing.T) {
 	for _, path := range []string{"/metrics", "/metrics?x=1", "/%6detrics"} {
 		require.Equal(t, 404, s.HTTP("GET", path, "").Status, path)
 	}
-}
-
-// behindNginx runs deploy/nginx.conf in front of the stack's worker, and points the stack at it.
-// Only the file's addresses and directory are changed.
-func behindNginx(s *testkit.Stack) {
-	t := s.T
-	conf, err := os.ReadFile("../deploy/nginx.conf")
-	require.NoError(t, err)
-	dir, addr := t.TempDir(), rig.FreeAddr()
-	local := strings.NewReplacer("listen 8080", "listen "+addr, "worker:8080", strings.TrimPrefix(s.URL, "http://"), "/tmp/", dir+"/")
-	path := filepath.Join(dir, "nginx.conf")
-	require.NoError(t, os.WriteFile(path, []byte(local.Replace(string(conf))), 0o600))
-	nginx, err := rig.Start(dir, nil, "nginx", "-e", "stderr", "-c", path, "-g", "daemon off;")
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		nginx.Signal(syscall.SIGTERM) // a kill would orphan its worker process
-		<-nginx.Exited()
-	})
-	listens := rig.Until(testkit.Patience, func() bool {
-		conn, err := net.Dial("tcp", addr)
-		return err == nil && conn.Close() == nil
-	})
-	require.True(t, listens, nginx.Log())
-	s.URL = "http://" + addr
 }
