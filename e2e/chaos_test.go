@@ -138,7 +138,7 @@ func (c *chaos) spawn(i int) {
 	if cents, capped := c.caps[auditFleet]; capped {
 		env = append(env, "SUMEQ_MAX_USD_PER_DAY="+usd.Format(cents))
 	}
-	c.Until("a worker starts", func() bool { // it refuses to while Redis is away
+	c.Until("a worker starts", func() bool { // it may exit if Redis fails just then
 		w, _ = rig.StartWorker(c.T.TempDir(), env, c.program)
 		return w != nil
 	})

@@ -12,11 +12,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sumeq/sumeq/internal/base/logging"
-	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/base/timing"
 	"github.com/sumeq/sumeq/internal/cli"
 	"github.com/sumeq/sumeq/internal/config"
-	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/worker"
 	"github.com/sumeq/sumeq/internal/worker/demo"
 )
@@ -74,14 +72,8 @@ func run(ctx context.Context, args []string, std cli.IO) error {
 	if err != nil {
 		return cli.WithCode(cli.ExitUsage, err)
 	}
-	if err := awaitRedis(ctx, rdb, f.Listen, log); err != nil || ctx.Err() != nil {
+	if err := awaitRedis(ctx, rdb, f.Worker, log); err != nil || ctx.Err() != nil {
 		return err
-	}
-	if err := redisconn.CheckDurable(ctx, rdb, f.RedisAssurances()); err != nil {
-		return cli.WithCode(cli.ExitUnavailable, err)
-	}
-	if err := db.New(rdb).Prove(ctx); err != nil {
-		return cli.WithCode(cli.ExitUnavailable, err)
 	}
 	listener, err := net.Listen("tcp", f.Listen)
 	if err != nil {

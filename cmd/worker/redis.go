@@ -13,32 +13,50 @@ import (
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 	"github.com/sumeq/sumeq/internal/base/repeat"
+	"github.com/sumeq/sumeq/internal/cli"
+	"github.com/sumeq/sumeq/internal/config"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/web"
 )
 
-// awaitRedis returns when Redis answers, or ctx ends. Meanwhile the worker shows as alive and not ready, so that
-// nothing restarts it, and it begins as soon as Redis does.
-func awaitRedis(ctx context.Context, rdb *redis.Client, listen string, log zerolog.Logger) error {
-	away := redisconn.Away(ctx, rdb)
-	if away == nil {
-		return nil
+// awaitRedis waits until Redis answers, and returns why it is unfit, if it is. Meanwhile the worker shows as alive
+// and not ready, so that nothing restarts it. It also returns when ctx ends.
+func awaitRedis(ctx context.Context, rdb *redis.Client, cfg config.Worker, log zerolog.Logger) error {
+	away, unfit := tryRedis(ctx, rdb, cfg)
+	if away != nil {
+		listener, err := net.Listen("tcp", cfg.Listen)
+		if err != nil {
+			return fmt.Errorf("SUMEQ_LISTEN: %w", err)
+		}
+		stop := web.ServeWithoutRedis(listener)
+		defer stop()
 	}
-	listener, err := net.Listen("tcp", listen)
-	if err != nil {
-		return fmt.Errorf("SUMEQ_LISTEN: %w", err)
-	}
-	stop := web.ServeWithoutRedis(listener)
-	defer stop()
 	var failures repeat.FailureLog
-	for ; away != nil; away = redisconn.Away(ctx, rdb) {
+	for away != nil && repeat.Sleep(ctx, time.Second/2) {
 		if failures.IsNews(away) {
 			logging.Cannot(log, "reach Redis")(fmt.Errorf("%w; start it, or set REDIS_URL", away))
 		}
-		if !repeat.Sleep(ctx, time.Second/2) {
-			break
-		}
+		away, unfit = tryRedis(ctx, rdb, cfg)
 	}
-	return nil
+	return cli.WithCode(cli.ExitUnavailable, unfit)
+}
+
+// tryRedis checks that Redis keeps what it accepts, and allows all that a worker does. It gives at most one error.
+func tryRedis(ctx context.Context, rdb *redis.Client, cfg config.Worker) (away, unfit error) {
+	if away := redisconn.Away(ctx, rdb); away != nil {
+		return away, nil
+	}
+	err := redisconn.CheckDurable(ctx, rdb, cfg.RedisAssurances())
+	if err == nil {
+		err = db.New(rdb).Prove(ctx)
+	}
+	if err == nil {
+		return nil, nil
+	}
+	if away := redisconn.Away(ctx, rdb); away != nil { // it went during the checks
+		return away, nil
+	}
+	return nil, err
 }
 
 // captureRedisLog sends go-redis's lines through log. It writes one for each failed dial, so they are thinned out.

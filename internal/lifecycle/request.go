@@ -96,6 +96,8 @@ type Sends struct {
 	LastSentAt   time.Time `json:"last_sent_at"`
 	// WebhookURL is added to the body of each send, unless it is empty.
 	WebhookURL string `json:"webhook_url"`
+	// BodyRefused means that Sume refused the last send's body as bad.
+	BodyRefused bool `json:"body_refused"`
 	// RefusedWebhookURL is one that Sume has refused, so the request goes without.
 	RefusedWebhookURL string `json:"refused_webhook_url"`
 	// WebhookUnsure means that the input has a mode of its own, under which Sume need not call WebhookURL.

@@ -47,6 +47,7 @@ var noInput = request.Failure{Action: string(retrypolicy.Fix), Code: retrypolicy
 func (r *Request) countSend() {
 	began := cmp.Or(r.SendingSince, r.Now)
 	r.Attempts++
+	r.BodyRefused = false
 	r.FirstSentAt, r.LastSentAt = cmp.Or(r.FirstSentAt, began), began
 }
 
@@ -74,6 +75,7 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 	f := reply.Refusal
 	d := retrypolicy.Decide(f)
 	r.countSend()
+	r.BodyRefused = refusesBody(f)
 	if d.Action != retrypolicy.Fix {
 		r.NotBefore = r.Now.Add(wait)
 	}

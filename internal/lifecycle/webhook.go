@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sumeq/sumeq/internal/base/when"
+	"github.com/sumeq/sumeq/internal/retrypolicy"
 	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
@@ -36,13 +37,13 @@ func (w Webhooks) Arrive(now time.Time) bool {
 }
 
 // AskForWebhook is for a claim. The URL is part of the body, and Sume refuses another body under a key that it knows.
-// So it is fixed by the request's first send, even as none. Once webhooks are off, it is dropped from
-// a request for which Sume has made no job and remembers no answer, since it may be what Sume refused.
+// So it is fixed by the request's first send, even as none. But once webhooks are off, it is dropped from
+// a body that Sume has refused as bad, and of which it remembers nothing: the URL may have been the fault.
 func (r *Request) AskForWebhook(url string) {
 	if r.FirstKey != "" || r.InDoubt() {
 		return
 	}
-	if r.FirstSentAt.IsZero() || (url == "" && !r.KeyMayReplay && !r.SaidToHaveJob()) {
+	if r.FirstSentAt.IsZero() || (url == "" && r.BodyRefused && !r.KeyMayReplay && !r.SaidToHaveJob()) {
 		r.WebhookURL = url
 	}
 }
@@ -82,11 +83,12 @@ func (r *Request) Body(input []byte) (body []byte, ask WebhookAsk) {
 // blamesWebhook reports whether Sume has refused a body with our URL in it as bad, in words that speak of a webhook.
 func (s Sent) blamesWebhook() bool {
 	f := s.Reply.Refusal
-	if s.Webhook == NotAsked || f == nil || f.JobID() != "" {
-		return false
-	}
-	badBody := f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity
-	return badBody && strings.Contains(strings.ToLower(f.Code+" "+f.Message), "webhook")
+	return s.Webhook != NotAsked && refusesBody(f) && strings.Contains(strings.ToLower(f.Code+" "+f.Message), "webhook")
+}
+
+func refusesBody(f *sumeclient.Refusal) bool {
+	return f != nil && (f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity) &&
+		f.JobID() == "" && retrypolicy.Decide(f).Action != retrypolicy.Retry
 }
 
 // dropWebhook applies such a refusal. The request goes again under the same key, without the URL, and loses no try.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sumeq/sumeq/internal/sumeclient"
 )
 
 func TestTheAddressStaysInABodyThatSumeMayRemember(t *testing.T) {
@@ -21,8 +23,25 @@ func TestTheAddressStaysInABodyThatSumeMayRemember(t *testing.T) {
 		"said to have a job": {Request{Key: Key{KeyHasJob: true}}, url},
 	} {
 		r := c.history
-		r.WebhookURL, r.FirstSentAt = url, now
+		r.WebhookURL, r.FirstSentAt, r.BodyRefused = url, now, true
 		r.AskForWebhook("")
 		require.Equal(t, c.want, r.WebhookURL, name)
+	}
+}
+
+func TestOnlyABadBodyLetsAWorkerWithoutWebhooksDropTheAddress(t *testing.T) {
+	for code, c := range map[string]struct {
+		status int
+		drops  bool
+	}{
+		"invalid_request": {400, true}, "concurrency_limit_reached": {400, false},
+		"rate_limited": {429, false}, "unauthorized": {401, false},
+	} {
+		var r Request
+		r.Now = time.Now()
+		r.AskForWebhook("https://example.com/hook")
+		r.Answered(sumeclient.Reply{Refusal: &sumeclient.Refusal{Status: c.status, Code: code}}, 0, 8)
+		r.AskForWebhook("")
+		require.Equal(t, c.drops, r.WebhookURL == "", code)
 	}
 }
