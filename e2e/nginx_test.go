@@ -100,7 +100,10 @@ func TestARollingRestartBehindNginxFailsNoCall(t *testing.T) {
 		s.Until("calls flow", func() bool { return enqueued.Load() > before+24 })
 		older.Signal(syscall.SIGTERM)
 		var health int
-		s.Until("it is not ready", func() bool { health = statusOf("GET", older.URL+"/readyz", ""); return health != 200 })
+		s.Until("it is not ready", func() bool {
+			health = statusOf("GET", older.URL+"/readyz", "")
+			return health != 200
+		})
 		if health == 503 {
 			warnings++
 		}

@@ -141,7 +141,8 @@ func refusePrivateWebhooks(s *testkit.Stack, f fault) {
 func TestAWebhookAddressThatSumeRefusesIsDroppedWithOneAlert(t *testing.T) {
 	s, pager := newStack(t, sume{}), newReceiver(t, nil)
 	refusePrivateWebhooks(s, fault{
-		Status: 400, Code: "invalid_request", Details: raw(`{"errors":[{"path":"webhook_url","message":"Not public."}]}`),
+		Status: 400, Code: "invalid_request",
+		Details: raw(`{"errors":[{"path":"webhook_url","message":"Not public."}]}`),
 	})
 	s.Start(withWebhooks, func(c *config.Worker) { c.AlertURL, c.MaxAttempts = pager.URL, 1 })
 	enqueueN(s, "r", 30)

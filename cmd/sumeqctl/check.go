@@ -50,7 +50,8 @@ func (c *checkCmd) Run(ctx context.Context, s *session) error {
 			findings = append(findings, finding{check, false, line})
 		}
 	}
-	note("settings", "valid", errors.Join(cfg.Check(), cfg.CheckWebhookHost(), errors.Join(config.Typos(os.Environ())...)))
+	typos := errors.Join(config.Typos(os.Environ())...)
+	note("settings", "valid", errors.Join(cfg.Check(), cfg.CheckWebhookHost(), typos))
 	note("redis", "durable", redisconn.CheckDurable(ctx, s.service.DB.Redis.(*redis.Client), cfg.RedisAssurances()))
 	if used, limit, err := s.service.Ledger.Memory(ctx); err == nil { // otherwise Redis is away, which is already noted
 		note("access", "a primary that allows every command that sumeq uses", s.service.DB.Prove(ctx))

@@ -21,7 +21,8 @@ const DefaultURL = "redis://127.0.0.1:6379"
 // Open returns a client for a redis:// or rediss:// URL. With a master_name in
 // its query, the URL names Sentinels. It does not connect yet.
 func Open(rawURL string) (*redis.Client, error) {
-	rdb, err := open(strings.TrimSpace(rawURL))                                                // a secret that was made from a file often ends in a newline
+	// A secret that was made from a file often ends in a newline.
+	rdb, err := open(strings.TrimSpace(rawURL))
 	if err != nil && (strings.Contains(rawURL, "@") || strings.Contains(rawURL, "password")) { // its text may show the password
 		return nil, errors.New("is not a URL such as redis://USER:PASSWORD@HOST:6379/0; percent-encode any special characters in the password")
 	}

@@ -40,7 +40,8 @@ func newBucket(t *testing.T, refuses func(*http.Request) bool) *Bucket {
 	t.Setenv("AWS_ACCESS_KEY_ID", "test-key")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "test-secret")
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-	b, err := Open(t.Context(), "s3://"+uuid.NewString()+"/shop?use_path_style=true&region=us-east-1&endpoint="+endpoint)
+	const query = "?use_path_style=true&region=us-east-1&endpoint="
+	b, err := Open(t.Context(), "s3://"+uuid.NewString()+"/shop"+query+endpoint)
 	require.NoError(t, err)
 	_, err = b.client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &b.name})
 	require.NoError(t, err)
@@ -101,8 +102,8 @@ func TestAPictureWithNoStatedTypeIsStoredAsWhatItIs(t *testing.T) {
 
 func TestAnotherStoreGetsNoChecksumHeadersAndNoSignedEncoding(t *testing.T) {
 	b := newBucket(t, func(r *http.Request) bool {
-		headers := strings.ToLower(fmt.Sprint(r.Header))
-		return strings.Contains(headers, "checksum") || strings.Contains(r.Header.Get("Authorization"), "accept-encoding")
+		headers, signed := strings.ToLower(fmt.Sprint(r.Header)), r.Header.Get("Authorization")
+		return strings.Contains(headers, "checksum") || strings.Contains(signed, "accept-encoding")
 	})
 	for _, content := range [][]byte{[]byte("pixels"), large} {
 		require.Empty(t, copyFile(t, b, content, `{}`).Error)
