@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	only      = flag.String("only", "", "run only the scenarios and ways in whose name matches this regular expression")
+	only      = flag.String("only", "", "run only the scenarios, ways in and calls whose name matches this regular expression")
 	replicas  = flag.String("replicas", "1,3,10", "fleet sizes")
 	baselines = flag.String("baselines", "pool,plain", "baselines for the scenarios")
 	processes = flag.Int("processes", 70, "the most worker processes that the scenarios may run at once")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,9 +66,14 @@ func timeInterfaces(n int) (timings []timing) {
 	fill(w, n)
 	w.startSumeq(1) // it holds at its first send, so the records lie still
 	time.Sleep(2 * time.Second)
+	w.startSumeq(1, "SUMEQ_API_TOKEN=api", "SUMEQ_ADMIN_TOKEN=admin")
 	url := w.workers[0].URL
+	teamsURL := strings.Replace(w.workers[1].URL, "//", "//shop:"+w.sumeqctl("caller", "add", "shop")+"@", 1)
 
 	measure := func(name string, runs int, call func() (time.Duration, float64)) {
+		if !regexp.MustCompile(*only).MatchString(name) {
+			return
+		}
 		check(w.redis.Client.Do(ctx, "SLOWLOG", "RESET").Err())
 		t := timing{name: name, block: "under 1 ms"}
 		var times []time.Duration
@@ -103,6 +109,9 @@ func timeInterfaces(n int) (timings []timing) {
 	} {
 		call("GET "+path, func() { get(url + path) })
 	}
+	for _, path := range []string{"", "requests", "requests?needs_person=true", "batches", "batches/bench", "spend"} {
+		call("GET /console/"+path+", as the team", func() { get(teamsURL + "/console/" + path) })
+	}
 	next := n / 4 // the middle of the line
 	call("POST cancel, deep in the backlog", func() { next++; post(url+"/v1/requests/new-"+strconv.Itoa(next)+"/cancel", "") })
 	for _, args := range []string{"status", "status --batch bench", "get old-7", "list --state completed"} {
@@ -114,10 +123,13 @@ func timeInterfaces(n int) (timings []timing) {
 	return timings
 }
 
-// fill stores the ended half through the store, as a worker would have left it.
+// fill stores the ended half, which is a team's, through the store, as a worker would have left it.
 func fill(w *world, n int) {
 	records := ops.New(w.redis.Client, validate.Rules{})
 	for page := range slices.Chunk(samples("old-", n/2, sumeq.Low), 500) {
+		for i := range page {
+			page[i].Caller = "shop"
+		}
 		var ids []string
 		for _, o := range must(w.client.EnqueueMany(ctx, page)) {
 			ids = append(ids, o.Record.ID)

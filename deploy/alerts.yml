@@ -1,5 +1,6 @@
 # Every rule keeps the job label, so that two fleets in one Prometheus alert apart.
-# Most only pass on a reason of sumeq_needs_person, so they agree with the console and with sumeqctl status.
+# A page or a ticket passes on a reason of sumeq_needs_person, so it agrees with the console and with sumeqctl status,
+# or else says that this metric cannot be had. An info is a trend that needs nobody yet.
 groups:
   - name: sumeq
     rules:
@@ -70,7 +71,7 @@ groups:
       - alert: SumeqRefusals
         expr: sum by (job) (rate(sumeq_answers_total{call="submit",action="retry"}[10m])) / sum by (job) (rate(sumeq_answers_total{call="submit"}[10m])) > 0.1
         for: 15m
-        labels: {severity: ticket}
+        labels: {severity: info}
         annotations:
           summary: "Over 10% of submits must be retried"
           runbook: docs/runbook.md#sumeqrefusals
@@ -84,7 +85,7 @@ groups:
       - alert: SumeqCallbackBacklog
         expr: max by (job) (sumeq_callbacks_waiting) > 100 and max by (job) (sumeq_callbacks_waiting) >= max by (job) (sumeq_callbacks_waiting offset 10m)
         for: 15m
-        labels: {severity: ticket}
+        labels: {severity: info}
         annotations:
           summary: "Over 100 callbacks wait, and their number is not falling"
           runbook: docs/runbook.md#sumeqcallbackbacklog

@@ -147,7 +147,7 @@ tests:
       - alertname: SumeqRefusals
         eval_time: 40m
         exp_alerts:
-          - exp_labels: {job: prod, severity: ticket}
+          - exp_labels: {job: prod, severity: info}
             exp_annotations:
               summary: "Over 10% of submits must be retried"
               runbook: docs/runbook.md#sumeqrefusals
@@ -185,7 +185,7 @@ tests:
       - alertname: SumeqCallbackBacklog
         eval_time: 40m
         exp_alerts:
-          - exp_labels: {job: prod, severity: ticket}
+          - exp_labels: {job: prod, severity: info}
             exp_annotations:
               summary: "Over 100 callbacks wait, and their number is not falling"
               runbook: docs/runbook.md#sumeqcallbackbacklog

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
@@ -88,40 +89,53 @@ func TestBrowserLivePagesEqualAFreshLoadWhileElementsComeAndGo(t *testing.T) {
 
 func TestBrowserLivePagesEqualAFreshLoadWhileWorkRunsIsHeldIsCappedAndEnds(t *testing.T) {
 	s, ctx := newMoneyStack(t, sume{StartDelay: forever, BalanceCents: new(int64(500))}), t.Context()
-	s.Start()
+	admin := addCaller(s, "admin", "--role", "operator")
+	shop, watcher := addCaller(s, "shop"), addCaller(s, "watcher", "--role", "metrics")
+	s.Start(withBothTokens)
 	require.NoError(t, s.Client.CapBatch(ctx, "b", 8))
-	s.Enqueue("first", inBatch("b"), neverDue)
+	inShopsBatch := func(r *sumeq.Request) { r.Caller, r.Batch = "shop", "b" }
+	s.Enqueue("first", inShopsBatch, neverDue)
+	pages := []struct {
+		token, path string
+		tab         *browser
+	}{
+		{token: admin}, {token: shop}, {token: watcher}, {token: admin, path: "batches"}, {token: shop, path: "batches/b"},
+		{token: admin, path: "requests"}, {token: admin, path: "requests/first"}, {token: admin, path: "spend"},
+		{token: admin, path: "audit"},
+	}
 	first := openBrowser(s)
-	tabs := map[string]*browser{}
-	for _, path := range []string{"", "batches", "batches/b", "requests", "requests/first"} {
-		tabs[path] = first.newTab()
-		tabs[path].open(path)
-		tabs[path].run("window.neverReloaded = true")
+	for i, p := range pages {
+		tab := first.newTab()
+		tab.sendToken(p.token)
+		tab.open(p.path)
+		tab.run("window.neverReloaded = true")
+		// as if each had its own window
+		tab.run(`Object.defineProperty(document, "hidden", { value: false, configurable: true })`)
+		pages[i].tab = tab
 	}
 	stage := func(state request.BatchState, headline string) {
 		t.Helper()
 		awaitBatch(s, "b", state)
-		for _, path := range []string{"", "batches", "batches/b", "requests", "requests/first"} {
-			tab := tabs[path]
-			tab.run(`Object.defineProperty(document, "hidden", { value: false, configurable: true })`) // as if each had its own window
-			if path == "" {
-				tab.refreshUntilSeen(headline)
-			} else if strings.HasPrefix(path, "batches") {
-				tab.refreshUntil(fmt.Sprintf(`document.querySelector(".badge.%s")`, state))
+		for _, p := range pages {
+			if p.path == "" {
+				p.tab.refreshUntilSeen(headline)
+			} else if strings.HasPrefix(p.path, "batches") {
+				p.tab.refreshUntil(fmt.Sprintf(`document.querySelector(".badge.%s")`, state))
 			}
-			tab.awaitFresh()
-			require.True(t, eval[bool](tab, "window.neverReloaded === true"), path)
+			p.tab.awaitFresh()
+			require.True(t, eval[bool](p.tab, "window.neverReloaded === true"), p.path)
 		}
 	}
 
-	s.Enqueue("second", inBatch("b"))
+	s.Enqueue("second", inShopsBatch)
 	s.Await("second", sumeq.Submitted)
-	stage(sumeq.BatchRunning, "1 job in flight")
+	pages[0].tab.refreshUntilSeen("1 job in flight")
+	stage(sumeq.BatchRunning, "Nothing needs a person.")
 	s.Sume.Update(func(c *sume) { c.StartDelay = 0 })
 	s.Await("second", sumeq.Completed)
 
 	topUp(s, 0)
-	enqueueN(s, "more", 12, inBatch("b"))
+	enqueueN(s, "more", 12, inShopsBatch)
 	awaitHolds(s, 1)
 	stage(sumeq.BatchHeld, "the money at Sume does not cover the work")
 
@@ -130,6 +144,13 @@ func TestBrowserLivePagesEqualAFreshLoadWhileWorkRunsIsHeldIsCappedAndEnds(t *te
 
 	s.Run("sumeqctl", "cancel", "--batch", "b", "--yes").OK(t)
 	stage(sumeq.BatchDone, "Nothing needs a person.")
+}
+
+// sendToken makes this tab send a token, since all tabs would share a cookie.
+func (b *browser) sendToken(token string) {
+	headers := network.Headers{"Authorization": "Bearer " + token}
+	_, err := chromedp.Call(b.ctx, network.SetExtraHTTPHeaders, network.SetExtraHTTPHeadersParams{Headers: headers})
+	require.NoError(b.T, err)
 }
 
 // newTab opens another tab of the same browser.

@@ -91,23 +91,68 @@ func TestBrowserClicksEachActionTwiceOnASlowLink(t *testing.T) {
 		require.Equal(t, entries+1, audited(), c[0])
 		changes.Store(0)
 	}
+}
 
-	// asynqmon disables a button while its call is under way, so a second click gets there only before that shows.
-	require.NoError(t, s.Inspector.PauseQueue(defaultQueue))
-	enqueueN(s, "lined", 3)
+func TestBrowserClicksAHoldsResumeTwiceOnASlowLink(t *testing.T) {
+	s := newStack(t, sume{})
+	mend := refuseSends(s, "wrong", refusal(400, "invalid_request"))
+	s.Start()
+	enqueueN(s, "wrong", 60, inBatch("b"))
+	awaitBatch(s, "b", sumeq.BatchNeedsPerson)
+	s.Until("no send is under way", func() bool { return s.Status().Slots.Held == 0 })
+	hold := awaitHolds(s, 1)[0]
+	mend()
+	b := openBrowser(s)
+	link, changes := slowLink(s)
+	b.do(chromedp.Navigate(link + "/console/actions/resume?hold=" + hold.ID))
+	b.clickTwice(changes, "Yes, resume")
+	b.see("1 hold lifted.")
+	require.Len(t, testkit.Do(s, ops.Audit, ops.AuditInput{}).Entries, 1)
+}
+
+func TestBrowserClicksEachOfTheDashboardsButtonsTwiceOnASlowLink(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	enqueueN(s, "later", 2, neverDue)
+	rows := defaultQueue + "/scheduled_tasks/"
+	first, second := s.AwaitTask("later0", "scheduled").ID, s.AwaitTask("later1", "scheduled").ID
+	b := openBrowser(s)
 	b.agree.Store(true)
-	b.do(chromedp.Navigate(link + "/dashboard/queues/sume-default?status=aggregating"))
+	link, changes := slowLink(s)
+	b.do(chromedp.Navigate(link + "/dashboard/queues/sume-default?status=scheduled"))
 	b.until(`document.getElementById("sumeq-banner")`)
-	b.run(fmt.Sprintf(`window.answers = [];
-		for (const _ of [1, 2]) {
-			const call = new XMLHttpRequest();
-			call.open("DELETE", %q);
-			call.onload = () => answers.push(JSON.parse(call.responseText).deleted);
-			call.send();
-		}`, lineAPI+":delete_all"))
-	b.until(`answers.length === 2`)
-	require.Equal(t, []int{3, 3}, eval[[]int](b, "answers"))
+	// asynqmon disables a button while its call is under way, so a second click gets there only before that shows.
+	twice := func(method, path string) string {
+		t.Helper()
+		changes.Store(0)
+		b.run(fmt.Sprintf(`window.answers = [];
+			for (const _ of [1, 2]) {
+				const call = new XMLHttpRequest();
+				call.open(%q, %q);
+				call.onload = () => answers.push(call.status + " " + call.getResponseHeader("Sumeq-Outcome") + call.responseText);
+				call.send();
+			}`, method, path))
+		b.until(`answers.length === 2`)
+		answers := eval[[]string](b, "answers")
+		require.Equal(t, answers[0], answers[1])
+		return answers[0]
+	}
+
+	twice("POST", queuesAPI+rows+first+":run")
+	b.see("1 request(s) will go on in turn.")
+	s.Await("later0", sumeq.Completed)
+	twice("POST", queuesAPI+rows+second+":archive")
+	b.see("1 request(s) archived.")
+	require.Equal(t, "204 null", twice("POST", queuesAPI+defaultQueue+":pause"))
+	enqueueN(s, "lined", 3)
+	require.Contains(t, twice("DELETE", lineAPI+":delete_all"), `"deleted":3`)
 	b.see("3 request(s) canceled.")
+	require.Equal(t, "204 null", twice("POST", queuesAPI+defaultQueue+":resume"))
+	require.Empty(t, s.Status().Paused)
+	s.RequireCharges(1)
+
+	twice("DELETE", queuesAPI+defaultQueue+"/archived_tasks:delete_all")
+	b.see("1 request(s) canceled.")
 	b.do(chromedp.Click(chromedp.CSS(`a[href$="/servers"]`)))
 	b.until(`!document.getElementById("sumeq-message")`)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/admission"
+	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 	"github.com/sumeq/sumeq/request"
 	"github.com/sumeq/sumeq/sumetest"
@@ -74,9 +77,11 @@ func TestAFlawedRequestOfAnEarlierReleaseNeedsAPersonToo(t *testing.T) {
 	s.Enqueue("empty")
 	s.AwaitTask("empty", "completed")
 	stop()
-	require.NoError(t, s.Redis.Del(t.Context(), "sumeq:index:flawed", "sumeq:flaws-indexed").Err())
+	indexes := []string{"sumeq:index:flawed", "sumeq:index:trouble:completed:default", "sumeq:needs-indexed"}
+	require.EqualValues(t, 3, s.Redis.Del(t.Context(), indexes...).Val())
 	s.Start()
 	s.Until("it is found", func() bool { return s.Status().Needs.Count(request.NeedFlawed) == 1 })
+	require.Equal(t, []string{"empty"}, listed(s, "--needs-person", "--caller", "default"))
 }
 
 func TestABatchIsNotRunningWhileItWaitsForAWorkerOrItsTimeOrAtOneOfManyCaps(t *testing.T) {
@@ -166,4 +171,103 @@ func TestAClickInTheDashboardTakesWhatItAskedAboutAndSaysWhatCameOfIt(t *testing
 	require.Equal(t, 204, archived.Status, archived.Body)
 	require.Contains(t, s.HTTP("GET", queuesAPI+"sume-default/archived_tasks", "").Body, "an operator archived its task")
 	require.Contains(t, press(s, "later", "archived", "run").Header.Get("Sumeq-Outcome"), "run_at")
+}
+
+func TestATeamIsToldOfItsOwnNeedsAndWaitsAndOfNobodyElses(t *testing.T) {
+	s, hook := newMoneyStack(t, sume{Plan: failsOrIsEmpty}), newGoneReceiver(t)
+	shop, other := addCaller(s, "shop"), addCaller(s, "other")
+	s.Start(withBothTokens, allow(hook.URL))
+	await := func(token, needs string, waiting ...string) {
+		t.Helper()
+		s.Until(fmt.Sprint(needs, waiting), func() bool {
+			me := testkit.Decode[ops.Identity](t, as(s, token, "GET", "/v1/me", "").Body)
+			return me.Needs.String() == needs && slices.Equal(me.Waiting, waiting)
+		})
+		page := textOf(as(s, token, "GET", "/console/", ""))
+		require.Contains(t, page, needs)
+		for _, why := range waiting {
+			_, words, _ := strings.Cut(why, ": ")
+			require.Contains(t, page, words[1:]) // it starts with a capital
+		}
+	}
+	awaitWait := func(id, kind string) (why string) {
+		s.Until(id+" waits for a "+kind, func() bool {
+			r, err := s.Client.Get(t.Context(), id)
+			why = r.Waiting
+			return err == nil && strings.HasPrefix(why, kind)
+		})
+		return why
+	}
+	const calm = "Nothing needs a person."
+
+	s.Enqueue("fails", byCaller("shop"))
+	s.Enqueue("empty", byCaller("shop"))
+	s.Enqueue("unheard", byCaller("shop"), inBatch("b"), callbackTo(hook.URL))
+	s.Enqueue("fine", byCaller("other"), inBatch("b"))
+	const troubles = "A person is needed: 1 job failed, 1 charged job may lack its file and 1 callback failed."
+	await(shop, troubles)
+	s.Await("fine", sumeq.Completed)
+	await(other, calm)
+	me := s.RunWith("", []string{"SUMEQ_URL=" + s.URL, "SUMEQ_TOKEN=" + shop}, "sumeqctl", "me").OK(t)
+	require.Contains(t, me, troubles)
+	require.Contains(t, textOf(as(s, shop, "GET", "/console/batches/b", "")), "A person is needed: 1 callback failed.")
+	require.NotContains(t, textOf(as(s, other, "GET", "/console/batches/b", "")), "callback")
+	require.Equal(t, "A person is needed: 1 callback failed.", batchOf(s, "b").Needs.String())
+	require.Equal(t, []string{"fails", "empty"}, listed(s, "--needs-person", "--caller", "shop"))
+	require.Contains(t, textOf(as(s, shop, "GET", "/console/actions/resend", "")), "It tries 1 failed callback again")
+	require.NotContains(t, as(s, other, "GET", "/console/requests?callback_failed=true&batch=b", "").Body, "unheard")
+
+	s.Run("sumeqctl", "dismiss", "--caller", "shop", "--yes").OK(t)
+	require.Contains(t, textOf(as(s, shop, "POST", "/console/actions/dismiss-callback", "")), "1 callback dismissed.")
+	await(shop, calm)
+
+	require.NoError(t, s.Client.CapBatch(t.Context(), "tight", 0))
+	s.Enqueue("dear", byCaller("shop"), inBatch("tight"))
+	await(shop, "A person is needed: work waits at a cap.", awaitWait("dear", "cap"))
+	await(other, calm)
+
+	require.NoError(t, s.Client.PauseCaller(t.Context(), "shop"))
+	await(shop, calm, "paused: "+admission.Account{Caller: "shop"}.String()+" is paused")
+	require.Equal(t, sumeq.BatchDone, batchOf(s, "b").State, "a pause holds nothing of a finished batch")
+
+	s.Sume.Update(func(c *sume) { c.Key = "another" })
+	s.Until("the key is held", func() bool { return s.Status().Needs.Count("key") == 1 })
+	s.Enqueue("held", byCaller("other"))
+	await(other, "A person is needed: Sume does not accept an API key.", awaitWait("held", "hold"))
+}
+
+func TestAResumeOrACapLeavesWhatWasSetAfterItsQuestion(t *testing.T) {
+	s, ctx := newMoneyStack(t, sume{}), t.Context()
+	addCaller(s, "shop")
+	s.Start()
+	s.Enqueue("later", inBatch("b"), byCaller("shop"), func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	const refused = "have changed since the question"
+
+	require.NoError(t, s.Client.PauseBatch(ctx, "b"))
+	_, confirm := ask(s, "resume?batch=b")
+	s.Run("sumeqctl", "pause", "--batch", "b", "--caller", "shop").OK(t)
+	require.Contains(t, confirm(), refused)
+	require.Len(t, s.Status().Pauses, 2)
+	_, confirm = ask(s, "resume?batch=b")
+	require.Contains(t, confirm(), "has ended")
+	require.Empty(t, s.Status().Pauses)
+
+	_, confirm = ask(s, "cap?batch=b&usd=50")
+	require.NoError(t, s.Client.CapBatch(ctx, "b", 100))
+	require.Contains(t, confirm(), refused)
+	require.EqualValues(t, 100, batchOf(s, "b").Cap.USDCents)
+}
+
+func TestAClickAfterOneThatWasCutOffSaysThatItsCountIsAPart(t *testing.T) {
+	s := newStack(t, sume{})
+	s.Start()
+	enqueueN(s, "later", 2, func(r *sumeq.Request) { r.RunAt = time.Now().Add(forever) })
+	s.AwaitTask("later0", "scheduled")
+	s.AwaitTask("later1", "scheduled")
+	_, confirm := askDashboard(s, "DELETE", "sume-default/scheduled_tasks:delete_all")
+	require.NotContains(t, confirm().Body, "cut off")
+	key := s.Redis.Keys(t.Context(), "sumeq:outcomes:*").Val()[0]
+	field := s.Redis.HKeys(t.Context(), key).Val()[0]
+	require.NoError(t, s.Redis.HSet(t.Context(), key, field, "busy 0").Err()) // as a worker leaves it that dies meanwhile
+	require.Contains(t, confirm().Body, "An earlier try was cut off")
 }

@@ -124,7 +124,7 @@ func TestATakeThatOutlivesItsOriginalIsErasedByThatID(t *testing.T) {
 	}
 	s.Edit("old", func(e *store.Entry) { *e = store.Entry{} })
 	exit := s.Run("sumeqctl", "erase", "unknown", "old", "new", "--yes")
-	require.Contains(t, exit.Out, "1 done, 2 refused")
+	require.Contains(t, exit.Out, "3 done, 2 refused", "the two takes count")
 	require.True(t, s.Entry("old@7").Erased() && s.Entry("new@7").Erased())
 }
 

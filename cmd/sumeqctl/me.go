@@ -28,5 +28,11 @@ func (meCmd) Run(ctx context.Context, s *session) error {
 	for _, l := range me.Caps {
 		t.row(describeCap(l))
 	}
+	for _, why := range me.Waiting {
+		t.row("waiting", why)
+	}
+	if len(me.Needs) > 0 {
+		t.row("needs", me.Needs.String())
+	}
 	return t.Flush()
 }

@@ -91,8 +91,13 @@ func (s *State) HasUnlistedCaps(caller string) bool {
 	return count(s.Capped, func(h CapHold) bool { return h.Caller == caller }) >= maxCapHolds
 }
 
-// HoldsOn describes the holds that stop a line.
-func (s *State) HoldsOn(l Line, replicas []Replica) (holds []HoldStatus) {
+// HoldsBehind describes the holds, or the cap, behind the reason why a line waits.
+func (s *State) HoldsBehind(l Line, why string, replicas []Replica) (holds []HoldStatus) {
+	if kind := KindOf(why); kind == ForCap {
+		return []HoldStatus{{Reason: Cap, NeedsPerson: true}}
+	} else if kind != ForHold {
+		return nil
+	}
 	first := s.holdOn(l, replicas)
 	for _, h := range s.Holds {
 		if h == first || h.Scope.Covers(l) {

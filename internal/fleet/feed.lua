@@ -2,7 +2,7 @@
 --
 -- KEYS     the dispatcher's hash, the events, the changed lines, all lines, the cancels, and the orphans
 -- ARGV     the dispatcher's token, its next token, the most of each to return, the time,
---          the prefix of a line's key, and that of the set of a batch's lines
+--          the prefix of a line's key, and those of the sets of a batch's and a caller's lines
 -- Returns  nothing to a deposed one; else the events, each changed line's name,
 --          size and first member, the ids of due cancels, and whether there are orphans
 
@@ -12,9 +12,12 @@ redis.call('HSET', KEYS[1], 'token', ARGV[2])
 local lines = {}
 for _, line in ipairs(redis.call('SPOP', KEYS[3], ARGV[3])) do
   local size = redis.call('ZCARD', ARGV[5] .. line)
-  redis.call(size > 0 and 'SADD' or 'SREM', KEYS[4], line)
+  local change = size > 0 and 'SADD' or 'SREM'
+  redis.call(change, KEYS[4], line)
   local batch = line:match('^[^\t]*\t[^\t]*\t([^\t]+)')
-  if batch then redis.call(size > 0 and 'SADD' or 'SREM', ARGV[6] .. batch, line) end
+  if batch then redis.call(change, ARGV[6] .. batch, line) end
+  local caller = line:match('^[^\t]*\t([^\t]+)')
+  if caller then redis.call(change, ARGV[7] .. caller, line) end
   table.insert(lines, line)
   table.insert(lines, tostring(size))
   table.insert(lines, redis.call('ZRANGE', ARGV[5] .. line, 0, 0)[1] or '')

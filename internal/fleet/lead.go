@@ -100,7 +100,8 @@ func (l *Lead) Read(ctx context.Context) (f Feed, err error) {
 	token := l.token()
 	l.steps++
 	keys := []string{dispatcherKey, db.EventsKey, changedLinesKey, linesKey, CancelsKey, ledger.OrphansKey}
-	parts, err := feedScript.Run(ctx, l.db.Redis, keys, token, l.token(), feedSize, db.Millis(l.db.Now()), linePrefix, batchLinesPrefix).Slice()
+	parts, err := feedScript.Run(ctx, l.db.Redis, keys, token, l.token(), feedSize, db.Millis(l.db.Now()),
+		linePrefix, batchLinesPrefix, callerLinesPrefix).Slice()
 	if errors.Is(err, redis.Nil) {
 		return f, ErrDeposed
 	} else if err != nil {

@@ -16,8 +16,8 @@ const (
 	linesKey        = "sumeq:lines"
 	changedLinesKey = "sumeq:lines-changed"
 	linePrefix      = "sumeq:line:"
-	// batchLinesPrefix and a batch's name list its part of linesKey.
-	batchLinesPrefix = "sumeq:lines-of:"
+	// These, and the name of a batch or a caller, list its part of linesKey.
+	batchLinesPrefix, callerLinesPrefix = "sumeq:lines-of:", "sumeq:lines-by:"
 )
 
 // LineKey is a line's sorted set. A member is the request's expiry, as a db.Stamp, and its id.
@@ -111,14 +111,19 @@ func (f *Fleet) LongestLines(ctx context.Context, n int) (lines []WaitingLine, e
 	return lines, nil
 }
 
-// LinesOf lists, for each batch, the lines in which the dispatcher last saw requests of it wait.
-func (f *Fleet) LinesOf(ctx context.Context, batches []string) ([][]admission.Line, error) {
-	pipe, reads := f.db.Redis.Pipeline(), make([]*redis.ScanCmd, len(batches))
-	for i, batch := range batches {
-		reads[i] = pipe.SScan(ctx, batchLinesPrefix+batch, 0, "", db.PageSize)
+// LinesOf lists, for each whole batch or caller, the lines in which the dispatcher last saw requests of it wait.
+// It gives at most a few hundred for one.
+func (f *Fleet) LinesOf(ctx context.Context, accounts ...admission.Account) ([][]admission.Line, error) {
+	pipe, reads := f.db.Redis.Pipeline(), make([]*redis.ScanCmd, len(accounts))
+	for i, a := range accounts {
+		key := batchLinesPrefix + a.Batch
+		if a.Batch == "" {
+			key = callerLinesPrefix + a.Caller
+		}
+		reads[i] = pipe.SScan(ctx, key, 0, "", db.PageSize)
 	}
 	_, err := pipe.Exec(ctx)
-	lines := make([][]admission.Line, len(batches))
+	lines := make([][]admission.Line, len(accounts))
 	for i, read := range reads {
 		names, _ := read.Val()
 		for _, name := range slices.Sorted(slices.Values(names)) {

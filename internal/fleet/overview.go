@@ -108,6 +108,11 @@ func (o *Overview) WhyWaiting(l admission.Line, now time.Time) string {
 	return o.State.WhyWaiting(l, o.Replicas(), o.Paused, now)
 }
 
+// HoldsBehind describes the holds, or the cap, behind the reason why a line waits.
+func (o *Overview) HoldsBehind(l admission.Line, why string) []admission.HoldStatus {
+	return o.State.HoldsBehind(l, why, o.Replicas())
+}
+
 // FleetLimits lists the fleet's caps: for each period, the lowest among these settings and those of the replicas that take new work.
 func (o *Overview) FleetLimits(own admission.Settings) []admission.Limit {
 	limits := own.Limits()

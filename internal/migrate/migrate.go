@@ -62,7 +62,7 @@ func (m *Migration) SkipIfEmpty(ctx context.Context) {
 	if m.sawRecords.CompareAndSwap(false, true) {
 		var w db.Writes
 		w.Add("UNLESS", allIndex, "SET", progressKey, done)
-		w.Add("UNLESS", allIndex, "SET", flawsKey, done)
+		w.Add("UNLESS", allIndex, "SET", needsKey, done)
 		_ = m.db.Write(ctx, w) // failing that, the walk is made
 	}
 }

@@ -45,15 +45,23 @@ type action struct {
 	// needs is a right beyond ChangeRequests.
 	needs Right
 	// takes, if it is set, says why a request is not for this action.
-	takes func(c Change, e *store.Entry) error
-	do    func(run *changeRun, e *store.Entry) error
+	takes func(run *changeRun, e *store.Entry) error
+	// do changes one request, if it is set. then follows, once all those with these ids have been changed.
+	do   func(run *changeRun, e *store.Entry) error
+	then func(run *changeRun, ids []string, out *Outcome) error
+	// pricesResult means that a preview prices each request as do would leave it.
+	pricesResult bool
+	// ofFailures means that a callback or a copy which has failed since the question leaves its request out.
+	ofFailures bool
+	// passesUnknown means that an id with no record, unless it is all there is to do, does not stop the rest.
+	passesUnknown bool
 }
 
 var (
 	ended             = slices.DeleteFunc(request.States(), func(state request.State) bool { return !state.Ended() })
 	unpaid            = []request.State{request.Failed, request.Canceled}
-	hasFailedCallback = func(_ Change, e *store.Entry) error { return e.CheckCallbackFailed() }
-	isNotErased       = func(_ Change, e *store.Entry) error { return e.CheckNotErased() }
+	hasFailedCallback = func(_ *changeRun, e *store.Entry) error { return e.CheckCallbackFailed() }
+	isNotErased       = func(_ *changeRun, e *store.Entry) error { return e.CheckNotErased() }
 )
 
 var actions = map[Action]action{
@@ -61,29 +69,35 @@ var actions = map[Action]action{
 		usual: []request.State{request.Queued, request.Submitted, request.Archived},
 		do:    func(_ *changeRun, e *store.Entry) error { e.RequestCancel(); return nil },
 	},
-	Erasing:    {usual: request.States(), do: func(_ *changeRun, e *store.Entry) error { return e.Erase() }},
-	Correcting: {usual: []request.State{request.Archived, request.Failed}, do: correct},
-	Redriving:  {usual: []request.State{request.Archived}, further: unpaid, takes: isNotErased, do: redrive},
+	Erasing: {
+		usual: request.States(), passesUnknown: true,
+		do: func(_ *changeRun, e *store.Entry) error { return e.Erase() }, then: (*changeRun).finishErasing,
+	},
+	Correcting: {
+		usual: []request.State{request.Archived, request.Failed}, takes: canCorrect, do: correct, pricesResult: true,
+	},
+	Redriving: {usual: []request.State{request.Archived}, further: unpaid, takes: isNotErased, do: redrive},
 	Unfollowing: { // a team could free its slots and its reserved money with it, while its jobs run on
 		usual: []request.State{request.Submitted}, needs: Operate,
 		do: func(_ *changeRun, e *store.Entry) error { return e.Unfollow() },
 	},
 	Resending: {
-		usual: ended, takes: hasFailedCallback,
+		usual: ended, takes: hasFailedCallback, ofFailures: true,
 		do: func(_ *changeRun, e *store.Entry) error { return e.RetryCallback() },
 	},
 	Dismissing: {
-		usual: []request.State{request.Failed, request.Completed}, takes: needsPerson,
+		usual: []request.State{request.Failed, request.Completed}, takes: needsPerson, ofFailures: true,
 		do: func(_ *changeRun, e *store.Entry) error { e.Dismissed = true; return nil },
 	},
 	DismissingCallbacks: {
-		usual: ended, takes: hasFailedCallback,
+		usual: ended, takes: hasFailedCallback, ofFailures: true,
 		do: func(_ *changeRun, e *store.Entry) error { e.CallbackDismissed = true; return nil },
 	},
 	Moving: {usual: []request.State{request.Queued, request.Archived}, further: unpaid, takes: canMove, do: move},
 	Rerolling: {
 		usual:   []request.State{request.Queued, request.Submitted, request.Completed, request.Failed},
 		further: []request.State{request.Archived, request.Canceled, request.Expired},
+		takes:   (*changeRun).planTake, then: (*changeRun).makeTakes,
 	},
 	Running:   {usual: []request.State{request.Queued, request.Archived}, further: unpaid[:1], needs: Operate, takes: canRun, do: runNow},
 	Archiving: {usual: []request.State{request.Queued}, needs: Operate, do: archive},
@@ -104,7 +118,7 @@ func (a Action) Usual() []request.State { return slices.Clone(actions[a].usual) 
 // Allowed lists the states that the action can take.
 func (a Action) Allowed() []request.State { return slices.Concat(actions[a].usual, actions[a].further) }
 
-func needsPerson(_ Change, e *store.Entry) error {
+func needsPerson(_ *changeRun, e *store.Entry) error {
 	if !e.NeedsPerson() {
 		return errors.New("it needs nobody")
 	}
@@ -119,11 +133,11 @@ func redrive(run *changeRun, e *store.Entry) error {
 	return e.Redrive()
 }
 
-func canMove(c Change, e *store.Entry) error {
+func canMove(run *changeRun, e *store.Entry) error {
 	switch {
 	case e.Erased():
 		return e.CheckNotErased()
-	case e.Model == c.ToModel:
+	case e.Model == run.ToModel:
 		return errors.New("it has that model already")
 	case e.Cancel != "" && e.State != request.Canceled:
 		return errors.New("it was asked to stop")
@@ -154,7 +168,7 @@ func move(run *changeRun, e *store.Entry) error {
 	return e.Replace(run.rules, moved, likeness)
 }
 
-func canRun(_ Change, e *store.Entry) error {
+func canRun(_ *changeRun, e *store.Entry) error {
 	if !e.Stopped() && !e.RunAt.After(e.Now) {
 		return errors.New("it is waiting for its turn, for as long as Sume asked, or for a hold to lift, and runs by itself after that")
 	}

@@ -27,18 +27,24 @@ func (s Session) viewBatches(ctx context.Context, caller string, names []string,
 	if err != nil {
 		return nil, err
 	}
-	lines, linesErr := s.Fleet.LinesOf(ctx, names)
+	wholes, parts := make([]admission.Account, len(names)), make([]admission.Account, len(names))
+	for i, name := range names {
+		wholes[i], parts[i] = admission.Account{Batch: name}, store.Filter{Caller: caller, Batch: name}.Account()
+	}
+	lines, linesErr := s.Fleet.LinesOf(ctx, wholes...)
+	callbacks, callbacksErr := s.Store.FailedCallbacks(ctx, parts...)
 	overview, overviewErr := s.Fleet.Overview(ctx)
 	_, confined := s.Who.team()
 	views := make([]batchView, len(names))
 	for i, name := range names {
 		views[i] = batchView{
-			part: admission.Account{Caller: caller, Batch: name}, forTeam: confined, parts: counts[i], lines: lines[i], fleet: &overview, now: s.DB.Now(),
+			part: admission.Account{Caller: caller, Batch: name}, forTeam: confined, parts: counts[i], lines: lines[i],
+			failedCallbacks: callbacks[i], fleet: &overview, now: s.DB.Now(),
 		}
-		further = append(further, admission.Account{Batch: name}, views[i].shownPart())
+		further = append(further, wholes[i], views[i].shownPart())
 	}
 	standings, err := s.Ledger.Standings(ctx, further...)
-	err = cmp.Or(linesErr, overviewErr, err)
+	err = cmp.Or(linesErr, callbacksErr, overviewErr, err)
 	for i := range views {
 		if views[i].standings = standings; err == nil {
 			views[i].sampled, err = s.sampleWait(ctx, views[i])

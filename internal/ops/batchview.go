@@ -21,11 +21,12 @@ type batchView struct {
 	forTeam bool
 	parts   store.BatchParts
 	// lines are those in which the dispatcher last saw its requests wait.
-	lines     []admission.Line
-	sampled   sampledWait
-	standings admission.Standings
-	fleet     *fleet.Overview
-	now       time.Time
+	lines           []admission.Line
+	sampled         sampledWait
+	failedCallbacks int64
+	standings       admission.Standings
+	fleet           *fleet.Overview
+	now             time.Time
 }
 
 func (v batchView) counts() store.BatchCounts { return v.parts[v.part.Caller] }
@@ -89,7 +90,9 @@ func (v batchView) describe() request.Batch {
 	}
 	wait := v.wait()
 	noWorker := b.Open() > 0 && len(v.fleet.Heartbeats) == 0
-	b.Needs = status.Facts{NoWorker: noWorker, Holds: wait.holds, Troubles: own.Troubles}.Needs()
+	b.Needs = status.Facts{
+		NoWorker: noWorker, Holds: wait.holds, Troubles: own.Troubles, FailedCallbacks: v.failedCallbacks,
+	}.Needs()
 	switch b.State, b.Waiting = wait.state, wait.why; {
 	case b.State != "":
 	case b.Open() > 0:

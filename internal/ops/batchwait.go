@@ -24,20 +24,19 @@ type batchWait struct {
 func (v batchView) wait() (w batchWait) {
 	order, running := request.BatchStates(), v.counts().States[request.Submitted] > 0
 	add := func(l admission.Line, why string) {
-		state := request.BatchHeld
+		state, holds := request.BatchHeld, v.fleet.HoldsBehind(l, why)
+		w.holds = append(w.holds, holds...)
 		switch admission.KindOf(why) {
 		case admission.ForTurn:
 			return
 		case admission.ForPause:
 			state = request.BatchPaused
 		case admission.ForCap:
-			state, w.holds = request.BatchCapped, append(w.holds, admission.HoldStatus{Reason: admission.Cap, NeedsPerson: true})
+			state = request.BatchCapped
 		case admission.ForHold:
-			holds := v.fleet.State.HoldsOn(l, v.fleet.Replicas())
 			if slices.ContainsFunc(holds, func(h admission.HoldStatus) bool { return h.Reason.WaitsForPerson() }) {
 				state = request.BatchNeedsPerson
 			}
-			w.holds = append(w.holds, holds...)
 		case admission.ForSume, admission.ForLookup, admission.ForRunAt: // these pass by themselves, while the rest goes on
 			if running || v.anyLineMoves() {
 				state = request.BatchRunning

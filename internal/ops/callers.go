@@ -229,26 +229,3 @@ func (s Session) listCallers(ctx context.Context, _ Nothing) (Callers, error) {
 	}
 	return Callers{spending.Callers, &spending.Today, &spending.Month}, err
 }
-
-// An Identity is what a token is.
-type Identity struct {
-	Name   string        `json:"name"`
-	Role   validate.Role `json:"role" enum:"team,operator,finance,metrics,reader,service"`
-	Rights []Right       `json:"rights"`
-	// The rest is a team's.
-	MaxPriority request.Priority `json:"max_priority,omitzero"`
-	Caps        []request.Limit  `json:"caps" doc:"Its caller's daily and monthly caps"`
-}
-
-func (s Session) me(ctx context.Context, _ Nothing) (Identity, error) {
-	me := Identity{Name: s.Who.Name, Role: s.Who.Role, Rights: rightsOf[s.Who.Role]}
-	team, confined := s.Who.team()
-	if !confined {
-		return me, nil
-	}
-	account := admission.Account{Caller: team}
-	standings, err := s.Ledger.Standings(ctx, account)
-	rights, rightsErr := s.Ledger.Rights(ctx)
-	me.MaxPriority, me.Caps = cmp.Or(rights[team].MaxPriority, request.High), limitsOf(standings[account])
-	return me, cmp.Or(err, rightsErr)
-}

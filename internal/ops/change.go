@@ -86,13 +86,8 @@ func (run *changeRun) unfit(e *store.Entry) error {
 		return errors.New("it does not match the filter")
 	case !run.askedAt.IsZero() && !run.wasAsked(e):
 		return ErrSinceAsked
-	case run.Action == Rerolling:
-		return run.planTake(e)
-	case run.Action == Correcting:
-		_, err := run.corrected(e)
-		return err
 	case run.takes != nil:
-		return run.takes(run.Change, e)
+		return run.takes(run, e)
 	}
 	return nil
 }
@@ -103,7 +98,7 @@ func (run *changeRun) wasAsked(e *store.Entry) bool {
 	// One that has only moved on from waiting did, if the filter takes the waiting ones and asks nothing that can change.
 	steady := slices.Contains(f.States, request.Queued) && f.Code == "" && f.Since.IsZero()
 	newCode := f.Code != "" && since(e.LastSentAt)
-	newFailure := slices.Contains([]Action{Resending, Dismissing, DismissingCallbacks}, run.Action) && since(e.UndeliveredAt)
+	newFailure := run.ofFailures && since(e.UndeliveredAt)
 	return !since(e.OpenedAt()) && !newCode && !newFailure && (steady || !since(e.UpdatedAt))
 }
 
@@ -131,7 +126,7 @@ func (run *changeRun) walk(visit func(*store.Entry) error) (left Left, _ error) 
 		unknown := errors.Is(err, request.ErrNotFound)
 		_, expired := errors.AsType[store.Receipt](err)
 		switch {
-		case unknown && run.Action == Erasing && (expired || len(run.IDs) > 1): // its takes, and the rest, must go all the same
+		case unknown && run.passesUnknown && (expired || len(run.IDs) > 1): // an expired one may have takes
 			left.refuse(err)
 			continue
 		case unknown || errors.Is(err, request.ErrUnavailable):
@@ -176,7 +171,7 @@ type Outcome struct {
 	Cancels     *CancelCounts `json:"cancels,omitzero"`
 	AfterCutOff bool          `json:"after_cut_off,omitzero" doc:"An earlier try was cut off, and what that changed is not counted"`
 	// StillErasing is for the action erase.
-	StillErasing int64 `json:"still_erasing,omitzero" doc:"Those whose job still runs, or whose saved copies are not deleted yet"`
+	StillErasing int64 `json:"still_erasing,omitzero" doc:"Those of the changed whose job runs, or that have saved copies"`
 	// ChangedIDs is not in the answer of Apply.
 	ChangedIDs []string `json:"-"`
 }
@@ -188,9 +183,6 @@ func (s Session) apply(ctx context.Context, in ApplyInput) (Outcome, error) {
 		out, err := s.change(ctx, answer.Change, answer.AskedAt)
 		if out.AfterCutOff = cutOff; err == nil && answer.CountCancels {
 			out.Cancels, err = s.countCancels(ctx, answer, out.ChangedIDs)
-		}
-		if err == nil && answer.Action == Erasing {
-			out.StillErasing = s.awaitErasures(ctx, out.ChangedIDs)
 		}
 		return out, err
 	})
@@ -207,18 +199,24 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 	if out.Left, err = run.walk(func(e *store.Entry) error { ids = append(ids, e.ID); return nil }); err != nil {
 		return out, err
 	}
-	if c.Action == Rerolling {
-		err = run.makeTakes(&out)
-		return out, err
+	if run.do != nil {
+		err = run.changeEach(ids, &out)
 	}
-	what := string(c.Action)
-	if c.Action == Moving {
-		what = fmt.Sprintf("replace the model with %q", redact.Text(c.ToModel, 100))
+	if err == nil && run.then != nil {
+		err = run.then(run, ids, &out)
 	}
-	entry := s.beginBulk(what, run.String())
+	return out, err
+}
+
+func (run *changeRun) changeEach(ids []string, out *Outcome) error {
+	ctx, what := run.ctx, string(run.Action)
+	if run.ToModel != "" {
+		what = fmt.Sprintf("replace the model with %q", redact.Text(run.ToModel, 100))
+	}
+	entry := run.beginBulk(what, run.String())
 	defer entry.finish(ctx)
 	for page := range slices.Chunk(ids, 200) {
-		results, _ := entry.apply(ctx, s.load(ctx, page...), func(e *store.Entry) error {
+		results, _ := entry.apply(ctx, run.load(ctx, page...), func(e *store.Entry) error {
 			if err := run.unfit(e); err != nil {
 				return err
 			}
@@ -232,13 +230,8 @@ func (s Session) change(ctx context.Context, c Change, askedAt time.Time) (out O
 			}
 		}
 		if err := store.FirstUnavailable(results); err != nil {
-			return out, fmt.Errorf("stopped after %d; repeat it to finish: %w", out.Changed, err)
+			return fmt.Errorf("stopped after %d; repeat it to finish: %w", out.Changed, err)
 		}
 	}
-	if c.Action == Erasing {
-		var takes []string
-		takes, err = s.eraseTakes(ctx, slices.Concat(ids, c.IDs), true)
-		out.ChangedIDs = slices.Compact(slices.Sorted(slices.Values(append(out.ChangedIDs, takes...))))
-	}
-	return out, err
+	return nil
 }

@@ -16,8 +16,5 @@ func correct(run *changeRun, e *store.Entry) error {
 	return err
 }
 
-// corrected returns the request as a correction would leave it, so that a preview can check and price the new input.
-func (run *changeRun) corrected(e *store.Entry) (*store.Entry, error) {
-	trial := *e
-	return &trial, correct(run, &trial)
-}
+// canCorrect tries the correction on a copy, so that a preview checks the new input.
+func canCorrect(run *changeRun, e *store.Entry) error { return correct(run, new(*e)) }

@@ -33,6 +33,18 @@ func (s Session) erase(ctx context.Context, in ByID) (Erased, error) {
 	return Erased{record}, err
 }
 
+// finishErasing erases the takes of the selected requests too, and counts them among the changed.
+func (run *changeRun) finishErasing(ids []string, out *Outcome) error {
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	takes, err := run.eraseTakes(run.ctx, union(ids, run.IDs), true)
+	if err != nil {
+		return err
+	}
+	out.ChangedIDs = union(out.ChangedIDs, takes)
+	out.Changed, out.StillErasing = int64(len(out.ChangedIDs)), run.awaitErasures(run.ctx, out.ChangedIDs)
+	return nil
+}
+
 // eraseTakes erases the takes of those of these requests that are erased, since they have the same input. It returns their ids.
 // withExpired adds the takes of those whose record has expired, which a later take outlives.
 func (s Session) eraseTakes(ctx context.Context, ids []string, withExpired bool) (takeIDs []string, _ error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -164,15 +163,9 @@ func (s Session) resume(ctx context.Context, a admission.Account) (stays []strin
 		return nil, err
 	}
 	a = own.Account
-	pauses, err := s.Ledger.Pauses(ctx)
-	var ending []ledger.Row
-	for _, r := range pauses {
-		named := r.Account == a || (a.Caller == "" && a.Batch != "" && r.Batch == a.Batch)
-		if named && s.Who.mayChange(r) == nil {
-			ending = append(ending, r)
-		} else if r.Covers(admission.Line{Caller: a.Caller, Batch: a.Batch}) {
-			stays = append(stays, fmt.Sprintf("An operator's pause on %s stays.", r.Account))
-		}
+	ending, staying, err := s.pausesOn(ctx, a)
+	for _, r := range staying {
+		stays = append(stays, fmt.Sprintf("An operator's pause on %s stays.", r.Account))
 	}
 	if err == nil && len(ending) == 0 {
 		err = s.checkExists(ctx, a)
@@ -185,11 +178,27 @@ func (s Session) resume(ctx context.Context, a admission.Account) (stays []strin
 	return stays, s.Ledger.Resume(ctx, s.Who.Actor(), ending, tell)
 }
 
-// MayResume reports whether a batch, or a part of it, has a pause that the principal may end.
-func (s Session) MayResume(ctx context.Context, batch string) (bool, error) {
+// pausesOn lists the pauses that the principal's resume of an account would end, and those that would still stop it.
+func (s Session) pausesOn(ctx context.Context, a admission.Account) (ending, staying []ledger.Row, _ error) {
 	pauses, err := s.Ledger.Pauses(ctx)
-	mayEnd := func(r ledger.Row) bool { return r.Batch == batch && s.Who.mayChange(r) == nil }
-	return s.Who.Check(ResumeBatch.Needs) == nil && slices.ContainsFunc(pauses, mayEnd), err
+	for _, r := range pauses {
+		named := r.Account == a || (a.Caller == "" && a.Batch != "" && r.Batch == a.Batch)
+		if named && s.Who.mayChange(r) == nil {
+			ending = append(ending, r)
+		} else if r.Covers(admission.Line{Caller: a.Caller, Batch: a.Batch}) {
+			staying = append(staying, r)
+		}
+	}
+	return ending, staying, err
+}
+
+// Resumable lists the pauses on an account that the principal may end.
+func (s Session) Resumable(ctx context.Context, a admission.Account) ([]ledger.Row, error) {
+	if s.Who.Check(ResumeBatch.Needs) != nil {
+		return nil, nil
+	}
+	ending, _, err := s.pausesOn(ctx, a)
+	return ending, err
 }
 
 // MayChangeCap reports whether the principal may change a cap on a batch.

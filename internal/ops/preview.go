@@ -104,8 +104,9 @@ func (run *changeRun) lookAtAll(out *Stakes) (err error) {
 		}
 		i := slices.Index(states, e.State)
 		out.Stakes[i].State, out.Stakes[i].Count = e.State, out.Stakes[i].Count+1
-		if run.Action == Correcting {
-			e, _ = run.corrected(e) // the walk has checked it
+		if run.pricesResult {
+			e = new(*e)
+			_ = run.do(run, e) // the walk has checked it
 		}
 		if unpriced[i] = append(unpriced[i], e); len(unpriced[i]) == db.PageSize {
 			err, unpriced[i] = run.price(&out.Stakes[i], unpriced[i]), nil
@@ -129,9 +130,9 @@ func (run *changeRun) price(stake *Stake, entries []*store.Entry) error {
 }
 
 func (run *changeRun) lookAtSample() (stakes []Stake, _ error) {
-	if f := run.Filter; f.CallbackFailed && (Selection{Filter: request.Filter{Caller: f.Caller, Batch: f.Batch, Code: f.Code}}).IsEmpty() {
-		n, err := run.Store.FailedCallbacks(run.ctx)
-		return []Stake{{Count: n}}, err
+	if run.CallbackFailed && run.Code == "" {
+		counts, err := run.Store.FailedCallbacks(run.ctx, run.filter.Account())
+		return []Stake{{Count: counts[0]}}, err
 	}
 	for _, state := range run.filter.States {
 		count, err := run.counted(state)
@@ -173,6 +174,9 @@ func (run *changeRun) counted(state request.State) (int64, error) {
 			return b.Needs.Count(request.TroubleOf(state)), err
 		}
 		return b.Counts[state], err
+	case f.NeedsPerson:
+		troubles, err := run.Store.TroublesOf(run.ctx, f.Caller)
+		return troubles[state], err
 	case f.Caller != "" && state == request.Queued:
 		accounts, err := run.Ledger.Accounts(run.ctx, admission.Account{Caller: f.Caller})
 		if err != nil {

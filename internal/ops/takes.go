@@ -188,7 +188,7 @@ func nextTake(takes []*store.Entry, askedAt time.Time) int {
 }
 
 // makeTakes enqueues the takes that the walk has planned. Its entry in the audit log is written first.
-func (run *changeRun) makeTakes(out *Outcome) error {
+func (run *changeRun) makeTakes(_ []string, out *Outcome) error {
 	if len(run.reroll.planned) == 0 {
 		return nil
 	}

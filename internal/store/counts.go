@@ -25,9 +25,6 @@ type Counts struct {
 	excused  map[string]int64
 }
 
-// Troubles counts the requests that need a person, by state.
-type Troubles map[request.State]int64
-
 // ByCode is Archived or Failed, and nil for any other state.
 func (c Counts) ByCode(state request.State) map[string]int64 {
 	return map[request.State]map[string]int64{request.Archived: c.Archived, request.Failed: c.Failed}[state]
@@ -61,7 +58,7 @@ func (s *Store) Counts(ctx context.Context) (Counts, error) {
 		}
 	}
 	archived, failed, spent := pipe.HGetAll(ctx, archivedKey), pipe.HGetAll(ctx, failedKey), pipe.Get(ctx, spentKey)
-	excused, flawed := pipe.HGetAll(ctx, excusedKey), pipe.ZCard(ctx, flawedIndex)
+	excused, flawed := pipe.HGetAll(ctx, excusedKey), pipe.ZCard(ctx, troubleIndex("", request.Completed))
 	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 		return Counts{}, db.Unavailable(err)
 	}
@@ -114,10 +111,4 @@ func (s *Store) Backlogs(ctx context.Context) (map[request.Priority]Backlog, err
 		backlogs[p] = b
 	}
 	return backlogs, nil
-}
-
-// FailedCallbacks counts the requests whose callback was given up and not dismissed.
-func (s *Store) FailedCallbacks(ctx context.Context) (int64, error) {
-	n, err := s.rdb.ZCard(ctx, failedCallbackIndex).Result()
-	return n, db.Unavailable(err)
 }

@@ -91,10 +91,12 @@ func (w *chunkWriter) start(ctx context.Context, c chunk) {
 	calls, err := make([]call, len(c.requests)), w.address(ctx, c.entries...)
 	for i, e := range c.entries {
 		// A request whose file is unknown is not stored, but it may be a repeat.
-		if calls[i] = find(e.ID); len(e.Uploads.Missing()) == 0 {
-			e.setInput(c.requests[i].Input)
-			calls[i] = w.commit(&Entry{}, e, "")
+		if len(e.Uploads.Missing()) > 0 {
+			calls[i] = find(e.ID)
+			continue
 		}
+		e.setInput(c.requests[i].Input)
+		calls[i] = w.commit(&Entry{}, e, "")
 	}
 	w.storing.Wait()
 	w.err = cmp.Or(w.err, err)

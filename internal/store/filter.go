@@ -39,6 +39,14 @@ func (f Filter) Match(e *Entry) bool {
 		(!f.NeedsPerson || e.NeedsPerson()) && !e.UpdatedAt.Before(f.Since) && (f.Until.IsZero() || e.UpdatedAt.Before(f.Until))
 }
 
+// Account is the narrowest account that has all that the filter selects.
+func (f Filter) Account() admission.Account {
+	if f.Batch != "" && f.Caller == request.DefaultCaller { // it has no part of its own
+		return admission.Account{Batch: f.Batch}
+	}
+	return admission.Account{Caller: f.Caller, Batch: f.Batch}
+}
+
 func (f Filter) hasCallerIndex() bool { return f.Caller != "" && f.Caller != request.DefaultCaller }
 
 // byState reports whether the filter is best served by the states' indexes, which are in order of UpdatedAt.
@@ -49,14 +57,14 @@ func (f Filter) byState() bool {
 // indexes lists the indexes that together hold all that the filter selects.
 func (f Filter) indexes() (indexes []string) {
 	switch {
+	case f.CallbackFailed:
+		return []string{failedCallbackIndex(f.Account())}
 	case f.Batch != "":
 		return []string{batchIndex(f.Batch)}
+	case f.NeedsPerson:
+		return f.troubleIndexes()
 	case f.hasCallerIndex():
 		return []string{callerIndex(f.Caller)}
-	case f.CallbackFailed:
-		return []string{failedCallbackIndex}
-	case f.NeedsPerson:
-		return f.needIndexes()
 	case !f.byState():
 		return []string{allIndex}
 	}
@@ -72,15 +80,11 @@ func (f Filter) indexes() (indexes []string) {
 	return indexes
 }
 
-// needIndexes lists the indexes of the selected states that can need a person.
-func (f Filter) needIndexes() (indexes []string) {
-	for _, state := range []request.State{request.Archived, request.Failed, request.Completed} {
-		switch {
-		case len(f.States) > 0 && !slices.Contains(f.States, state):
-		case state == request.Completed:
-			indexes = append(indexes, flawedIndex)
-		default:
-			indexes = append(indexes, stateIndex(state))
+// troubleIndexes lists the indexes of the selected states that can need a person.
+func (f Filter) troubleIndexes() (indexes []string) {
+	for _, state := range troubledStates {
+		if len(f.States) == 0 || slices.Contains(f.States, state) {
+			indexes = append(indexes, troubleIndex(f.Caller, state))
 		}
 	}
 	return indexes

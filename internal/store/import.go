@@ -55,21 +55,3 @@ func (s *Store) Import(ctx context.Context, imports []Import) error {
 func (s *Store) IDs(ctx context.Context, cursor string) (ids []string, next string, err error) {
 	return s.page(ctx, allIndex, cursor, time.Time{}, db.PageSize)
 }
-
-// IndexFlaws enters those of the requests that are flawed in their index.
-func (s *Store) IndexFlaws(ctx context.Context, ids []string) error {
-	results := s.LoadMany(ctx, ids)
-	for _, r := range results {
-		if r.Err != nil || !r.Entry.Flawed() {
-			continue
-		}
-		var w recordWrites
-		w.move(position{}, r.Entry.positions()[flawPosition])
-		if unchanged, err := s.db.WriteIf(ctx, RecordKey(r.Entry.ID), "rev", r.Entry.rev, w.Writes); err != nil {
-			return err
-		} else if !unchanged {
-			return s.IndexFlaws(ctx, ids)
-		}
-	}
-	return FirstUnavailable(results)
-}

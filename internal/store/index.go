@@ -25,10 +25,7 @@ const (
 	// costingIndex holds the completed requests that still wait for their bill or their copy.
 	costingIndex = "sumeq:index:costing"
 	// doubtIndex holds the idle requests that may have a job, by the time at which the job list can tell.
-	doubtIndex          = "sumeq:index:doubt"
-	failedCallbackIndex = "sumeq:index:callback-failed"
-	// flawedIndex holds the completed requests that need a person.
-	flawedIndex = "sumeq:index:flawed"
+	doubtIndex = "sumeq:index:doubt"
 )
 
 // RecordKey is the hash of a record.
@@ -73,8 +70,6 @@ const (
 	callerPosition
 	expiryPosition
 	doubtPosition
-	callbackPosition
-	flawPosition
 	linePosition
 	cancelPosition
 	positionCount
@@ -107,12 +102,6 @@ func (e *Entry) positions() (p [positionCount]position) {
 	}
 	if e.IdleInDoubt() {
 		p[doubtPosition] = at(doubtIndex, e.ListTrustedAt())
-	}
-	if e.CallbackFailed() && !e.CallbackDismissed {
-		p[callbackPosition] = at(failedCallbackIndex, e.CreatedAt)
-	}
-	if e.Flawed() && e.NeedsPerson() {
-		p[flawPosition] = at(flawedIndex, e.UpdatedAt)
 	}
 	if e.InLine { // the member has the expiry, so that the dispatcher can pass over expired requests unread
 		p[linePosition] = at(fleet.LineKey(e.WaitingLine()), e.ExpiresAt)

@@ -123,8 +123,9 @@ func (s *Store) Walk(ctx context.Context, f Filter, p request.Paging, w Walk) (p
 			break
 		}
 		// A cursor shows an id, so it must not come from another caller's part of a batch.
-		if own := callerIndex(f.Caller); f.hasCallerIndex() && indexes[0] != own && slices.ContainsFunc(results, func(r Result) bool { return r.Err != nil || r.Entry.Caller != f.Caller }) {
-			indexes = []string{own} // it has the same order
+		mayBeOthers := func(r Result) bool { return r.Err != nil || r.Entry.Caller != f.Caller }
+		if f.hasCallerIndex() && indexes[0] == batchIndex(f.Batch) && slices.ContainsFunc(results, mayBeOthers) {
+			indexes = []string{callerIndex(f.Caller)} // it has the same order
 			continue
 		}
 		taken := 0

@@ -76,6 +76,7 @@ func (w *recordWrites) indexes(before, after *Entry) {
 	}
 	w.move(before.likenessPosition(), after.likenessPosition())
 	w.aliases(before, after)
+	w.needs(before, after)
 	w.move(spellingPosition(before.ID), spellingPosition(after.ID))
 	if at, watched := after.checkAt(); watched {
 		w.Add("ZADD", checksKey, db.Millis(at), after.ID)

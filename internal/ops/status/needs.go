@@ -14,7 +14,7 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// This file is the one answer to "does this need a person?", for the fleet and for a batch.
+// This file is the one answer to "does this need a person?", for the fleet, a team and a batch.
 
 const (
 	// memoryWarning is the share of Redis's maxmemory from which a person should make room.
@@ -25,7 +25,7 @@ const (
 
 var english = message.NewPrinter(language.English)
 
-// Facts are what decides whether a person is needed. A batch has only some of them.
+// Facts are what decides whether a person is needed. A team or a batch has only some of them.
 type Facts struct {
 	NoWorker        bool
 	Holds           []admission.HoldStatus

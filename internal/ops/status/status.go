@@ -105,7 +105,8 @@ func (r Reader) Read(ctx context.Context) (f Fleet, err error) {
 		f.RedisMemoryShare = used / limit
 	}
 	f.RedisFull = f.RedisMemoryShare > ledger.MemoryShare
-	if f.Callbacks.Failed, err = r.Store.FailedCallbacks(ctx); err != nil {
+	failed, err := r.Store.FailedCallbacks(ctx, admission.Account{})
+	if f.Callbacks.Failed = failed[0]; err != nil {
 		return f, err
 	}
 	queues, err := r.Store.Tasks.Info(ctx, func(string) bool { return true })

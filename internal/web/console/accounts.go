@@ -1,18 +1,25 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sumeq/sumeq/internal/admission"
 	"github.com/sumeq/sumeq/internal/base/usd"
+	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/ops"
 	"github.com/sumeq/sumeq/request"
 )
 
 // This file has the actions on a batch, a caller or the fleet as a whole. None of them changes a request.
+
+func digest[Limit any](limits []Limit) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(db.JSON(limits)))
+}
 
 func askPause(ctx context.Context, t target) (question, error) {
 	s, err := t.waiting(ctx)
@@ -33,7 +40,9 @@ func askResume(ctx context.Context, t target) (question, error) {
 	if t.Account != (admission.Account{}) {
 		s, err := t.waiting(ctx)
 		q.Facts = []string{fmt.Sprintf("It lets %s be sent, for %s.", count(s.Count, "waiting request"), price(s))}
-		return q, err
+		pauses, pausesErr := t.door.Resumable(ctx, t.Account)
+		q.Limits = digest(pauses)
+		return q, cmp.Or(err, pausesErr)
 	}
 	holds, err := t.holds(ctx)
 	for _, h := range holds.Lifted {
@@ -98,7 +107,11 @@ func askCap(ctx context.Context, t target) (question, error) {
 		return question{}, err
 	}
 	s, err := t.waiting(ctx)
-	return question{Button: "Cap", Facts: append([]string{
+	caps := slices.DeleteFunc(b.Caps, func(l request.Limit) bool { return l.Batch == "" })
+	for i := range caps { // only their amounts matter
+		caps[i].UsedUSDCents, caps[i].LeftUSDCents = 0, 0
+	}
+	return question{Button: "Cap", Limits: digest(caps), Facts: append([]string{
 		fmt.Sprintf("It will have %s. So far %s is charged or in flight.", text, money(*b.UsedUSDCents)),
 		fmt.Sprintf("It has %s, for %s. What fits is sent, and the rest waits.", count(s.Count, "waiting request"), price(s)),
 	}, b.Stays...)}, err

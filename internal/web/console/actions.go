@@ -100,6 +100,8 @@ type question struct {
 	Button, Object string
 	// Facts says how many requests and how much money it concerns.
 	Facts []string
+	// Limits names the pauses or caps that it is about. The action is refused if they are no longer these.
+	Limits string
 	// Pointless means that there is nothing to act on.
 	Pointless bool
 
@@ -108,6 +110,20 @@ type question struct {
 	AskedAt      int64
 	// Fields were posted to the question, and go on to the action.
 	Fields url.Values
+}
+
+const limitsField = "limits"
+
+// checkLimits asks a question again, so that nobody ends a pause or replaces a cap that was set after they were asked.
+func (a action) checkLimits(ctx context.Context, t target) error {
+	if !t.form.Has(limitsField) {
+		return nil
+	}
+	q, err := a.ask(ctx, t)
+	if err == nil && q.Limits != t.form.Get(limitsField) {
+		return fmt.Errorf("%w: its pauses or caps have changed since the question, so ask again", request.ErrState)
+	}
+	return err
 }
 
 func (c *console) ask(r *http.Request) (page, error) {
@@ -119,7 +135,11 @@ func (c *console) ask(r *http.Request) (page, error) {
 	if err != nil {
 		return refusal(t, err), nil
 	}
-	q.Action = (&url.URL{Path: link.To("actions/" + r.PathValue("verb")), RawQuery: r.URL.Query().Encode()}).String()
+	query := r.URL.Query()
+	if q.Limits != "" {
+		query.Set(limitsField, q.Limits)
+	}
+	q.Action = (&url.URL{Path: link.To("actions/" + r.PathValue("verb")), RawQuery: query.Encode()}).String()
 	q.Back, q.AskedAt, q.Fields = t.page(), t.askedAt.UnixMilli(), r.PostForm
 	return page{template: "question", Title: q.Button + " " + cmp.Or(q.Object, t.String()) + "?", Data: q}, nil
 }
@@ -131,6 +151,9 @@ func (c *console) act(r *http.Request) (page, error) {
 	}
 	verb := r.PathValue("verb")
 	outcome, err := ops.Once(r.Context(), t.door, t.askedAt, verb+"?"+t.form.Encode(), func(bool) (string, error) {
+		if err := a.checkLimits(r.Context(), t); err != nil {
+			return "", err
+		}
 		outcome, err := a.do(context.WithoutCancel(r.Context()), t) // a closed tab must not leave it half done
 		c.Log.Log().Str("level", "info").Str("action", verb).Str("on", redact.Message(t.String())).Str("from", r.RemoteAddr).
 			Str("outcome", redact.Message(outcome)).Err(err).Msg("a person acted in the console") // at any log level

@@ -48,7 +48,8 @@ func (c *console) batch(r *http.Request) (page, error) {
 	}
 	parts := slices.DeleteFunc(slices.Clone(b.Caps), func(l request.Limit) bool { return l.Caller == "" || l.Batch == "" })
 	data := batchData{Batch: b, States: request.States(), PartCaps: parts}
-	if data.MayResume, err = c.door(r).MayResume(ctx, name); err != nil {
+	pauses, err := c.door(r).Resumable(ctx, admission.Account{Batch: name})
+	if data.MayResume = len(pauses) > 0; err != nil {
 		return page{}, err
 	}
 	var media []string

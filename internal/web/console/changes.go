@@ -112,7 +112,7 @@ func failedCallbacksOf(t target) string { return "the failed callbacks of " + t.
 // onFailedCallbacks takes the failed callbacks of the named requests, or all that have not been dismissed.
 func onFailedCallbacks(action ops.Action) func(target) ops.Change {
 	return func(t target) ops.Change {
-		c := target{ids: t.ids}.change(action)
+		c := target{ids: t.ids, Account: t.Account}.change(action)
 		c.CallbackFailed = len(t.ids) == 0
 		return c
 	}

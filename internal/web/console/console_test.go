@@ -92,6 +92,17 @@ func TestPages(t *testing.T) {
 	}
 }
 
+func TestARequestsPageIsNotMuchLargerThanItsInput(t *testing.T) {
+	s := newSite(t)
+	nested := strings.Repeat("[", 25) + "0" + strings.Repeat("]", 25) + ","
+	input := `{"model":"m","prompt":"p","more":[` + strings.Repeat(nested, 2000) + `0]}`
+	requests := []request.Request{{ID: "nested", Kind: "image", Input: []byte(input)}}
+	require.NoError(t, s.Store.Store.Enqueue(t.Context(), validate.Rules{}, requests, nil)[0].Err)
+	page := s.get("requests/nested")
+	require.Equal(t, 200, page.Code)
+	assert.Less(t, page.Body.Len(), 2*len(input))
+}
+
 func TestWithoutRedisAPageIsTriedAgainAndAnActionIsNot(t *testing.T) {
 	s := newSite(t)
 	s.Break()

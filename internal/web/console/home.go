@@ -30,6 +30,8 @@ const teamsRows = 10
 
 type teamData struct {
 	status.Caller
+	// Me says what needs a person, and why work waits.
+	Me ops.Identity
 	// Caps has its daily and monthly caps, by period.
 	Caps    map[string]*request.Limit
 	Batches []request.Batch
@@ -43,7 +45,7 @@ func (c *console) team(r *http.Request) (page, error) {
 	own, ownErr := ops.ListCallers.Call(ctx, door, ops.Nothing{})
 	latest, latestErr := ops.ListBatches.Call(ctx, door, ops.BatchesInput{Paging: few})
 	troubled, err := door.Browse(ctx, ops.Browsing{Filter: request.Filter{NeedsPerson: true}, Paging: few})
-	data := teamData{Caps: map[string]*request.Limit{}, Batches: latest.Batches, Troubled: troubled}
+	data := teamData{Me: me, Caps: map[string]*request.Limit{}, Batches: latest.Batches, Troubled: troubled}
 	for _, caller := range own.Callers { // a team gets only itself
 		data.Caller = caller
 	}

@@ -34,8 +34,12 @@ func (c click) question(stakes ops.PressStakes) string {
 	case c.Verb == "archive":
 		return fmt.Sprintf("Archive %d task(s)? Their requests then wait for a person.", stakes.Tasks)
 	}
-	return fmt.Sprintf("This will %s %d task(s), including any on other pages. "+
-		"Requests that have no job yet are canceled, and failed ones are dismissed. Go on?", c.Verb, stakes.Tasks)
+	where := ""
+	if c.All {
+		where = ", including any on other pages"
+	}
+	return fmt.Sprintf("This will %s %d task(s)%s. "+
+		"Requests that have no job yet are canceled, and failed ones are dismissed. Go on?", c.Verb, stakes.Tasks, where)
 }
 
 func outcomeText(out ops.PressOutcome) string {

@@ -50,7 +50,7 @@ func (t *term) chores() []chore {
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
 		{"convert earlier formats", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
-		{"index the flawed requests", 100 * time.Millisecond, t.indexFlaws},
+		{"index the flawed requests", 100 * time.Millisecond, t.indexNeeds},
 	}
 }
 
@@ -137,8 +137,8 @@ func (t *term) migrate(ctx context.Context, deadline time.Time) error {
 	return err
 }
 
-func (t *term) indexFlaws(ctx context.Context) error {
-	done, err := t.Migration.IndexFlaws(ctx)
+func (t *term) indexNeeds(ctx context.Context) error {
+	done, err := t.Migration.IndexNeeds(ctx)
 	if done {
 		<-ctx.Done()
 	}
