@@ -19,7 +19,11 @@ type contender struct {
 
 func sumeqFleet(n int) contender {
 	return contender{fmt.Sprintf("sumeq ×%d", n), n, func(_ context.Context, w *world, _ int) func(...sumeq.Request) {
-		w.startSumeq(n)
+		if w.webhooks {
+			w.startHooked(n)
+		} else {
+			w.startSumeq(n)
+		}
 		return func(requests ...sumeq.Request) { must(w.client.EnqueueMany(ctx, requests)) }
 	}}
 }

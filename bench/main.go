@@ -46,7 +46,7 @@ func main() {
 		return
 	}
 	parts := []part{
-		{"backlog", benchBacklog}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
+		{"backlog", benchBacklog}, {"urgent", benchUrgent}, {"sharing", benchSharing}, {"virtual", benchVirtual}, {"faults", benchFaults},
 		{"caps", benchCaps}, {"neighbours", benchNeighbours}, {"results", benchResults}, {"release", benchRelease},
 		{"idle", benchIdle}, {"enqueue", benchEnqueue}, {"throughput", benchThroughput}, {"bytes", benchBytes},
 		{"token", benchToken}, {"files", benchFiles}, {"uploads", benchUploads}, {"scale", benchScale},

@@ -22,6 +22,9 @@ func play(s scenario.Scenario, c contender) scenario.Result {
 		}
 		return s.Plan(idOf(prompt))
 	}
+	if s.Webhooks {
+		cfg.WebhookSecret = webhookSecret
+	}
 	w := newWorld(cfg, 0, "--appendfsync", "no")
 	windowsFrom := time.Now()
 	defer w.close()
@@ -40,6 +43,9 @@ func play(s scenario.Scenario, c contender) scenario.Result {
 		time.AfterFunc(s.Length/2, func() {
 			w.sume.Update(func(c *sumetest.Config) { c.Running, c.Queued = s.LaterRunning, 5*s.LaterRunning })
 		})
+	}
+	if s.WebhooksEnd > 0 {
+		time.AfterFunc(s.WebhooksEnd, w.stopWebhooks)
 	}
 	var producers sync.WaitGroup
 	for _, work := range s.Work {

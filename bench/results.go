@@ -9,7 +9,6 @@ import (
 	"github.com/sumeq/sumeq"
 	"github.com/sumeq/sumeq/internal/store/queue"
 	"github.com/sumeq/sumeq/internal/sumeclient"
-	"github.com/sumeq/sumeq/internal/testing/rig"
 	"github.com/sumeq/sumeq/internal/testing/scenario"
 	"github.com/sumeq/sumeq/sumetest"
 )
@@ -19,8 +18,6 @@ type resultWay struct {
 	name  string
 	start func(*world) func(sumeq.Request)
 }
-
-const webhookSecret = "whsec_bench"
 
 // benchResults times how soon a producer hears that a job of about a minute has ended. The ways run at once, since they mostly wait.
 func benchResults() {
@@ -32,7 +29,7 @@ func benchResults() {
 		{"sumeq ×2, polling", func(w *world) func(sumeq.Request) { w.startSumeq(2); return longPoll(w) }},
 		{"sumeq ×2, webhooks", startWithWebhooks},
 		{"sumeq ×2, webhooks that stop half way", func(w *world) func(sumeq.Request) {
-			time.AfterFunc(75*time.Second, func() { w.sume.Update(func(c *sumetest.Config) { c.WebhookSecret = "" }) })
+			time.AfterFunc(75*time.Second, w.stopWebhooks)
 			return startWithWebhooks(w)
 		}},
 	}
@@ -44,12 +41,8 @@ func benchResults() {
 	}
 }
 
-// startWithWebhooks has Sume call the first of two replicas.
 func startWithWebhooks(w *world) func(sumeq.Request) {
-	addr := rig.FreeAddr()
-	settings := []string{"SUMEQ_PUBLIC_URL=http://" + addr, "SUME_WEBHOOK_SECRET=" + webhookSecret}
-	w.startSumeq(1, append(settings, "SUMEQ_LISTEN="+addr)...)
-	w.startSumeq(1, settings...)
+	w.startHooked(2)
 	return longPoll(w)
 }
 

@@ -26,7 +26,7 @@ func wait(d time.Duration) string {
 	if d == scenario.Never {
 		return "never"
 	}
-	return fmt.Sprintf("%.1f s", d.Seconds())
+	return fmt.Sprintf("%.2f s", d.Seconds())
 }
 
 func backlogLines() (lines []line) {
@@ -77,6 +77,17 @@ func sharingLines() []line {
 
 func benchBacklog() {
 	compare("Under a backlog: slots busy (or writes used) / refusals per 100 jobs / median wait of a high request", backlogLines(), contenders())
+}
+
+func benchUrgent() {
+	busy := func(r scenario.Result) string { return percent(r.Busy()) }
+	compare("Urgent starts behind images: slots busy / a high request's median wait / its 95th percentile", []line{
+		{scenario.UrgentBehindImages(true), urgentCell}, {scenario.OnlyImages(true), busy},
+		{scenario.UrgentBehindImages(false), urgentCell}, {scenario.OnlyImages(false), busy},
+		{scenario.WebhooksStop(), func(r scenario.Result) string {
+			return fmt.Sprintf("%s / full again after %s", busy(r), wait(r.FullAgainAfter(r.WebhooksEnd)))
+		}},
+	}, contenders())
 }
 
 func benchSharing() {

@@ -31,6 +31,8 @@ type world struct {
 	redisURL string
 	sume     *sumetest.Server
 	client   *sumeq.Client
+	// webhooks means that Sume sends them.
+	webhooks bool
 	workers  []*rig.Worker
 	closers  []func()
 }
@@ -38,6 +40,7 @@ type world struct {
 // newWorld puts Redis that far away.
 func newWorld(cfg sumetest.Config, distance time.Duration, redisArgs ...string) *world {
 	w := &world{redis: must(rig.StartRedis(dir, redisArgs...)), sume: sumetest.Start(cfg)}
+	w.webhooks = cfg.WebhookSecret != ""
 	w.redisURL, w.closers = w.redis.URL, []func(){w.sume.Close, w.redis.Close}
 	if distance > 0 {
 		link := must(rig.StartLink(w.redis.Addr))
@@ -65,6 +68,18 @@ func (w *world) startSumeq(n int, env ...string) {
 		w.workers = append(w.workers, must(rig.StartWorker(dir, append(w.env(), env...), filepath.Join(dir, "worker"))))
 	}
 }
+
+const webhookSecret = "whsec_bench"
+
+// startHooked starts n workers, and has Sume call the first.
+func (w *world) startHooked(n int) {
+	addr := rig.FreeAddr()
+	settings := []string{"SUMEQ_PUBLIC_URL=http://" + addr, "SUME_WEBHOOK_SECRET=" + webhookSecret}
+	w.startSumeq(1, append(settings, "SUMEQ_LISTEN="+addr)...)
+	w.startSumeq(n-1, settings...)
+}
+
+func (w *world) stopWebhooks() { w.sume.Update(func(c *sumetest.Config) { c.WebhookSecret = "" }) }
 
 func (w *world) startPlain(n int) {
 	for range n {

@@ -14,18 +14,21 @@ import (
 // Sume's queue. But that queue is first come, first served, so a long one delays urgent
 // work. A Pace says how many slots to hold so that each job waits there only briefly.
 //
-// For example, an image runs for 5 s, waits 2 s in Sume's queue and takes 1 s to be
-// noticed. It runs for 5/8 of the time that it holds its slot, which is its weight.
-// So 64 held slots keep 40 running slots busy. For a video of a minute, 42 are enough.
+// For example, an image runs for 5 s and takes 1 s to be noticed and replaced. On 40 running slots, 8 of them end in
+// that second on average, give or take 3 (the root of 8). So 8 held slots stand for ended jobs, and a queue of a few
+// times 3 evens out chance. With a queue of 8, an image waits 1 s, and runs for 5/7 of the time that it holds its
+// slot, which is its weight: 56 held slots keep the 40 busy. A webhook cuts the 1 s to a tenth, and then 44 do.
 
 const (
-	// maxQueueTime is the seconds that a job should wait in Sume's queue, to even out chance.
+	// maxQueueTime bounds the seconds that a job should wait in Sume's queue.
 	maxQueueTime = 2.0
+	// The queue covers calmCover times the usual swing of chance, or urgentCover times while there is high traffic.
+	calmCover, urgentCover = 3.0, 1.75
 	// longJob is the seconds from which a job is too long for high priority to wait for.
 	longJob = 20.0
 	// delayHalfLife makes a learned Delay fade, so that the queue shrinks once Sume is prompt again.
 	delayHalfLife = 10 * time.Minute
-	// waitMemory is how long one job's short wait shows that Delay is no longer.
+	// waitMemory is how long the shortest recent wait in Sume's queue is remembered, as a bound on Delay.
 	waitMemory = 20 * time.Second
 	// shortestRun and longestOverhead, in seconds, keep a few odd jobs from swinging the averages.
 	shortestRun, longestOverhead = 0.1, 15
@@ -45,13 +48,15 @@ type Pace struct {
 	Jobs   int       `json:"jobs"`
 	SeenAt time.Time `json:"seen_at"`
 
-	// leastWait is the shortest recent wait in Sume's queue, of the job that ended at leastWaitAt.
-	leastWait   float64
-	leastWaitAt time.Time
+	// recentWait is the shortest recent wait in Sume's queue, of the job that ended at recentWaitAt.
+	recentWait   float64
+	recentWaitAt time.Time
 	// unfinished is added to Run for the jobs that are still running; see countRunningJobs.
 	unfinished float64
 	// leastHeld is the shortest time for which a slot can be held, however short its job.
 	leastHeld float64
+	// running is the plan's running slots, or 0 if Sume has not named them. cover is calmCover or urgentCover.
+	running, cover float64
 }
 
 // assumedPace serves until a model's first verdict, when its kind is all that there is to go by.
@@ -68,7 +73,10 @@ func (s *State) pace(l Line) *Pace {
 		p = assumedPace(l)
 	}
 	const margin = 1.2 // a slot is held for its submit, and then until its first poll
-	p.leastHeld = s.Plan.SubmitTime * margin
+	p.leastHeld, p.running, p.cover = s.Plan.SubmitTime*margin, float64(s.Plan.Running), calmCover
+	if len(s.Urgent) > 0 {
+		p.cover = urgentCover
+	}
 	return p
 }
 
@@ -89,7 +97,17 @@ func (a *Admission) countRunningJobs(now time.Time) {
 
 func (p *Pace) run() float64 { return p.Run + p.unfinished }
 
-func (p *Pace) queueTime() float64 { return min(maxQueueTime, p.run()/2) }
+// queueTime is the seconds that a job should wait in Sume's queue. While the plan is only guessed it is
+// the longest, since the guess is steered by how far the waits fall short of it.
+func (p *Pace) queueTime() float64 {
+	longest := min(maxQueueTime, p.run()/2)
+	if p.running == 0 {
+		return longest
+	}
+	endsPerSecond := p.running / p.run()
+	swing := math.Sqrt(endsPerSecond * (p.Overhead + p.Delay))
+	return min(longest, p.cover*swing/endsPerSecond)
+}
 
 // weight is the share of its held time for which a job is expected to run.
 func (p *Pace) weight() float64 {
@@ -115,11 +133,11 @@ func (a *Admission) learnPace(slot *usedSlot, v Verdict, now time.Time) {
 	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
 	// Only a job that sat can raise Delay. It may have waited behind running jobs as well, so the shortest recent wait counts.
 	// Delay follows quickly, as it changes with Sume's load, so one sample is capped.
-	if v.Waited <= p.leastWait || now.Sub(p.leastWaitAt) > waitMemory {
-		p.leastWait, p.leastWaitAt = v.Waited, now
+	if v.Waited <= p.recentWait || now.Sub(p.recentWaitAt) > waitMemory {
+		p.recentWait, p.recentWaitAt = v.Waited, now
 	}
 	if slot.sitting || v.Waited < p.Delay {
-		average(&p.Delay, min(p.leastWait, 2*p.Delay+15), 4)
+		average(&p.Delay, min(p.recentWait, 2*p.Delay+15), 4)
 	}
 	a.remember(slot.Line.modelName(), p)
 	if v.Timed {

@@ -45,11 +45,11 @@ func (a *Admission) forgetUrgent(id string) {
 
 // slotsForHigh is the reserve: the fewest running slots on which the recent high traffic would have started promptly.
 func (a *Admission) slotsForHigh(now time.Time) int {
+	a.Urgent = slices.DeleteFunc(a.Urgent, func(j UrgentJob) bool { return now.Sub(j.At) > urgentMemory+seconds(j.Ran) })
 	running := a.Plan.running()
 	if fixed := a.settings.ReserveSlots; fixed != nil {
 		return min(*fixed, int(running)-1)
 	}
-	a.Urgent = slices.DeleteFunc(a.Urgent, func(j UrgentJob) bool { return now.Sub(j.At) > urgentMemory+seconds(j.Ran) })
 	if len(a.Urgent) == 0 {
 		return 0
 	}

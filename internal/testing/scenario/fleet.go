@@ -45,6 +45,7 @@ type fleet struct {
 	redisSince time.Time
 	// readFailed means that the last read that was reported had failed.
 	readFailed bool
+	webhooks   lifecycle.Webhooks
 
 	alerts   []admission.Alert
 	mostHeld int
@@ -53,6 +54,7 @@ type fleet struct {
 func newFleet(s Story, trace io.Writer) *fleet {
 	f := &fleet{clock: clock{start: s.Start}, story: s, random: rand.New(rand.NewPCG(s.Seed, 1)), trace: trace, data: newData()}
 	f.sume, f.redisSince = newSume(&f.clock, &f.story, f.random), s.Start.Add(-time.Hour)
+	f.sume.ended = f.deliverWebhook
 	f.sume.fill()
 	f.takeLead()
 	return f

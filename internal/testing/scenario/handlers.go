@@ -42,8 +42,7 @@ func (f *fleet) step(r *record) {
 		read.Moment = f.moment()
 		f.write(r, read.OutcomeOf(f.lookUp(r)))
 	case lifecycle.Poll, lifecycle.ReadResult:
-		reply := f.read(r)
-		f.followJob(r, reply, func(r *lifecycle.Request) { r.Polled(reply) })
+		f.poll(r)
 	case lifecycle.Cancel:
 		reply := f.sume.cancel(r.JobID)
 		f.report(admission.Cancel, r, reply)
@@ -66,6 +65,7 @@ func (f *fleet) send(id string) {
 		if r.Now.Sub(r.GrantedAt) > lifecycle.GrantLife {
 			r.ReturnGrant()
 		} else {
+			r.AskForWebhook(f.webhookURL())
 			r.Claim(keyMark, true)
 		}
 		return true
@@ -99,7 +99,7 @@ func (f *fleet) send(id string) {
 
 // followJob stores the end of the job if the reply shows that, and otherwise what goesOn makes of the reply.
 func (f *fleet) followJob(r *record, reply sumeclient.Reply, goesOn func(*lifecycle.Request)) {
-	if reply.Refusal != nil || !reply.Job.Ended() {
+	if !hasEnded(reply) {
 		f.write(r, lifecycle.Outcome{Change: goesOn})
 		return
 	}

@@ -106,6 +106,7 @@ func (s *virtualSume) end(j *job, status string) {
 	}
 	j.Ended, j.status = s.elapsed, status
 	s.unfinished--
+	s.ended(j)
 	s.fill()
 }
 

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sumeq/sumeq/request"
@@ -69,6 +70,31 @@ func WriteBound() []Scenario {
 		underBacklog("Writes, sliding, 120", sumetest.Config{Running: 2, Writes: 120, SlidingWindow: true}, short),
 		underBacklog("Writes, sliding, no fields", sumetest.Config{Running: 40, SlidingWindow: true, HideLimits: true}, short),
 	}
+}
+
+// UrgentBehindImages has the largest plan under a backlog, and a high request so often that its median wait is steady.
+func UrgentBehindImages(webhooks bool) Scenario {
+	s := OnlyImages(webhooks)
+	s.Name = strings.Replace(s.Name, "no high traffic", "a high image every 2.3 s", 1)
+	s.Work = append(s.Work, urgent(imageTime, 2300*time.Millisecond, warmUp/2, length))
+	return s
+}
+
+// OnlyImages has the largest plan under a backlog.
+func OnlyImages(webhooks bool) Scenario {
+	name := "Polls, no high traffic"
+	if webhooks {
+		name = "Webhooks, no high traffic"
+	}
+	work := []Work{images(Backlog, backlog)}
+	return Scenario{Name: name, Sume: largestPlan, Webhooks: webhooks, Length: length, WarmUp: warmUp, Work: work}
+}
+
+// WebhooksStop is UrgentBehindImages with webhooks that stop at half time.
+func WebhooksStop() Scenario {
+	s := UrgentBehindImages(true)
+	s.Name, s.WebhooksEnd = "Webhooks that stop at half time", length/2
+	return s
 }
 
 // UrgentBehindVideos has a high image every 6 s while videos fill the plan.

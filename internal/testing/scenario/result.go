@@ -55,6 +55,16 @@ func (r Result) Busy() float64 {
 	return float64(ran) / float64(offered)
 }
 
+// FullAgainAfter is how long after a time the slots were last under 90% busy in some second, within the next minute.
+func (r Result) FullAgainAfter(t time.Duration) (took time.Duration) {
+	for end := t + time.Second; end <= min(t+time.Minute, r.Length); end += time.Second {
+		if runTime(r.Jobs, end-time.Second, end) < time.Duration(r.Sume.Running)*time.Second*9/10 {
+			took = end - t
+		}
+	}
+	return took
+}
+
 // Share is one work's part of the time that all jobs ran.
 func (r Result) Share(work string) float64 {
 	return float64(runTime(r.jobsOf(work), r.WarmUp, r.Length)) / float64(runTime(r.Jobs, r.WarmUp, r.Length))

@@ -28,7 +28,10 @@ type Scenario struct {
 	Sume sumetest.Config
 	// LaterRunning is the plan's running limit from half time on, if it changes.
 	LaterRunning int
-	Work         []Work
+	// Webhooks has Sume call the fleet when a job ends, until WebhooksEnd if that is set.
+	Webhooks    bool
+	WebhooksEnd time.Duration
+	Work        []Work
 	// Length is how long it runs. Figures leave out the time before WarmUp, unless they say otherwise.
 	Length, WarmUp time.Duration
 	// Seed varies the times of the jobs.

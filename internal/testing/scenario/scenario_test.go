@@ -45,6 +45,30 @@ func TestTheSlotsStayBusy(t *testing.T) {
 	}
 }
 
+func TestSumesQueueIsAsShortAsTheMeasuredDelayAllows(t *testing.T) {
+	for webhooks, wait := range map[bool]time.Duration{true: 300 * time.Millisecond, false: 1200 * time.Millisecond} {
+		run(t, Virtual{}, UrgentBehindImages(webhooks), func(t *testing.T, v *Virtual) {
+			t.Log(v.Busy(), v.UrgentWait(0.5))
+			require.LessOrEqual(t, v.UrgentWait(0.5), wait)
+			require.GreaterOrEqual(t, v.Busy(), 0.97)
+		})
+		run(t, Virtual{}, OnlyImages(webhooks), func(t *testing.T, v *Virtual) { require.GreaterOrEqual(t, v.Busy(), 0.99) })
+	}
+}
+
+func TestTheSlotsFillAgainSoonAfterWebhooksStop(t *testing.T) {
+	behindVideos := WebhooksStop()
+	behindVideos.Name, behindVideos.Work = "videos", []Work{videos(time.Minute, 500)}
+	for _, s := range []Scenario{WebhooksStop(), behindVideos} {
+		for s.Seed = range 5 {
+			run(t, Virtual{}, s, func(t *testing.T, v *Virtual) {
+				t.Log(v.FullAgainAfter(v.WebhooksEnd))
+				require.LessOrEqual(t, v.FullAgainAfter(v.WebhooksEnd), 15*time.Second)
+			})
+		}
+	}
+}
+
 func TestAStartDelayAtSumeDoesNotLengthenItsQueue(t *testing.T) {
 	for _, delay := range []time.Duration{9 * time.Second, 15 * time.Second} {
 		s := underBacklog(delay.String(), sumetest.Config{Running: 40, StartDelay: delay}, imageTime)

@@ -29,6 +29,8 @@ type virtualSume struct {
 	pastLimit int
 	// witness, if set, is shown what the checks need.
 	witness witness
+	// ended is called with each job that ends.
+	ended func(*job)
 }
 
 // A witness sees each send and its reply, each request that meets a fault, each job that is about to be made, and each job that the fleet hears about.
