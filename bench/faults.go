@@ -30,7 +30,7 @@ func benchFaults() {
 	}
 	cases = append(cases, func() []string { return deadKey(plainFleet, unauthorized) }) // it archives a task at its first 401
 	rows := make([][]string, len(cases))
-	queue.Each(len(cases), func(i int) error { time.Sleep(time.Duration(i) * 2 * time.Second); rows[i] = cases[i](); return nil })
+	check(queue.Each(len(cases), func(i int) error { time.Sleep(time.Duration(i) * 2 * time.Second); rows[i] = cases[i](); return nil }))
 	header("Faults", "Fault", "Fleet", "Result")
 	slices.SortStableFunc(rows, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
 	for _, cells := range rows {

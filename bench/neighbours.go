@@ -97,7 +97,7 @@ func benchNeighbours() {
 	defer stop()
 	go load.watch(watching)
 	runs := make([]neighbourRun, len(all))
-	queue.Each(len(all), func(i int) error { runs[i].play(all[i]); return nil })
+	check(queue.Each(len(all), func(i int) error { runs[i].play(all[i]); return nil }))
 
 	header("A good team with a backlog to fill 20 slots, and a fresh request to time every 1.7 s: "+
 		"beside the bad neighbour / beside a healthy one",

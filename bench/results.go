@@ -34,7 +34,7 @@ func benchResults() {
 		}},
 	}
 	rows := make([][]string, len(ways))
-	queue.Each(len(ways), func(i int) error { rows[i] = resultDelays(ways[i]); return nil })
+	check(queue.Each(len(ways), func(i int) error { rows[i] = resultDelays(ways[i]); return nil }))
 	header("From a job's end to a waiting producer, for 200 jobs of 55 to 65 s", "Way", "Median", "p95", "Longest", "Reads a job")
 	for _, cells := range rows {
 		row(cells...)

@@ -43,9 +43,7 @@ func storeInFormat1(s *testkit.Stack, requests ...sumeq.Request) {
 		}
 		_, err := pipe.Exec(ctx)
 		require.NoError(s.T, err)
-		for _, err := range queue.Each(len(tasks), func(i int) error { _, err := client.Enqueue(tasks[i]); return err }) {
-			require.NoError(s.T, err)
-		}
+		require.NoError(s.T, queue.Each(len(tasks), func(i int) error { _, err := client.Enqueue(tasks[i]); return err }))
 	}
 }
 

@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"github.com/sumeq/sumeq/internal/base/coalesce"
+	"github.com/sumeq/sumeq/internal/base/recent"
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/ledger"
 	"github.com/sumeq/sumeq/internal/validate"
@@ -14,13 +15,15 @@ type Fleet struct {
 	db     *db.DB
 	ledger *ledger.Ledger
 
-	rules     rulesCache
-	overview  overviewCache
-	reports   coalesce.Group[db.Writes, error]
-	stopReads coalesce.Group[struct{}, stopsRead]
+	ownRules       validate.Rules
+	keepsOwnRules  bool
+	publishedRules recent.Value[*validate.Rules]
+	overview       recent.Value[Overview]
+	reports        coalesce.Group[db.Writes, error]
+	stopReads      coalesce.Group[struct{}, stopsRead]
 }
 
 // New returns the fleet in a Redis. rules hold until a worker has published its own.
 func New(d *db.DB, money *ledger.Ledger, rules validate.Rules) *Fleet {
-	return &Fleet{db: d, ledger: money, rules: rulesCache{current: rules}}
+	return &Fleet{db: d, ledger: money, ownRules: rules}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -74,33 +73,14 @@ func (o *Overview) Rules() (rules validate.Rules) {
 	return rules
 }
 
-type overviewCache struct {
-	sync.Mutex
-	last   Overview
-	readAt time.Time
-}
-
 // Recent returns the overview as it was a moment ago. If Redis is away, that is the last one read.
 func (f *Fleet) Recent(ctx context.Context) Overview {
-	c := &f.overview
-	c.Lock()
-	last, stale := c.last, time.Since(c.readAt) > OverviewLife
-	if stale && !c.readAt.IsZero() {
-		c.readAt = time.Now() // the other callers go on with the last one meanwhile
-	}
-	c.Unlock()
-	if !stale {
-		return last
-	}
-	o, err := f.Overview(ctx)
-	if err != nil {
-		return last
-	}
-	c.Lock()
-	defer c.Unlock()
-	o.ReadAt = time.Now()
-	c.last, c.readAt = o, o.ReadAt
-	return o
+	last, _ := f.overview.Get(OverviewLife, func(Overview) (Overview, error) {
+		o, err := f.Overview(ctx)
+		o.ReadAt = time.Now()
+		return o, err
+	})
+	return last
 }
 
 // WhyWaiting says why a line's requests are not being sent.

@@ -1,9 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -15,16 +15,8 @@ import (
 
 const rulesKey = "sumeq:rules"
 
-type rulesCache struct {
-	sync.Mutex
-	current validate.Rules
-	readAt  time.Time
-	// own means that they are this worker's, and are never replaced.
-	own bool
-}
-
 // KeepOwnRules is for a worker, which goes by the rules that it was given. It must come before any other call.
-func (f *Fleet) KeepOwnRules() { f.rules.own = true }
+func (f *Fleet) KeepOwnRules() { f.keepsOwnRules = true }
 
 // Rules returns the rules in force. With an error it returns the last that it knew.
 func (f *Fleet) Rules(ctx context.Context) (validate.Rules, error) {
@@ -37,26 +29,19 @@ func (f *Fleet) Rules(ctx context.Context) (validate.Rules, error) {
 }
 
 func (f *Fleet) workersRules(ctx context.Context) (validate.Rules, error) {
-	f.rules.Lock()
-	rules, fresh := f.rules.current, time.Since(f.rules.readAt) < time.Second
-	f.rules.Unlock()
-	if f.rules.own || fresh {
-		return rules, nil
+	if f.keepsOwnRules {
+		return f.ownRules, nil
 	}
-	data, err := f.db.Redis.Get(ctx, rulesKey).Bytes()
-	if err == nil {
-		var published validate.Rules
-		if err = json.Unmarshal(data, &published); err == nil {
-			rules = published
+	published, err := f.publishedRules.Get(time.Second, func(last *validate.Rules) (rules *validate.Rules, _ error) {
+		data, err := f.db.Redis.Get(ctx, rulesKey).Bytes()
+		if errors.Is(err, redis.Nil) {
+			return last, nil
+		} else if err == nil {
+			err = json.Unmarshal(data, &rules)
 		}
-	}
-	if err != nil && !errors.Is(err, redis.Nil) {
 		return rules, db.Unavailable(err)
-	}
-	f.rules.Lock()
-	defer f.rules.Unlock()
-	f.rules.current, f.rules.readAt = rules, time.Now()
-	return rules, nil
+	})
+	return *cmp.Or(published, &f.ownRules), err
 }
 
 // PublishRules lets producers enqueue what any live replica can handle.

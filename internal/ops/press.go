@@ -135,13 +135,12 @@ func (s Session) pressRequests(ctx context.Context, c Change, askedAt time.Time,
 // pressBareTasks changes the tasks that stand for no request. Many callbacks at once get an entry in the audit log.
 func (s Session) pressBareTasks(ctx context.Context, p Press, tasks []*pressedTask) error {
 	press := func() error {
-		queue.Each(len(tasks), func(i int) error {
+		return queue.Each(len(tasks), func(i int) error {
 			if task := tasks[i]; task.refusal == nil && task.action == "" {
 				task.refusal = s.pressBareTask(ctx, p, task)
 			}
 			return nil
 		})
-		return nil
 	}
 	if len(p.TaskIDs) == 1 || !queue.IsCallback(p.Queue) {
 		return press()

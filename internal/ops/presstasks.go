@@ -81,7 +81,7 @@ func (s Session) readTasks(p Press, askedAt time.Time) (tasks []*pressedTask, _ 
 		return tasks, nil
 	}
 	tasks = make([]*pressedTask, len(p.TaskIDs))
-	queue.Each(len(tasks), func(i int) error {
+	return tasks, queue.Each(len(tasks), func(i int) error {
 		tasks[i] = &pressedTask{id: p.TaskIDs[i], refusal: p.stale()}
 		switch info, err := s.Store.Tasks.GetTaskInfo(p.Queue, p.TaskIDs[i]); {
 		case errors.Is(err, asynq.ErrTaskNotFound), errors.Is(err, asynq.ErrQueueNotFound):
@@ -92,7 +92,6 @@ func (s Session) readTasks(p Press, askedAt time.Time) (tasks []*pressedTask, _ 
 		}
 		return nil
 	})
-	return tasks, nil
 }
 
 // actionOn says what the press does to a request, or why it does nothing.

@@ -71,7 +71,8 @@ func (s *Store) doChores(ctx context.Context, chores []chore) error {
 		return nil
 	}
 	primary, sure := s.db.Primary(ctx)
-	errs := queue.Each(len(chores), func(i int) error { return s.doChore(ctx, chores[i]) })
+	errs := make([]error, len(chores))
+	err := queue.Each(len(chores), func(i int) error { errs[i] = s.doChore(ctx, chores[i]); return errs[i] })
 	var done []chore
 	for i, c := range chores {
 		if errs[i] == nil && sure {
@@ -80,13 +81,13 @@ func (s *Store) doChores(ctx context.Context, chores []chore) error {
 		}
 	}
 	if len(done) == 0 {
-		return cmp.Or(errs...)
+		return err
 	}
 	if len(chores) > fewChores {
-		return cmp.Or(s.crossOff(ctx, done), cmp.Or(errs...))
+		return cmp.Or(s.crossOff(ctx, done), err)
 	}
 	s.crossOffSoon(ctx, done)
-	return cmp.Or(errs...)
+	return err
 }
 
 // finishedChores are those that wait to be crossed off in the background.

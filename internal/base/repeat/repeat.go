@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// Every runs a chore now and then after each pause, until ctx ends. It passes the failures that are news to warn.
-func Every(ctx context.Context, pause time.Duration, warn func(error), chore func(context.Context) error) {
+// Every runs some work now and then after each pause, until ctx ends. It passes the failures that are news to warn.
+func Every(ctx context.Context, pause time.Duration, warn func(error), work func(context.Context) error) {
 	for failures := (FailureLog{}); ; {
-		if err := chore(ctx); failures.IsNews(err) && ctx.Err() == nil {
+		if err := work(ctx); failures.IsNews(err) && ctx.Err() == nil {
 			warn(err)
 		}
 		if !Sleep(ctx, pause) {

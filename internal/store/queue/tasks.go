@@ -5,14 +5,14 @@ import (
 	"errors"
 	"iter"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/sumeq/sumeq/internal/base/recent"
 	"github.com/sumeq/sumeq/internal/base/redisconn"
 )
 
@@ -42,12 +42,7 @@ type Task struct {
 type Tasks struct {
 	*asynq.Inspector
 	rdb    redis.UniversalClient
-	client atomic.Pointer[datedClient]
-}
-
-type datedClient struct {
-	*asynq.Client
-	madeAt time.Time
+	client recent.Value[*asynq.Client]
 }
 
 // NewTasks returns a handle on the tasks in rdb.
@@ -58,12 +53,10 @@ func NewTasks(rdb redis.UniversalClient) *Tasks {
 // freshClient returns a client that is at most a second old. A client registers a queue only once,
 // so after a loss of Redis's data an old one would add tasks that the Inspector cannot find.
 func (t *Tasks) freshClient() *asynq.Client {
-	c := t.client.Load()
-	if c == nil || time.Since(c.madeAt) > time.Second {
-		c = &datedClient{asynq.NewClientFromRedisClient(t.rdb), time.Now()}
-		t.client.Store(c)
-	}
-	return c.Client
+	client, _ := t.client.Get(time.Second, func(*asynq.Client) (*asynq.Client, error) {
+		return asynq.NewClientFromRedisClient(t.rdb), nil
+	})
+	return client
 }
 
 // Add adds a task, unless one with its id exists.
@@ -187,20 +180,12 @@ func Unfinished(info *asynq.QueueInfo) int64 {
 	return int64(info.Pending + info.Active + info.Retry + info.Scheduled)
 }
 
-// Each calls f for each index below n, several at once, and returns their errors by index.
-func Each(n int, f func(i int) error) []error {
-	errs := make([]error, n)
-	var next atomic.Int64
-	work := func() {
-		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			errs[i] = f(i)
-		}
+// Each calls f for each index below n, as many at once as suit asynq's calls, and returns the first error.
+func Each(n int, f func(i int) error) error {
+	var calls errgroup.Group
+	calls.SetLimit(atOnce)
+	for i := range n {
+		calls.Go(func() error { return f(i) })
 	}
-	var helpers sync.WaitGroup
-	for range min(n, atOnce) - 1 {
-		helpers.Go(work)
-	}
-	work()
-	helpers.Wait()
-	return errs
+	return calls.Wait()
 }

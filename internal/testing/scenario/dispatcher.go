@@ -26,8 +26,8 @@ type leader struct {
 	leads     bool
 	// term changes when a dispatcher ends, which ends all that it had planned.
 	term int
-	// roundAt is when the next round is planned, and choresAt when the chores are next due.
-	roundAt, choresAt time.Duration
+	// roundAt is when the next round is planned, and loopsAt when the loops are next due.
+	roundAt, loopsAt time.Duration
 	// idle is the pause between rounds while nothing happens.
 	idle     time.Duration
 	searched admission.Gap
@@ -117,8 +117,8 @@ func (f *fleet) planRound(wait time.Duration) {
 
 func (f *fleet) round() {
 	a, now := f.admission, f.now()
-	if f.elapsed >= f.choresAt {
-		f.choresAt = f.elapsed + time.Second
+	if f.elapsed >= f.loopsAt {
+		f.loopsAt = f.elapsed + time.Second
 		f.probe()
 		f.lookUpDoubts()
 		f.searchGap()

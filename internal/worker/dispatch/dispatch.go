@@ -1,6 +1,6 @@
 // Package dispatch is the work of the one elected replica, the dispatcher. It releases
 // waiting tasks as package admission decides (release.go), repairs what is late or
-// missing (sweep.go), and does the fleet's slower chores (chores.go).
+// missing (sweep.go), and repeats the fleet's slower work (loops.go).
 package dispatch
 
 import (
@@ -133,7 +133,7 @@ func (d *Dispatcher) lead(ctx context.Context, token string) error {
 	t.loops.Go(func() { d.Fleet.Wakes(during, func() { t.wakeRelease.Send(); t.wakeSweep.Send() }) })
 	t.loops.Go(func() { t.sweepLoop(during) })
 	t.loops.Go(func() { t.searchGaps(during) })
-	for _, c := range t.chores() {
+	for _, c := range t.slowLoops() {
 		t.loops.Go(func() { repeat.Every(during, c.pause, logging.Cannot(d.Log, c.name), c.run) })
 	}
 	return t.release(during)

@@ -96,5 +96,7 @@ func (t *term) runTasks(granted []*store.Entry) {
 		}
 		return
 	}
-	queue.Each(len(granted), func(i int) error { return t.Store.Tasks.RunTask(granted[i].TaskQueue, granted[i].TaskID) })
+	_ = queue.Each(len(granted), func(i int) error { // the sweep finds a task that did not run
+		return t.Store.Tasks.RunTask(granted[i].TaskQueue, granted[i].TaskID)
+	})
 }

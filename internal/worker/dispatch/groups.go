@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -17,13 +16,13 @@ import (
 func (t *term) withTaskInGroup(ctx context.Context, entries []*store.Entry) ([]*store.Entry, error) {
 	listed := t.listGroups(entries)
 	states := make([]queue.State, len(entries))
-	err := errors.Join(queue.Each(len(entries), func(i int) (err error) {
+	err := queue.Each(len(entries), func(i int) (err error) {
 		states[i] = queue.Grouped
 		if !listed[entries[i].TaskID] {
 			states[i], err = t.taskState(ctx, entries[i])
 		}
 		return err
-	})...)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +50,7 @@ func (t *term) listGroups(entries []*store.Entry) map[string]bool {
 	maps.DeleteFunc(wanted, func(_ group, n int) bool { return n < many })
 	groups := slices.Collect(maps.Keys(wanted))
 	fronts := make([][]*asynq.TaskInfo, len(groups))
-	queue.Each(len(groups), func(i int) (err error) { // what this misses is asked for by itself
+	_ = queue.Each(len(groups), func(i int) (err error) { // what this misses is asked for by itself
 		fronts[i], err = t.Store.Tasks.ListAggregatingTasks(groups[i].queue, groups[i].name, asynq.PageSize(wanted[groups[i]]+margin))
 		return err
 	})

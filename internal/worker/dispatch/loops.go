@@ -19,19 +19,19 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// A chore is a loop of the dispatcher's. Each is safe for two replicas at once.
-type chore struct {
+// A loop is some work that the dispatcher repeats. Each is safe for two replicas at once.
+type loop struct {
 	// name completes the log line "cannot …".
 	name  string
 	pause time.Duration
 	run   func(context.Context) error
 }
 
-func (t *term) chores() []chore {
+func (t *term) slowLoops() []loop {
 	// A long job works for this long in each second, which leaves Redis to the sends and polls.
 	soon := func() time.Time { return time.Now().Add(500 * time.Millisecond) }
 	walks := map[request.Priority]*walk{request.High: {}, request.Default: {}, request.Low: {}}
-	return []chore{
+	return []loop{
 		{"read the fleet", time.Second, t.watchFleet},
 		{"deliver alerts", time.Second, t.Alerts.Deliver},
 		{"probe the balance", time.Second, func(ctx context.Context) error { t.Replica.ProbeFunds(ctx, t.fleet.Load().holds); return nil }},
@@ -50,7 +50,7 @@ func (t *term) chores() []chore {
 		{"tidy up", 3 * time.Second, t.tidy},
 		{"trim asynq's archive", time.Minute, t.trimArchive},
 		{"convert earlier formats", 500 * time.Millisecond, func(ctx context.Context) error { return t.migrate(ctx, soon()) }},
-		{"index the flawed requests", 100 * time.Millisecond, t.indexNeeds},
+		{"index what needs a person", 100 * time.Millisecond, t.indexNeeds},
 	}
 }
 
@@ -67,7 +67,7 @@ func (t *term) flushOutbox(ctx context.Context, deadline time.Time) (err error) 
 	return err
 }
 
-// forgetReceipts returns the chore that walks over the receipts. It covers about eight million a day.
+// forgetReceipts returns the loop that walks over the receipts. It covers about eight million a day.
 func (t *term) forgetReceipts() func(context.Context) error {
 	walk := store.ReceiptWalk{Hash: byte(rand.N(256))} // so that short terms do not all cover the same ones
 	return func(ctx context.Context) error {
@@ -75,7 +75,7 @@ func (t *term) forgetReceipts() func(context.Context) error {
 	}
 }
 
-// forgetBatches returns the chore that clears up after batches whose records have all expired.
+// forgetBatches returns the loop that clears up after batches whose records have all expired.
 func (t *term) forgetBatches(soon func() time.Time) func(context.Context) error {
 	var walk store.BatchWalk
 	return func(ctx context.Context) error {

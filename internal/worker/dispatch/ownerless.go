@@ -33,7 +33,7 @@ func (t *term) ownerless(name string, silent *suspects) (lost []*asynq.TaskInfo,
 	return lost, db.Unavailable(err)
 }
 
-// watchCopies returns the chore that takes over the copies of silent replicas.
+// watchCopies returns the loop that takes over the copies of silent replicas.
 func (t *term) watchCopies() func(context.Context) error {
 	var silent suspects
 	return func(ctx context.Context) error {

@@ -150,11 +150,11 @@ func (t *term) readable(ctx context.Context, ids []string, after *db.Writes) (en
 // look reads the states of requests' tasks.
 func (t *term) look(ctx context.Context, entries []*store.Entry) ([]sighting, error) {
 	sightings := make([]sighting, len(entries))
-	return sightings, errors.Join(queue.Each(len(entries), func(i int) error {
+	return sightings, queue.Each(len(entries), func(i int) error {
 		state, err := t.taskState(ctx, entries[i])
 		sightings[i] = sight(entries[i], state)
 		return err
-	})...)
+	})
 }
 
 // taskState reads the state of a request's task. While Redis is full asynq moves no
