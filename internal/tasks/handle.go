@@ -84,7 +84,7 @@ type turn struct {
 func (w *Worker) work(t turn, e *store.Entry) (*store.Entry, error) {
 	for began := time.Now(); e.TaskID == t.taskID && !e.Sending(); {
 		if e.TaskQueue == queue.Poll && e.Step != lifecycle.None && e.Step != lifecycle.Send {
-			wait := e.DueAt().Sub(w.Store.Now())
+			wait := e.DueAt().Sub(w.Store.Now()) + time.Millisecond // by which Now is rounded up
 			if wait > shortWait || time.Since(began) > longestTurn || !w.mayPoll() || !repeat.Sleep(w.life.taking, wait) {
 				break
 			}
