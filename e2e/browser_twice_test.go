@@ -95,13 +95,12 @@ func TestBrowserClicksEachActionTwiceOnASlowLink(t *testing.T) {
 
 func TestBrowserClicksAHoldsResumeTwiceOnASlowLink(t *testing.T) {
 	s := newStack(t, sume{})
-	mend := refuseSends(s, "wrong", refusal(400, "invalid_request"))
+	refuseSends(s, "wrong", refusal(400, "invalid_request"))
 	s.Start()
 	enqueueN(s, "wrong", 60, inBatch("b"))
 	awaitBatch(s, "b", sumeq.BatchNeedsPerson)
 	s.Until("no send is under way", func() bool { return s.Status().Slots.Held == 0 })
 	hold := awaitHolds(s, 1)[0]
-	mend()
 	b := openBrowser(s)
 	link, changes := slowLink(s)
 	b.do(chromedp.Navigate(link + "/console/actions/resume?hold=" + hold.ID))
@@ -144,6 +143,10 @@ func TestBrowserClicksEachOfTheDashboardsButtonsTwiceOnASlowLink(t *testing.T) {
 	twice("POST", queuesAPI+rows+second+":archive")
 	b.see("1 request(s) archived.")
 	require.Equal(t, "204 null", twice("POST", queuesAPI+defaultQueue+":pause"))
+	s.Until("the dispatcher knows of the pause", func() bool {
+		overview, err := s.Fleet.Overview(t.Context())
+		return err == nil && len(overview.State.Paused) > 0
+	})
 	enqueueN(s, "lined", 3)
 	require.Contains(t, twice("DELETE", lineAPI+":delete_all"), `"deleted":3`)
 	b.see("3 request(s) canceled.")
