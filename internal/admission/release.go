@@ -61,13 +61,18 @@ func (a *Admission) Release(now time.Time) (grants []Grant) {
 
 // NextAt is when time alone may allow another grant, upload or estimate. It is zero if only an event can, or a Tick.
 func (a *Admission) NextAt(now time.Time) time.Time {
+	question := a.nextQuestionAt(now)
 	if a.Bottleneck != FewWrites && len(a.uploads.callers) == 0 {
-		return a.nextQuestionAt(now)
+		return question
 	}
-	if at := a.Writes.NextAt(now, true); at.After(now) {
-		return at
+	write := a.Writes.NextAt(now, true)
+	if !write.After(now) {
+		write = a.Writes.NextAt(now, false)
 	}
-	return a.Writes.NextAt(now, false)
+	if !question.IsZero() && question.Before(write) {
+		return question
+	}
+	return write
 }
 
 // mayGrant checks the limits that bind even high priority and trials. Like the other checks, it notes in Bottleneck what it ran into.

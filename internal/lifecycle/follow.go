@@ -59,7 +59,7 @@ func (r *Request) readFailed(f *sumeclient.Refusal) {
 		r.note(failure(f, retrypolicy.Poll))
 	case r.Cancel == request.CancelRequested:
 		r.conclude(request.Canceled, None)
-		r.KeyMayReplay = false // the job was never seen dead, so a redrive only looks again
+		r.KeySpent = false // the job was never seen dead, so a redrive only looks again
 	default:
 		r.archive(failure(f, retrypolicy.Fix))
 	}

@@ -23,10 +23,10 @@ type Key struct {
 	// FirstKey is set once the key has changed, and Rekeys counts the changes.
 	FirstKey string `json:"first_key"`
 	Rekeys   int    `json:"rekeys"`
-	// KeyMayReplay means that the key met a lack of money or a dead job, which Sume may
-	// repeat to it. KeyReplays means that Sume did repeat it.
-	KeyMayReplay bool `json:"key_spent"`
-	KeyReplays   bool `json:"key_bound"`
+	// KeySpent means that the key has met one of the two answers that Sume may remember: a lack of money,
+	// or a job that failed or was canceled. KeyReplays means that Sume has given that answer again.
+	KeySpent   bool `json:"key_spent"`
+	KeyReplays bool `json:"key_bound"`
 	// FormerKeys are the first keys of the inputs that were replaced, oldest first. Redis may have lost a job under one.
 	FormerKeys []string `json:"former_keys"`
 	// KeyHasJob keeps Sume's word that the key has a job, once the error that said so is gone.
@@ -62,7 +62,7 @@ func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bo
 	f, jobID := reply.Refusal, reply.Job.ID
 	d := retrypolicy.Decide(f)
 	if r.isOtherAddress(f) { // it names no job, so the key may still be bound to a lack of money
-		return r.KeyMayReplay
+		return r.KeySpent
 	}
 	if d.Fleet != retrypolicy.HoldFunds {
 		if d.SpendsKey {
@@ -72,7 +72,7 @@ func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bo
 	}
 	// With no reading of the funds, a person's redrive is the word that they are there.
 	// So a key that was refused for money before, in this round or an earlier one, counts as replayed.
-	metBefore := r.KeyMayReplay || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsKeysTried)
+	metBefore := r.KeySpent || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsKeysTried)
 	funds := retrypolicy.JudgeFunds(f, balance, r.Now)
 	return r.FundsRekeys < r.FundsKeysTried+maxFundsRekeys &&
 		(funds == retrypolicy.FundsEnough || (funds == retrypolicy.FundsUnknown && metBefore))
@@ -85,10 +85,10 @@ func (r *Request) Replayed() {
 	r.countSend()
 	r.FreeAttempts++
 	r.endGrant()
-	if r.KeyMayReplay {
+	if r.KeySpent {
 		r.KeyReplays, r.Step = true, LookUp
 	}
-	r.KeyMayReplay = true
+	r.KeySpent = true
 }
 
 func (r *Request) rekey() {
@@ -104,15 +104,15 @@ func (r *Request) rekey() {
 // refused too, the money really was short, so nothing shows that Sume replays its answer to the old one.
 // A job under a later key could then not be found again after a loss of Redis.
 func (r *Request) returnToRefusedKey() {
-	if r.FundsRekeys > 0 && r.KeyMayReplay && !r.InDoubt() {
+	if r.FundsRekeys > 0 && r.KeySpent && !r.InDoubt() {
 		r.useKey(r.Rekeys - r.FundsRekeys)
-		r.KeyMayReplay, r.FundsKeysTried, r.FundsRekeys = true, max(r.FundsKeysTried, r.FundsRekeys), 0
+		r.KeySpent, r.FundsKeysTried, r.FundsRekeys = true, max(r.FundsKeysTried, r.FundsRekeys), 0
 	}
 }
 
 // useKey moves to the request's nth key, counted from 0.
 func (r *Request) useKey(n int) {
 	r.FirstKey, r.IdempotencyKey, r.Rekeys = r.NthKey(0), r.NthKey(n), n
-	r.KeyMayReplay, r.KeyReplays, r.DeadJobID = false, false, ""
+	r.KeySpent, r.KeyReplays, r.DeadJobID = false, false, ""
 	r.FirstSentAt, r.LastSentAt = time.Time{}, time.Time{}
 }

@@ -19,7 +19,7 @@ var ErrUnsettled = fmt.Errorf("%w yet", request.ErrState)
 
 // CheckUnbought returns nil if the request has bought nothing and cannot have, and otherwise says why not.
 func (r *Request) CheckUnbought() error {
-	jobIsDead := r.KeyMayReplay && (r.State == request.Failed || r.State == request.Canceled)
+	jobIsDead := r.KeySpent && (r.State == request.Failed || r.State == request.Canceled)
 	switch {
 	case r.JobID != "" && !jobIsDead:
 		return fmt.Errorf("%w: it is %s, with the job %.100q", request.ErrState, r.State, r.JobID)

@@ -97,7 +97,7 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 		r.doubt(d.Unknown)
 	}
 	if d.SpendsKey {
-		r.KeyMayReplay, r.DeadJobID = true, cmp.Or(f.JobID(), r.DeadJobID)
+		r.KeySpent, r.DeadJobID = true, cmp.Or(f.JobID(), r.DeadJobID)
 	}
 	if d.Fleet == retrypolicy.Full {
 		r.FullAttempts++

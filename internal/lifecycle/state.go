@@ -36,7 +36,7 @@ func (r *Request) Accept(jobID string) {
 	r.endGrant()
 	r.clearDoubt()
 	r.JobID, r.Error, r.SubmittedAt, r.FormerKeys = jobID, nil, r.Now, nil
-	r.KeyMayReplay, r.KeyReplays, r.KeyHasJob, r.FundsRekeys, r.FundsKeysTried = false, false, false, 0, 0
+	r.KeySpent, r.KeyReplays, r.KeyHasJob, r.FundsRekeys, r.FundsKeysTried = false, false, false, 0, 0
 	if r.Cancel == request.CancelDone {
 		r.Cancel = request.CancelRequested
 	}
@@ -60,7 +60,7 @@ func (r *Request) giveUp(f request.Failure) {
 
 // conclude records Sume's verdict on the job.
 func (r *Request) conclude(verdict request.State, next Step) {
-	r.KeyMayReplay = verdict != request.Completed
+	r.KeySpent = verdict != request.Completed
 	if verdict == request.Canceled && r.Cancel != "" {
 		r.Cancel = request.CancelDone
 	} else if r.Cancel != "" {
@@ -101,7 +101,7 @@ func (r *Request) Redrive() error {
 	}
 	r.returnToRefusedKey()
 	r.KeyHasJob = r.SaidToHaveJob()
-	if r.KeyMayReplay {
+	if r.KeySpent {
 		r.DeadJobID = cmp.Or(r.JobID, r.DeadJobID)
 		r.JobID, r.SubmittedAt, r.CostUSDCents, r.Result = "", time.Time{}, nil, nil
 	}

@@ -43,7 +43,7 @@ func (r *Request) AskForWebhook(url string) {
 	if r.FirstKey != "" || r.InDoubt() {
 		return
 	}
-	if r.FirstSentAt.IsZero() || (url == "" && r.BodyRefused && !r.KeyMayReplay && !r.SaidToHaveJob()) {
+	if r.FirstSentAt.IsZero() || (url == "" && r.BodyRefused && !r.KeySpent && !r.SaidToHaveJob()) {
 		r.WebhookURL = url
 	}
 }

@@ -18,7 +18,7 @@ func TestTheAddressStaysInABodyThatSumeMayRemember(t *testing.T) {
 	}{
 		"refused outright":   {Request{}, ""},
 		"unanswered":         {Request{Doubt: Doubt{DoubtSince: now}}, url},
-		"refused for money":  {Request{Key: Key{KeyMayReplay: true}}, url},
+		"refused for money":  {Request{Key: Key{KeySpent: true}}, url},
 		"under a later key":  {Request{Key: Key{FirstKey: "first"}}, url},
 		"said to have a job": {Request{Key: Key{KeyHasJob: true}}, url},
 	} {

@@ -60,7 +60,7 @@ func (s *Server) showSignIn(w http.ResponseWriter, r *http.Request) error {
 	next := r.URL.Query().Get("next")
 	who, err := s.identify(r)
 	if next != "" && opensPages(who) {
-		seeOther(w, ownPage(next))
+		link.SeeOther(w, ownPage(next))
 	} else if err == nil {
 		console.ShowSignIn(w, r, who, console.SignInForm{Next: ownPage(next)}, http.StatusOK)
 	}
@@ -84,14 +84,14 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) error {
 		console.ShowSignIn(w, r, ops.Principal{}, form, http.StatusUnauthorized)
 	default:
 		setCookie(w, r, base64.RawURLEncoding.EncodeToString(s.seal().Seal(nil, nil, []byte(token), nil)), signInLife)
-		seeOther(w, next)
+		link.SeeOther(w, next)
 	}
 	return nil
 }
 
 func signOut(w http.ResponseWriter, r *http.Request) error {
 	setCookie(w, r, "", -time.Second)
-	seeOther(w, link.SignIn)
+	link.SeeOther(w, link.SignIn)
 	return nil
 }
 
@@ -124,10 +124,4 @@ func ownPage(address string) string {
 		return link.Console
 	}
 	return address
-}
-
-// seeOther is http.Redirect, which would clean an id's dots out of the path.
-func seeOther(w http.ResponseWriter, address string) {
-	w.Header().Set("Location", address)
-	w.WriteHeader(http.StatusSeeOther)
 }

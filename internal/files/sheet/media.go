@@ -17,12 +17,12 @@ import (
 	"github.com/sumeq/sumeq/internal/base/loopback"
 	"github.com/sumeq/sumeq/internal/base/redact"
 	"github.com/sumeq/sumeq/internal/sumeclient/router"
+	"github.com/sumeq/sumeq/internal/validate"
 )
 
 var (
 	// An address is a URL, or the reference to an upload. Any other text in a media field is a path.
-	address   = regexp.MustCompile(`^(?i:https?://\S|data:|sumeq-file:)`)
-	reference = regexp.MustCompile(`^sumeq-file:[0-9a-f]{64}$`)
+	address = regexp.MustCompile(`^(?i:https?://\S|data:|sumeq-file:)`)
 
 	beforeAddress = regexp.MustCompile(`[\s,;|]+(https?://|sumeq-file:)`)
 	// A URL may have commas, and a path may have commas and spaces, so neither ends at each of them.
@@ -48,7 +48,7 @@ func splitMedia(text string) (entries []string) {
 	}
 	for part := range strings.SplitSeq(beforeAddress.ReplaceAllString(text, "\x00$1"), "\x00") {
 		end := afterPath
-		if address.MatchString(part) && !strings.HasPrefix(part, "sumeq-file:") {
+		if address.MatchString(part) && !strings.HasPrefix(part, validate.RefPrefix) {
 			end = afterURL
 		}
 		entries = append(entries, strings.Split(end.ReplaceAllString(part, "$1\x00"), "\x00")...)
@@ -96,8 +96,8 @@ func (r *reader) resolve(text string) (string, error) {
 	} else if len(entries) == 1 {
 		text = entries[0]
 	}
-	switch lower := strings.ToLower(text[:min(len(text), len("sumeq-file:"))]); {
-	case lower == "sumeq-file:" && !reference.MatchString(text):
+	switch lower := strings.ToLower(text[:min(len(text), len(validate.RefPrefix))]); {
+	case lower == validate.RefPrefix && !validate.IsSHA256(strings.TrimPrefix(text, validate.RefPrefix)):
 		return refuse("is no reference to an upload, which is sumeq-file: and 64 hex digits in lower case")
 	case strings.HasPrefix(lower, "http://") && !mayBeSimulator(text):
 		return refuse("is not https://, and Sume fetches nothing else")

@@ -71,7 +71,7 @@ func (m *Matcher) jobUnderKey(r *lifecycle.Request) (found *Job) {
 		case m.open[job.ID] == nil:
 		case !job.Dead:
 			return job
-		case job.Matters() && !r.KeyMayReplay && r.DeadJobID == "" && found == nil:
+		case job.Matters() && !r.KeySpent && r.DeadJobID == "" && found == nil:
 			found = job
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sumeq/sumeq/internal/db"
 	"github.com/sumeq/sumeq/internal/ops"
+	"github.com/sumeq/sumeq/internal/web/link"
 	"github.com/sumeq/sumeq/request"
 )
 
@@ -99,8 +100,7 @@ func (c *console) showing(handle pageHandler) http.HandlerFunc {
 		case err != nil:
 			ShowError(w, r, c.Visitor(r), err)
 		case p.redirect != "":
-			w.Header().Set("Location", p.redirect) // http.Redirect would clean an id's dots out of the path
-			w.WriteHeader(http.StatusSeeOther)
+			link.SeeOther(w, p.redirect)
 		default:
 			p.media = append(p.media, c.SumeURL)
 			show(w, r, c.Visitor(r), p)

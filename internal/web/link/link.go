@@ -1,7 +1,10 @@
 // Package link builds the addresses of the console's pages, for the console itself, the dashboard and alerts.
 package link
 
-import "net/url"
+import (
+	"net/http"
+	"net/url"
+)
 
 // Console is the overview's path.
 const Console = "/console/"
@@ -24,4 +27,10 @@ func To(page string, query ...string) string {
 		}
 	}
 	return (&url.URL{Path: Console + page, RawQuery: values.Encode()}).String()
+}
+
+// SeeOther is http.Redirect, which would clean an id's dots out of the path.
+func SeeOther(w http.ResponseWriter, address string) {
+	w.Header().Set("Location", address)
+	w.WriteHeader(http.StatusSeeOther)
 }
