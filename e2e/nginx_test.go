@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,12 +37,9 @@ func behindNginx(s *testkit.Stack) *nginx {
 		n.Signal(syscall.SIGTERM) // a kill would orphan its worker process
 		<-n.Exited()
 	})
-	listens := rig.Until(testkit.Patience, func() bool {
-		conn, err := net.Dial("tcp", n.addr)
-		return err == nil && conn.Close() == nil
-	})
-	require.True(s.T, listens, n.Log())
 	s.URL = "http://" + n.addr
+	answers := rig.Until(testkit.Patience, func() bool { return statusOf("GET", s.URL+"/healthz", "") == 200 })
+	require.True(s.T, answers, n.Log())
 	return n
 }
 

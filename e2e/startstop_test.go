@@ -13,7 +13,7 @@ import (
 
 // statusOf makes a call on a new connection. It is 0 if there is no answer.
 func statusOf(method, url, body string) int {
-	req, _ := http.NewRequest(method, url, strings.NewReader(body)) //nolint:noctx // the worker answers or exits
+	req, _ := http.NewRequest(method, url, strings.NewReader(body)) // the tests give valid URLs
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {

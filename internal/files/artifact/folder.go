@@ -70,7 +70,7 @@ func (c *Copier) namesFor(r request.Record) []string {
 
 // CheckFolder proves that a folder takes a file. It makes the folder if need be.
 func CheckFolder(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // as fileblob makes it, less the umask
+	if err := os.MkdirAll(dir, 0o777); err != nil { // as fileblob makes it, less the umask
 		return err
 	}
 	probe, err := os.CreateTemp(dir, ".sumeq-check")
