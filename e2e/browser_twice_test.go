@@ -143,11 +143,12 @@ func TestBrowserClicksEachOfTheDashboardsButtonsTwiceOnASlowLink(t *testing.T) {
 	twice("POST", queuesAPI+rows+second+":archive")
 	b.see("1 request(s) archived.")
 	require.Equal(t, "204 null", twice("POST", queuesAPI+defaultQueue+":pause"))
-	s.Until("the dispatcher knows of the pause", func() bool {
-		overview, err := s.Fleet.Overview(t.Context())
-		return err == nil && len(overview.State.Paused) > 0
-	})
+	require.Equal(t, []string{defaultQueue}, s.Status().Paused)
+	require.NoError(t, s.Client.PauseCaller(t.Context(), "default")) // so that no task leaves its line, even for a moment
 	enqueueN(s, "lined", 3)
+	for i := range 3 {
+		s.AwaitTask(fmt.Sprint("lined", i), "aggregating")
+	}
 	require.Contains(t, twice("DELETE", lineAPI+":delete_all"), `"deleted":3`)
 	b.see("3 request(s) canceled.")
 	require.Equal(t, "204 null", twice("POST", queuesAPI+defaultQueue+":resume"))

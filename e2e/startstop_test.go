@@ -42,7 +42,7 @@ func TestAfterSIGTERMAWorkerIsNotReadyAndStillTakesCalls(t *testing.T) {
 }
 
 func TestAWorkerWaitsForARedisThatIsAwayAtItsStart(t *testing.T) {
-	s := newRealStack(t, sume{})
+	s := newRealStack(t, sume{}, "--appendfsync", "always")
 	s.Enqueue("a")
 	s.Server.Kill()
 	impatient := s.Spawn()

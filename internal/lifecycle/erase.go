@@ -49,7 +49,7 @@ func (r *Request) Stripped() Request {
 		Moment: r.Moment, Step: r.Step, NotBefore: r.NotBefore, LookupAt: r.LookupAt, CancelAt: r.CancelAt,
 		Sends: Sends{
 			GrantedAt: r.GrantedAt, SendingSince: r.SendingSince, SendingMark: r.SendingMark,
-			FirstSentAt: r.FirstSentAt, LastSentAt: r.LastSentAt, WebhookURL: r.WebhookURL,
+			FirstSentAt: r.FirstSentAt, LastSentAt: r.LastSentAt, WebhookURL: r.WebhookURL, WebhookUnsure: r.WebhookUnsure,
 		},
 		PriceCents: r.PriceCents, Pricing: r.Pricing, Key: r.Key, Doubt: r.Doubt, Progress: r.Progress,
 		Announcement: Announcement{Endings: r.Endings},

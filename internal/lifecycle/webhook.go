@@ -81,9 +81,11 @@ func (r *Request) Body(input []byte) (body []byte, ask WebhookAsk) {
 }
 
 // blamesWebhook reports whether Sume has refused a body with our URL in it as bad, in words that speak of a webhook.
+// A file that it cannot fetch is another matter, whatever its name.
 func (s Sent) blamesWebhook() bool {
 	f := s.Reply.Refusal
-	return s.Webhook != NotAsked && refusesBody(f) && strings.Contains(strings.ToLower(f.Code+" "+f.Message), "webhook")
+	return s.Webhook != NotAsked && refusesBody(f) && !retrypolicy.IsUnreadMedia(f.Code) &&
+		strings.Contains(strings.ToLower(f.Code+" "+f.Message), "webhook")
 }
 
 func refusesBody(f *sumeclient.Refusal) bool {

@@ -45,3 +45,10 @@ func TestOnlyABadBodyLetsAWorkerWithoutWebhooksDropTheAddress(t *testing.T) {
 		require.Equal(t, c.drops, r.WebhookURL == "", code)
 	}
 }
+
+func TestAFileThatSumeCannotFetchIsNoRefusalOfOurWebhook(t *testing.T) {
+	for code, blames := range map[string]bool{"invalid_request": true, "image_not_fetchable": false} {
+		refusal := &sumeclient.Refusal{Status: 400, Code: code, Message: "https://example.com/webhook_url.png"}
+		require.Equal(t, blames, Sent{Webhook: Asked, Reply: sumeclient.Reply{Refusal: refusal}}.blamesWebhook(), code)
+	}
+}

@@ -29,7 +29,7 @@ func (s Session) viewBatches(ctx context.Context, caller string, names []string,
 	}
 	wholes, parts := make([]admission.Account, len(names)), make([]admission.Account, len(names))
 	for i, name := range names {
-		wholes[i], parts[i] = admission.Account{Batch: name}, store.Filter{Caller: caller, Batch: name}.Account()
+		wholes[i], parts[i] = admission.Account{Batch: name}, admission.Account{Caller: caller, Batch: name}
 	}
 	lines, linesErr := s.Fleet.LinesOf(ctx, wholes...)
 	callbacks, callbacksErr := s.Store.FailedCallbacks(ctx, parts...)
@@ -38,7 +38,7 @@ func (s Session) viewBatches(ctx context.Context, caller string, names []string,
 	views := make([]batchView, len(names))
 	for i, name := range names {
 		views[i] = batchView{
-			part: admission.Account{Caller: caller, Batch: name}, forTeam: confined, parts: counts[i], lines: lines[i],
+			part: parts[i], forTeam: confined, parts: counts[i], lines: lines[i],
 			failedCallbacks: callbacks[i], fleet: &overview, now: s.DB.Now(),
 		}
 		further = append(further, wholes[i], views[i].shownPart())

@@ -47,7 +47,11 @@ func (e *Entry) needPositions() (p []position) {
 		}
 	}
 	if e.CallbackFailed() && !e.CallbackDismissed {
-		for _, a := range e.Line().Accounts() {
+		accounts := []admission.Account{{}, {Caller: e.Caller}}
+		if e.Batch != "" {
+			accounts = append(accounts, admission.Account{Batch: e.Batch}, admission.Account{Caller: e.Caller, Batch: e.Batch})
+		}
+		for _, a := range accounts {
 			p = append(p, position{key: failedCallbackIndex(a), member: db.Stamp(e.CreatedAt) + e.ID})
 		}
 	}

@@ -21,4 +21,8 @@ func TestAValueIsReadOnceInItsLifeAndOutlastsAFailedRead(t *testing.T) {
 	require.Equal(t, 1, get(time.Hour, 2, nil))
 	require.Equal(t, 1, get(-1, 3, away))
 	require.Equal(t, 4, get(-1, 4, nil))
+
+	v.readAt, v.triedAt = time.Now().Add(-90*time.Minute), time.Now() // another caller is reading
+	require.Equal(t, 4, get(time.Hour, 5, nil))
+	require.Equal(t, 6, get(time.Minute, 6, nil), "a result of over twice its life serves nobody")
 }
