@@ -37,7 +37,8 @@ type Batch = request.Batch
 // Needs lists what a person is needed for. Each has a Reason, a Count and a Text.
 type Needs = request.Needs
 
-// A Filter selects requests by their States, Code, Caller, Batch, Kind, Model, Priority and Labels, and by Since and Until.
+// A Filter selects requests by their States, Code, Caller, Batch, Kind, Model, Priority and
+// Labels, and by Since and Until.
 type Filter = request.Filter
 
 // A BatchFilter selects batches by their Caller and State.

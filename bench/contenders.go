@@ -10,7 +10,8 @@ import (
 	"github.com/sumeq/sumeq"
 )
 
-// A contender is sumeq or a baseline. start starts its workers for a plan of that many running slots, and returns how to enqueue for them.
+// A contender is sumeq or a baseline.
+// start starts its workers for a plan of that many running slots, and returns how to enqueue for them.
 type contender struct {
 	name      string
 	processes int

@@ -65,7 +65,8 @@ func deadKey(c contender, stopped func(*world) int64) []string {
 	return []string{"The key dies for a minute under a backlog of 12,000", c.name, fmt.Sprintf("%d archived; first job after the fix: %s", lost, resumed)}
 }
 
-// leaderKills kills the dispatcher five times and starts a replica in its place. It reports the longest gap between sends after each.
+// leaderKills kills the dispatcher five times and starts a replica in its place.
+// It reports the longest gap between sends after each.
 func leaderKills(n int) []string {
 	w := newWorld(sumetest.Config{JobTime: 3 * time.Second}, 0)
 	defer w.close()

@@ -19,7 +19,8 @@ type resultWay struct {
 	start func(*world) func(sumeq.Request)
 }
 
-// benchResults times how soon a producer hears that a job of about a minute has ended. The ways run at once, since they mostly wait.
+// benchResults times how soon a producer hears that a job of about a minute has ended.
+// The ways run at once, since they mostly wait.
 func benchResults() {
 	ways := []resultWay{
 		{"SDK pool", func(w *world) func(sumeq.Request) {

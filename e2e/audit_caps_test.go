@@ -56,7 +56,8 @@ func (c *chaos) setCaps() {
 	c.Run("sumeqctl", "cap", "--batch", auditBatch.Batch, usd.Format(c.caps[auditBatch])).OK(c.T)
 }
 
-// liftCaps checks each cap once work has come to rest against it, and then lifts it. It reports false if work never came to rest.
+// liftCaps checks each cap once work has come to rest against it, and then lifts it.
+// It reports false if work never came to rest.
 func (c *chaos) liftCaps() bool {
 	if !c.checkCaps(auditFleet) {
 		return false
@@ -87,7 +88,8 @@ func (c *chaos) checkCaps(accounts ...admission.Account) (rested bool) {
 	return rested
 }
 
-// exposure replays Sume's ledger, and returns the most that was ever charged or in flight for an account, and what is now.
+// exposure replays Sume's ledger, and returns the most that was ever charged or in flight for
+// an account, and what is now.
 func exposure(ledger []sumetest.Job, account admission.Account) (peak, now int64) {
 	type change struct {
 		at    time.Time
@@ -131,7 +133,7 @@ func (c *chaos) checkBooks(f findings) {
 		states, err := c.Ledger.Accounts(c.T.Context(), account)
 		require.NoError(c.T, err)
 		got, period := states[0], admission.ForLife
-		if account.Daily() {
+		if account.ChargedByDay() {
 			period = admission.PerDay
 		}
 		f.unless(got.Charged[period] == ledger && got.Reserved == 0 && got.Unpriced == 0 && got.Queued == 0,

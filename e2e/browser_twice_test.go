@@ -22,8 +22,8 @@ import (
 	"github.com/sumeq/sumeq/internal/testing/testkit"
 )
 
-// slowLink returns another address of the worker. There the answer to a change waits until the change has been sent again,
-// and that to /arrived until a change has been made.
+// slowLink returns another address of the worker. There the answer to a change waits until the change has been sent
+// again, and that to /arrived until a change has been made.
 func slowLink(s *testkit.Stack) (address string, changes *atomic.Int64) {
 	worker, err := url.Parse(s.URL)
 	require.NoError(s.T, err)

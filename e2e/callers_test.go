@@ -49,7 +49,8 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 	}
 	for _, route := range []struct {
 		pattern, body string
-		// The statuses for no token, the three bad ones, another caller, a read-only one, the owner, and the API and admin tokens.
+		// The statuses for no token, the three bad ones, another caller, a read-only one, the
+		// owner, and the API and admin tokens.
 		want string
 	}{
 		{"POST /v1/requests", requestJSON("a", ""), "401 401 401 401 409 403 200 200 200"},

@@ -171,7 +171,8 @@ func (c *chaos) run() {
 	}
 }
 
-// finishUntil waits until no job is open and the fleet is as wanted, for as long as anything still ends. It reports whether that came.
+// finishUntil waits until no job is open and the fleet is as wanted, for as long as anything still ends.
+// It reports whether that came.
 func (c *chaos) finishUntil(wanted func(status.Fleet) bool) bool {
 	for left, since := int64(-1), time.Now(); time.Since(since) < 2*testkit.Patience; time.Sleep(time.Second) {
 		redriven, f := c.redrive(), c.Status()
@@ -256,7 +257,8 @@ func (c *chaos) leader() (i int) {
 	return i
 }
 
-// auditRequest is the nth request. They are spread over the priorities, three callers, two models, three prices and five batches.
+// auditRequest is the nth request.
+// They are spread over the priorities, three callers, two models, three prices and five batches.
 func auditRequest(n int) sumeq.Request {
 	r, model := testkit.Request(fmt.Sprint("r", n)), "m"
 	r.Priority, r.Batch = []sumeq.Priority{sumeq.High, sumeq.Default, sumeq.Low}[n%3], []string{"", "b1", "b2", "b3", "b4"}[n%5]

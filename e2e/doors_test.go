@@ -56,7 +56,8 @@ var varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|job_[\w-]+|artf_[\w-]
 
 var publicErrors = []error{sumeq.ErrInvalid, sumeq.ErrConflict, sumeq.ErrState, sumeq.ErrNotFound, sumeq.ErrDenied, sumeq.ErrUnavailable}
 
-// visit calls an operation, and requires that it fails with wantErr, or for nil succeeds with an answer that has each of wants.
+// visit calls an operation, and requires that it fails with wantErr, or for nil succeeds with
+// an answer that has each of wants.
 func visit[In, Out any](tr *tour, op ops.Op[In, Out], in In, wantErr error, wants ...string) Out {
 	t := tr.T
 	t.Helper()

@@ -26,7 +26,8 @@ import (
 // private starts each text that an erasure must remove.
 const private = "PRIVATE-"
 
-// keysWith lists the keys of Redis whose name or content has one of the texts. It decodes the records, which are compressed.
+// keysWith lists the keys of Redis whose name or content has one of the texts.
+// It decodes the records, which are compressed.
 func keysWith(s *testkit.Stack, texts ...string) (keys []string) {
 	ctx := s.T.Context()
 	readers := map[string][]any{

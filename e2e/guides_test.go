@@ -20,7 +20,8 @@ import (
 	"github.com/sumeq/sumeq/sumetest"
 )
 
-// onPracticeSetup runs commands after those that start the practice setup, all on free ports. Files maps names to their text.
+// onPracticeSetup runs commands after those that start the practice setup, all on free ports.
+// Files maps names to their text.
 func onPracticeSetup(t *testing.T, files map[string]string, commands ...string) string {
 	t.Helper()
 	t.Parallel()

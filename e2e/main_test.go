@@ -183,7 +183,8 @@ func (r *receiver) flush(s *testkit.Stack) {
 	s.Until("the marker arrives", func() bool { return r.markers.Load() > before })
 }
 
-// avoidMidnight waits for the next UTC day if this one would end within d, since daily caps and totals then start afresh.
+// avoidMidnight waits for the next UTC day if this one would end within d, since daily caps
+// and totals then start afresh.
 func avoidMidnight(d time.Duration) {
 	if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < d {
 		time.Sleep(left + time.Second)

@@ -14,8 +14,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrDenied means that the token is unknown, or lacks the right. Nothing was changed.
 	ErrDenied = errors.New("not allowed")
-	// ErrUnavailable means that Redis or the worker is away, that Redis is nearly full, or that the caller has used its share.
-	// Repeat the same call later: that is always safe.
+	// ErrUnavailable means that Redis or the worker is away, that Redis is nearly full, or that the caller has used its
+	// share. Repeat the same call later: that is always safe.
 	ErrUnavailable = errors.New("store unavailable")
 )
 

@@ -41,8 +41,8 @@ type Record struct {
 	Dismissed bool         `json:"dismissed,omitzero"`
 	Cancel    CancelStatus `json:"cancel,omitempty"`
 	Callback  *Delivery    `json:"callback,omitzero"`
-	// Save is the progress of copying the artifacts to SUMEQ_SAVE_URL. It is nil if none is due, or once all are copied.
-	// After an erasure it is the progress of deleting the copies.
+	// Save is the progress of copying the artifacts to SUMEQ_SAVE_URL. It is nil if none is due, or once all are
+	// copied. After an erasure it is the progress of deleting the copies.
 	Save *Delivery `json:"save,omitzero"`
 	// Erasure is empty unless the request was erased.
 	Erasure ErasureStatus `json:"erasure,omitempty" enum:"requested,done"`

@@ -15,7 +15,8 @@ const webhookTries, firstWebhookGap = 10, 30 * time.Second
 
 type webhooks struct {
 	client *http.Client
-	// alarm brings the jobs up to date at their next change, so that no webhook waits for a call. It is nil until a submit asks for one.
+	// alarm brings the jobs up to date at their next change, so that no webhook waits for a call.
+	// It is nil until a submit asks for one.
 	alarm *time.Timer
 }
 

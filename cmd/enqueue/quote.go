@@ -30,8 +30,8 @@ const (
 	maxNamed = 20
 )
 
-// A lot is the rows that cost the same, and so need one estimate.
-type lot struct {
+// A priceGroup is the rows that cost the same, and so need one estimate.
+type priceGroup struct {
 	model string
 	// asked is the duration in the rows, or 0.
 	asked float64
@@ -39,8 +39,8 @@ type lot struct {
 	ops.Price
 }
 
-func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
-	byKey := map[string]*lot{}
+func groupByPrice(file *sheet.File, rows []*sheet.Row) (groups []*priceGroup, err error) {
+	byKey := map[string]*priceGroup{}
 	for _, row := range rows {
 		r, err := file.Request(row)
 		if err != nil {
@@ -48,12 +48,12 @@ func lotsOf(file *sheet.File, rows []*sheet.Row) (lots []*lot, err error) {
 		}
 		key := validate.PriceKey(r.Kind, r.Input)
 		if byKey[key] == nil {
-			byKey[key] = &lot{model: validate.ModelOf(r.Input), asked: durationOf(r.Input)}
-			lots = append(lots, byKey[key])
+			byKey[key] = &priceGroup{model: validate.ModelOf(r.Input), asked: durationOf(r.Input)}
+			groups = append(groups, byKey[key])
 		}
 		byKey[key].rows = append(byKey[key].rows, row)
 	}
-	return lots, nil
+	return groups, nil
 }
 
 func durationOf(input []byte) float64 {
@@ -76,20 +76,20 @@ func (c *command) quote(ctx context.Context, file *sheet.File, rows []*sheet.Row
 		mayReadBalance = noKey == nil
 		defer c.service.Sume.Close()
 	}
-	lots, err := lotsOf(file, rows)
+	groups, err := groupByPrice(file, rows)
 	if err == nil {
-		err = c.estimate(ctx, file, lots)
+		err = c.estimate(ctx, file, groups)
 	}
 	if err != nil {
 		return err
 	}
-	total := c.printQuote(lots)
+	total := c.printQuote(groups)
 	if mayReadBalance {
 		c.printBalance(ctx, total)
 	}
 	return errors.Join(
-		c.printRows("%d row(s) were priced at another duration, so Sume may clamp or refuse theirs:", lots, (*lot).clamped),
-		c.printRows("%d row(s) could not be priced, and are not in the total:", lots, (*lot).unpriced),
+		c.printRows("%d row(s) were priced at another duration, so Sume may clamp or refuse theirs:", groups, (*priceGroup).clamped),
+		c.printRows("%d row(s) could not be priced, and are not in the total:", groups, (*priceGroup).unpriced),
 	)
 }
 
@@ -105,17 +105,17 @@ func (c *command) callSumeDirectly() (noKey, _ error) {
 	return keyErr, nil
 }
 
-func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) error {
-	bar := c.std.Progress("asking Sume, which gives one or two prices a second", len(lots))
+func (c *command) estimate(ctx context.Context, file *sheet.File, groups []*priceGroup) error {
+	bar := c.std.Progress("asking Sume, which gives one or two prices a second", len(groups))
 	defer bar.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(estimatesAtOnce)
-	for _, l := range lots {
-		r, err := file.Request(l.rows[0])
+	for _, g := range groups {
+		r, err := file.Request(g.rows[0])
 		group.Go(func() error {
 			defer bar.Add(1) //nolint:errcheck // it only draws
 			if err = cmp.Or(err, ctx.Err()); err == nil {
-				l.Price, err = ops.Estimate.Call(ctx, c.door, ops.EstimateInput{Owner: ops.Owner{Caller: r.Caller}, Body: jsontext.Value(r.Input)})
+				g.Price, err = ops.Estimate.Call(ctx, c.door, ops.EstimateInput{Owner: ops.Owner{Caller: r.Caller}, Body: jsontext.Value(r.Input)})
 			}
 			return err
 		})
@@ -123,12 +123,12 @@ func (c *command) estimate(ctx context.Context, file *sheet.File, lots []*lot) e
 	return group.Wait()
 }
 
-func (c *command) printQuote(lots []*lot) (totalCents int64) {
+func (c *command) printQuote(groups []*priceGroup) (totalCents int64) {
 	rows, cents, priced := map[string]int{}, map[string]int64{}, 0
-	for _, l := range lots {
-		if l.USDCents != nil {
-			rows[l.model], priced = rows[l.model]+len(l.rows), priced+len(l.rows)
-			cents[l.model] += *l.USDCents * int64(len(l.rows))
+	for _, g := range groups {
+		if g.USDCents != nil {
+			rows[g.model], priced = rows[g.model]+len(g.rows), priced+len(g.rows)
+			cents[g.model] += *g.USDCents * int64(len(g.rows))
 		}
 	}
 	t := tabwriter.NewWriter(c.std.Out, 0, 0, 2, ' ', 0)
@@ -155,19 +155,19 @@ func (c *command) printBalance(ctx context.Context, totalCents int64) {
 	}
 }
 
-func (l *lot) unpriced() (reason string, is bool) { return l.Refusal, l.USDCents == nil }
+func (g *priceGroup) unpriced() (reason string, is bool) { return g.Refusal, g.USDCents == nil }
 
-func (l *lot) clamped() (reason string, is bool) {
-	return fmt.Sprintf("%g s in place of %g s", l.Seconds, l.asked), l.Seconds > 0 && l.asked > 0 && l.Seconds != l.asked
+func (g *priceGroup) clamped() (reason string, is bool) {
+	return fmt.Sprintf("%g s in place of %g s", g.Seconds, g.asked), g.Seconds > 0 && g.asked > 0 && g.Seconds != g.asked
 }
 
-// printRows names the rows of the lots that pick takes, by model and reason. The heading is given their count.
-func (c *command) printRows(heading string, lots []*lot, pick func(*lot) (reason string, is bool)) (err error) {
+// printRows names the rows of the groups that pick takes, by model and reason. The heading is given their count.
+func (c *command) printRows(heading string, groups []*priceGroup, pick func(*priceGroup) (reason string, is bool)) (err error) {
 	numbers, all := map[string][]int{}, 0
-	for _, l := range lots {
-		if reason, is := pick(l); is {
-			reason = l.model + ": " + reason
-			for _, row := range l.rows {
+	for _, g := range groups {
+		if reason, is := pick(g); is {
+			reason = g.model + ": " + reason
+			for _, row := range g.rows {
 				numbers[reason], all = append(numbers[reason], row.Number), all+1
 			}
 		}

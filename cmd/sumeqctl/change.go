@@ -28,7 +28,8 @@ type changeReport struct {
 	StillErasing int64 `json:"still_erasing,omitzero"`
 }
 
-// change previews a change, asks, and then makes it to just the requests that it showed. note comes before the question.
+// change previews a change, asks, and then makes it to just the requests that it showed.
+// note comes before the question.
 func (s *session) change(ctx context.Context, f changeFlags, c ops.Change, note string) error {
 	if c.Selection, c.All = f.get(), f.All; c.IsEmpty() && !f.All {
 		return cli.WithCode(cli.ExitUsage, fmt.Errorf("say what to %s: ids, a filter such as --code or --batch, or --all", c.Action.Verb()))

@@ -36,7 +36,8 @@ type reconcileReport struct {
 	Jobs        int          `json:"jobs"`
 	Records     int          `json:"records"`
 	Differences []difference `json:"differences"`
-	// UnrecordedUSDCents is by how much a caller's or a batch's cap can be passed, until the jobs with no record have one.
+	// UnrecordedUSDCents is by how much a caller's or a batch's cap can be passed, until the
+	// jobs with no record have one.
 	UnrecordedUSDCents int64 `json:"unrecorded_usd_cents"`
 }
 

@@ -27,8 +27,8 @@ func (s AccountSet) Has(a Account) bool { return s[a] }
 // Scope names the account when its pause voids the grants that are already made. To test a line, use Account.Covers.
 func (a Account) Scope() Scope { return Scope{Level: OneAccount, Caller: a.Caller, Batch: a.Batch} }
 
-// Daily reports whether the account's charges are kept by UTC day. A batch's are kept as one sum.
-func (a Account) Daily() bool { return a.Batch == "" }
+// ChargedByDay reports whether the account's charges are kept by UTC day. A batch's are kept as one sum.
+func (a Account) ChargedByDay() bool { return a.Batch == "" }
 
 // Covers reports whether a line's requests are booked to the account.
 func (a Account) Covers(l Line) bool {
@@ -40,7 +40,7 @@ func (a Account) String() string {
 	switch {
 	case a == Account{}:
 		return "the fleet"
-	case a.Daily():
+	case a.ChargedByDay():
 		return fmt.Sprintf("the caller %q", a.Caller)
 	case a.Caller == "":
 		return fmt.Sprintf("the batch %q", a.Batch)

@@ -70,7 +70,8 @@ type State struct {
 	Reads  Rate             `json:"reads"`
 	Plan   Plan             `json:"plan"`
 	Models map[string]*Pace `json:"models"`
-	// Senders is, for people, each caller's recent sends. Older ones count less, so that each figure is about a minute's.
+	// Senders is, for people, each caller's recent sends.
+	// Older ones count less, so that each figure is about a minute's.
 	Senders recents `json:"senders"`
 	// Urgent is the latest jobs of high priority, oldest first.
 	Urgent    []UrgentJob `json:"urgent"`
@@ -151,7 +152,8 @@ type Admission struct {
 	settings      Settings
 	fleet         Fleet
 	lines         lines
-	// slots is keyed by request id. inOrder has the same slots, oldest first, so that every sum over them is repeatable.
+	// slots is keyed by request id.
+	// inOrder has the same slots, oldest first, so that every sum over them is repeatable.
 	slots    map[string]*usedSlot
 	inOrder  []*usedSlot
 	evidence evidence

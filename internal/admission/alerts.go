@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// quietSpell is how long a fault must stay away before the all-clear. One that comes back sooner is the same incident.
+	// quietSpell is how long a fault must stay away before the all-clear.
+	// One that comes back sooner is the same incident.
 	quietSpell = 35 * time.Second
 	// A fault that comes back within longQuietSpell of its all-clear must then stay away for that long.
 	longQuietSpell = 10 * time.Minute
@@ -28,7 +29,8 @@ const (
 type Alert struct {
 	Event string
 	At    time.Time
-	// Hold is the widest of an incident's holds. For a notice only its Cause is set, and for a cap's also Reason and Scope.
+	// Hold is the widest of an incident's holds.
+	// For a notice only its Cause is set, and for a cap's also Reason and Scope.
 	Hold Hold
 	// Summary is a notice's own text, and ID the request that it is about, if any.
 	Summary, ID string

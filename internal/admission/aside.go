@@ -8,7 +8,8 @@ import (
 )
 
 // A line whose first request has met an obstacle is set aside, and Release no longer sees it. The line comes back when
-// the obstacle is gone, or another request stands first. A successor needs none of this, and finds it out again.
+// the obstacle is gone, or another request stands first.
+// This is not saved: the next dispatcher meets the obstacles again.
 
 // An obstacle is what keeps an order from being sent. Its sort says which other field is set.
 type obstacle struct {

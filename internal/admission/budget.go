@@ -109,7 +109,8 @@ func (b *Budget) NextAt(now time.Time, urgent bool) time.Time {
 	}
 	used, oldestLeaves := b.used(now)
 	keep := keptForUrgent(limit, urgent)
-	// Remaining is slightly stale, so it stops ordinary calls only when it has fallen to half of what is kept for urgent ones.
+	// Remaining is slightly stale, so it stops ordinary calls only when it has fallen to half
+	// of what is kept for urgent ones.
 	sumeSaysEmpty := b.LastRate.Limit > 0 && (used+b.Foreign >= b.LastRate.Limit-keep || b.LastRate.Remaining <= keep/2)
 	if used >= limit-keep {
 		at = when.Later(at, oldestLeaves)

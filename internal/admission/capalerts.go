@@ -50,7 +50,8 @@ type capNews struct {
 	used int64
 }
 
-// newsOfCaps lists the alerts that are due about an account's limits. A cap needs a person only if work waits at it, or will.
+// newsOfCaps lists the alerts that are due about an account's limits.
+// A cap needs a person only if work waits at it, or will.
 func (a *Admission) newsOfCaps(name Account, s Standing, holds []CapHold, now time.Time) (news []capNews) {
 	alerted := func(l Limit, code string) bool { return slices.Contains(s.Alerted, l.alert(code, now)) }
 	add := func(h CapHold, code string) {

@@ -74,7 +74,8 @@ func (a *Admission) Review(standings Standings, now time.Time) map[Account][]Cap
 	return a.alertOnCaps(news, standings, now)
 }
 
-// reviewUnpriced lets a caller's next unpriced request go once the last has its price, and any whose own price has come.
+// reviewUnpriced lets a caller's next unpriced request go once the last has its price, and any
+// whose own price has come.
 func (a *Admission) reviewUnpriced(caller Account, s Standing, now time.Time) {
 	lines := a.aside.behind[obstacle{sort: unpricedSend, account: caller}]
 	if len(lines) == 0 {
@@ -123,7 +124,8 @@ func (a *Admission) noticeUnpricedWait(line *asideLine, now time.Time) {
 	}, now)
 }
 
-// reviewLines brings back as many of the lines behind an account as its money covers, and returns the caps that hold the rest.
+// reviewLines brings back as many of the lines behind an account as its money covers, and
+// returns the caps that hold the rest.
 func (a *Admission) reviewLines(name Account, standings Standings, now time.Time) (holds []CapHold) {
 	s := standings[name]
 	if s.Paused {
@@ -167,7 +169,8 @@ func (a *Admission) reviewLines(name Account, standings Standings, now time.Time
 	return holds
 }
 
-// stoppingLimit is the index of the limit that a price can never fit under, or else of the one with the least money left.
+// stoppingLimit is the index of the limit that a price can never fit under, or else of the one
+// with the least money left.
 func (s Standing) stoppingLimit(price *int64) (tightest int) {
 	for i, l := range s.Limits {
 		if l.below(price) {

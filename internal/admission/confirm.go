@@ -31,7 +31,8 @@ func (a *Admission) sendsAllowed(model Scope, now time.Time) int {
 	return 1 + int(math.Round(a.confirmed(model, now)))
 }
 
-// learnPrice takes in what a change of a slot shows about its price. was is zero for a new slot, and is for a freed one.
+// learnPrice takes in what a change of a slot shows about its price.
+// was is zero for a new slot, and is for a freed one.
 func (a *Admission) learnPrice(was, is Slot, now time.Time) {
 	if is.HeldCents != was.HeldCents && is.HeldCents > 0 && is.PriceKey != "" {
 		a.Prices.named(is.PriceKey, is.HeldCents, now)

@@ -12,7 +12,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// Sume answers a machine few estimates, so they are paced like sends, and the caller that has had the fewest goes first.
+// Sume answers a machine few estimates, so they are paced like sends, and the caller that has
+// had the fewest goes first.
 
 const (
 	estimatesPerMinute = 120
@@ -20,7 +21,8 @@ const (
 	fewEstimates = 4
 	// askedAtOnce bounds a caller's estimates that are under way.
 	askedAtOnce = 4
-	// longestEstimateWait bounds the pause after a failure, and estimatePatience is how long those may go on with no alert.
+	// longestEstimateWait bounds the pause after a failure, and estimatePatience is how long
+	// those may go on with no alert.
 	longestEstimateWait, estimatePatience = 30 * time.Second, time.Minute
 )
 
@@ -147,7 +149,8 @@ func (a *Admission) estimateFailed(l Line, r Refusal, now time.Time) {
 	}
 }
 
-// retryEstimates lets the lines ask again whose wait after a failure is over, and forgets those that need no price any more.
+// retryEstimates lets the lines ask again whose wait after a failure is over, and forgets
+// those that need no price any more.
 func (a *Admission) retryEstimates(now time.Time) {
 	var due []*asideLine
 	for l, f := range a.estimates.failed {

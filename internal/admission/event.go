@@ -88,7 +88,8 @@ type Cause struct {
 // A Verdict is the end of a request's job. It comes before the slot is freed.
 type Verdict struct {
 	ID string `json:"id"`
-	// Waited and Ran are the seconds that the job spent in Sume's queue and running. Timed is false if Sume did not say.
+	// Waited and Ran are the seconds that the job spent in Sume's queue and running.
+	// Timed is false if Sume did not say.
 	Waited float64 `json:"waited"`
 	Ran    float64 `json:"ran"`
 	Timed  bool    `json:"timed"`

@@ -10,8 +10,8 @@ import (
 )
 
 // Redis can lose its latest writes in a failover, hours of them when it is restored from a backup, or everything. The
-// records then show requests as unsent that already have a job. A dispatcher cannot tell from the data alone, so each new
-// one has Sume's job list searched for jobs that were made after its predecessor's last save.
+// records then show requests as unsent that already have a job. A dispatcher cannot tell from the data alone, so each
+// new one has Sume's job list searched for jobs that were made after its predecessor's last save.
 
 const (
 	// ListLag is how long a new job may be missing from Sume's list. Sume publishes no figure.
@@ -34,7 +34,8 @@ type Silence struct {
 	RedisSince time.Time
 	// Resigned means that the last dispatcher in the data was stopped in good order.
 	Resigned bool
-	// Unused means that no dispatcher has saved in this Redis, and no record has a job. Wiped adds that this replica has seen one save.
+	// Unused means that no dispatcher has saved in this Redis, and no record has a job.
+	// Wiped adds that this replica has seen one save.
 	Unused, Wiped bool
 }
 
@@ -44,7 +45,8 @@ type Gap struct {
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
 	Stage GapStage  `json:"stage"`
-	// SearchAt is when the list will show the last job that a loss can have hidden. It is zero while there is no sign of one.
+	// SearchAt is when the list will show the last job that a loss can have hidden.
+	// It is zero while there is no sign of one.
 	SearchAt time.Time `json:"search_at,omitzero"`
 	// WholeList means that Redis knows no job, so the jobs before From are lost too.
 	WholeList bool `json:"whole_list,omitzero"`
@@ -85,7 +87,8 @@ type GapSearch struct {
 	// Stage is the one that the search was made for, and Began when it began.
 	Stage GapStage  `json:"stage"`
 	Began time.Time `json:"began"`
-	// Unsent counts the jobs since Gap.From whose record had no trace of their send, and Unrecorded those with no record.
+	// Unsent counts the jobs since Gap.From whose record had no trace of their send, and
+	// Unrecorded those with no record.
 	Unsent     int `json:"unsent"`
 	Unrecorded int `json:"unrecorded"`
 	// Earlier counts the lost jobs from before that.

@@ -132,7 +132,8 @@ func (a *Admission) liftWhere(proved func(*Hold) bool, now time.Time) {
 	}
 }
 
-// liftUnneededHolds ends the holds that nothing has waited behind for long, and those on keys that no replica has any more.
+// liftUnneededHolds ends the holds that nothing has waited behind for long, and those on keys
+// that no replica has any more.
 func (a *Admission) liftUnneededHolds(now time.Time) {
 	for _, h := range slices.Clone(a.Holds) {
 		keyGone := h.Scope.Level == OneKey && len(a.fleet.Replicas) > 0 && now.Sub(h.Since) > 2*time.Second &&

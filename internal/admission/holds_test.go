@@ -5,6 +5,8 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"reflect"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -40,10 +42,18 @@ func TestEveryReasonHasOneRule(t *testing.T) {
 }
 
 func TestEveryPeriodHasARow(t *testing.T) {
+	var everyCap Settings
+	for _, field := range reflect.ValueOf(&everyCap).Elem().Fields() {
+		if cents := reflect.ValueOf(new(int64)); field.Type() == cents.Type() {
+			field.Set(cents)
+		}
+	}
 	for _, p := range constants[Period](t, "limit.go", "Period") {
 		require.Contains(t, periods, p)
 		if row := periods[p]; p != ForLife {
 			require.NotContains(t, []string{row.layout, row.per, row.ends, row.setting, row.flag}, "", p)
+			require.True(t, slices.ContainsFunc(everyCap.Limits(), func(l Limit) bool { return l.Period == p }),
+				"Settings.Limits leaves out the fleet's cap for %q", p)
 		}
 	}
 }

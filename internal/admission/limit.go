@@ -39,7 +39,7 @@ var periods = map[Period]struct {
 // Periods lists the periods that the account's caps can have.
 func (a Account) Periods() []Period {
 	all := slices.Sorted(maps.Keys(periods))
-	return slices.DeleteFunc(all, func(p Period) bool { return (p == ForLife) == a.Daily() })
+	return slices.DeleteFunc(all, func(p Period) bool { return (p == ForLife) == a.ChargedByDay() })
 }
 
 // Day names the UTC day of a time, as 2027-03-01.
@@ -47,7 +47,8 @@ func Day(t time.Time) string { return PerDay.name(t) }
 
 func (p Period) name(t time.Time) string { return t.UTC().Format(periods[p].layout) }
 
-// Days lists the days of the present period so far, today first. It is empty for ForLife, which is not summed from days.
+// Days lists the days of the present period so far, today first.
+// It is empty for ForLife, which is not summed from days.
 func (p Period) Days(now time.Time) (days []string) {
 	for t, present := now.UTC(), p.name(now); p != ForLife && p.name(t) == present; t = t.AddDate(0, 0, -1) {
 		days = append(days, Day(t))
@@ -97,7 +98,8 @@ type Standing struct {
 	Limits []Limit
 	// Charged is the final bills of the present periods. It must have those of the limits.
 	Charged map[Period]int64
-	// Reserved is the prices of the requests that Sume may yet charge for, and Unpriced counts those whose price is unknown.
+	// Reserved is the prices of the requests that Sume may yet charge for, and Unpriced counts
+	// those whose price is unknown.
 	Reserved, Unpriced int64
 	// Paused means that a person has stopped its sends.
 	Paused bool
@@ -140,7 +142,8 @@ func (s Standing) affords(price *int64) bool {
 	return !slices.ContainsFunc(s.Limits, func(l Limit) bool { return !s.covers(l, price) })
 }
 
-// neverAffords reports whether a price is above a whole limit, so that no refund and no new period can make room for it.
+// neverAffords reports whether a price is above a whole limit, so that no refund and no new
+// period can make room for it.
 func (s Standing) neverAffords(price *int64) bool {
 	return slices.ContainsFunc(s.Limits, func(l Limit) bool { return l.below(price) })
 }

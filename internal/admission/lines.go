@@ -19,7 +19,8 @@ type lines struct {
 	turns int64
 	// served is the turn of each caller's last grant.
 	served map[string]int64
-	// tried is when each line last gave a trial. It outlives the line, which is empty while its only request is being tried.
+	// tried is when each line last gave a trial.
+	// It outlives the line, which is empty while its only request is being tried.
 	tried map[Line]time.Time
 }
 

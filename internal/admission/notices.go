@@ -42,7 +42,8 @@ type Notice struct {
 	Line Line   `json:"line,omitzero"`
 	// About tells apart notices with one code that are each news.
 	About string `json:"about,omitzero"`
-	// Ongoing means that it is reported for as long as its fault lasts, so it is news again only after a quiet noticeGap.
+	// Ongoing means that it is reported for as long as its fault lasts, so it is news again
+	// only after a quiet noticeGap.
 	Ongoing bool `json:"ongoing,omitzero"`
 }
 
@@ -148,7 +149,8 @@ func (a *Admission) noticeStarving(now time.Time) {
 	}
 }
 
-// noticeStall alerts once when requests wait, and no job runs or ends. A pause or a hold, which has had its own alert, explains that.
+// noticeStall alerts once when requests wait, and no job runs or ends.
+// A pause or a hold, which has had its own alert, explains that.
 func (a *Admission) noticeStall(now time.Time) {
 	waits := slices.ContainsFunc(a.fleet.Queued, func(p request.Priority) bool { return !slices.Contains(a.fleet.Paused, p) })
 	if !waits || a.MovedAt.IsZero() || slices.ContainsFunc(a.inOrder, func(s *usedSlot) bool { return s.runsWell(a.pace(s.Line), now) }) {

@@ -42,7 +42,8 @@ type Pace struct {
 	Run float64 `json:"run"`
 	// Delay is how long Sume lets a job sit in its queue even while slots are free.
 	Delay float64 `json:"delay"`
-	// Overhead is the time for which a slot is held while Sume does not have the job: before it arrives, and after it ends.
+	// Overhead is the time for which a slot is held while Sume does not have the job: before
+	// it arrives, and after it ends.
 	Overhead float64 `json:"overhead"`
 	// Jobs counts the verdicts behind these figures, and SeenAt is the last one's time.
 	Jobs   int       `json:"jobs"`
@@ -131,8 +132,8 @@ func (a *Admission) learnPace(slot *usedSlot, v Verdict, now time.Time) {
 	average := func(old *float64, sample float64, over int) { *old += (sample - *old) / float64(min(p.Jobs, over)) }
 	average(&p.Run, max(v.Ran, shortestRun), 50)
 	average(&p.Overhead, min(max(0, held-v.Waited-v.Ran), longestOverhead), 30)
-	// Only a job that sat can raise Delay. It may have waited behind running jobs as well, so the shortest recent wait counts.
-	// Delay follows quickly, as it changes with Sume's load, so one sample is capped.
+	// Only a job that sat can raise Delay. It may have waited behind running jobs as well, so the shortest recent wait
+	// counts. Delay follows quickly, as it changes with Sume's load, so one sample is capped.
 	if v.Waited <= p.recentWait || now.Sub(p.recentWaitAt) > waitMemory {
 		p.recentWait, p.recentWaitAt = v.Waited, now
 	}

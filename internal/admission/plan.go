@@ -11,7 +11,8 @@ import (
 const (
 	// smallestTotal is how many jobs Sume's smallest plan accepts.
 	smallestTotal = 12
-	// firstGuess is the running slots that are assumed at first. At an image's weight of 5/8 that is ten jobs, below smallestTotal.
+	// firstGuess is the running slots that are assumed at first.
+	// At an image's weight of 5/8 that is ten jobs, below smallestTotal.
 	firstGuess = 6.0
 	// limitsLife is how long limits that no answer has confirmed are believed.
 	limitsLife = time.Hour

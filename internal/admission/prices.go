@@ -71,7 +71,8 @@ func (p *Prices) keyOf(o Order, now time.Time) string {
 	return o.PriceKey
 }
 
-// Of returns what an order is expected to cost, or nil if that is not known. extra is the part that only a bill would show.
+// Of returns what an order is expected to cost, or nil if that is not known.
+// extra is the part that only a bill would show.
 func (p *Prices) Of(o Order, now time.Time) (cents *int64, extra int64) {
 	extra = p.known[o.PriceKey].Extra
 	if named := p.known[p.keyOf(o, now)].Cents; named != nil {

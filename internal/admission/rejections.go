@@ -41,8 +41,9 @@ func (a *Admission) weighVerdict(slot *usedSlot, v Verdict, now time.Time) {
 	}
 }
 
-// extendStreak adds a refusal or a failed job to a scope's run, and returns its longest streak: the most of them that were
-// granted one after another. Failures come back sooner than successes, so a request whose outcome is still open breaks a streak.
+// extendStreak adds a refusal or a failed job to a scope's run, and returns its longest streak: the most of them that
+// were granted one after another.
+// Failures come back sooner than successes, so a request whose outcome is still open breaks a streak.
 func (a *Admission) extendStreak(scope Scope, slot *usedSlot, code string, job bool) (most int) {
 	const remembered = 10 * rejectedRun
 	key := codeRunKey{scope, job}

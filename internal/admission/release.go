@@ -16,7 +16,8 @@ const (
 	defaultPerLow = 4
 	// highModelShare, times the running slots, bounds a caller's high jobs of one model, in case they turn out to sit.
 	highModelShare = 2
-	// spareLoad lets the load pass the running slots by a part of one job. On a plan of two slots, rounding down would leave one idle.
+	// spareLoad lets the load pass the running slots by a part of one job.
+	// On a plan of two slots, rounding down would leave one idle.
 	spareLoad = 0.4
 	// highsShare of the jobs that Sume accepts is left to high priority.
 	highsShare = 0.1
@@ -75,7 +76,8 @@ func (a *Admission) NextAt(now time.Time) time.Time {
 	return write
 }
 
-// mayGrant checks the limits that bind even high priority and trials. Like the other checks, it notes in Bottleneck what it ran into.
+// mayGrant checks the limits that bind even high priority and trials.
+// Like the other checks, it notes in Bottleneck what it ran into.
 func (a *Admission) mayGrant(u *usage, now time.Time) bool {
 	switch {
 	case now.Before(a.Plan.FullUntil) || !a.hasRoom(u, request.High):

@@ -8,16 +8,17 @@ import (
 )
 
 // A job that never starts takes no running slot, but it keeps its place in Sume's queue for good, and healthy work
-// needs those places too. By the time that it shows, it is too late. So the jobs that may never start share a part of
-// the queue: those that are stuck, and those of a batch that has not been seen to start any. Once that part is full,
-// such a batch waits until a job of its own starts. One that has no job yet may always send one, to find out.
+// needs those places too. Once a job is known to be stuck, it already holds its place. So the jobs that may never start
+// share a part of the queue: those that are stuck, and those of a batch that has not been seen to start any. Once that
+// part is full, such a batch waits until a job of its own starts.
+// One that has no job yet may always send one, to find out.
 
 const (
 	// unprovenShare is that part. It is nearly twice the running slots, so new work can fill those at once; see Pace.
 	unprovenShare = 1.0 / 3
 	// When fewBatches of a caller's model start nothing, the fault is taken to be the model's, and no more are tried.
 	fewBatches = 2
-	// startMemory is how long a start speaks for its batch and its model.
+	// startMemory is how long a batch and its model count as healthy after a job of theirs starts.
 	startMemory = 5 * time.Minute
 )
 
@@ -31,11 +32,11 @@ type unprovenJobs struct {
 // countUnproven takes in a line's jobs that have not started, of which some are stuck.
 func (a *Admission) countUnproven(u *unprovenJobs, l Line, unstarted, stuck int) {
 	batch, model, n := l.Scope(OneBatch), l.Scope(OneModel), stuck
-	if !a.starts(batch) {
+	if !a.startedLately(batch) {
 		n = unstarted
 	}
 	// A new batch is no sign against a model that starts its jobs.
-	if n > 0 && u.in[batch] == 0 && (stuck > 0 || !a.starts(model)) {
+	if n > 0 && u.in[batch] == 0 && (stuck > 0 || !a.startedLately(model)) {
 		u.in[model]++
 	}
 	if n > 0 {
@@ -43,7 +44,7 @@ func (a *Admission) countUnproven(u *unprovenJobs, l Line, unstarted, stuck int)
 	}
 }
 
-func (a *Admission) starts(s Scope) bool { return !a.startedAt[s].IsZero() }
+func (a *Admission) startedLately(s Scope) bool { return !a.startedAt[s].IsZero() }
 
 func (a *Admission) noteStart(l Line, now time.Time) {
 	a.startedAt[l.Scope(OneBatch)], a.startedAt[l.Scope(OneModel)] = now, now
@@ -63,7 +64,7 @@ func (a *Admission) crowdsOut(s Scope, u *usage) bool {
 	if s.Level == OneModel {
 		allowed = fewBatches
 	}
-	if a.starts(s) { // a few stuck jobs do not stop work that starts
+	if a.startedLately(s) { // a few stuck jobs do not stop work that starts
 		allowed = max(allowed, running)
 	}
 	crowds := float64(u.unproven.in[s]) >= allowed

@@ -19,7 +19,8 @@ const (
 type schedule struct{ first, growth, longest float64 }
 
 var (
-	// A failed trial that is retried costs nothing. The longest gap is odd, so that it does not fall in step with a fault that comes and goes.
+	// A failed trial that is retried costs nothing. The longest gap is odd, so that it does not fall in step with a
+	// fault that comes and goes.
 	cheapTrials = schedule{2, 2, 13}
 	// Any other failed trial archives its request, so these soon become rare.
 	costlyTrials = schedule{4, 3, 600}
@@ -38,7 +39,8 @@ func (h *Hold) trialDue(now time.Time) bool {
 	return h.EndsBy != Resumed && !now.Before(h.TrialAt) && !now.Before(h.HopelessUntil)
 }
 
-// isUntried reports whether the hold covers the line only because other models of its caller have failed. It gets a trial at once.
+// isUntried reports whether the hold covers the line only because other models of its caller have failed.
+// It gets a trial at once.
 func (h *Hold) isUntried(l Line, now time.Time) bool {
 	return h.triesModels() && !now.Before(h.HopelessUntil) && !slices.Contains(h.Tried, l.modelName())
 }

@@ -71,7 +71,8 @@ func (u *uploads) forgetSilent(now time.Time) {
 }
 
 // uploadIsDue reports whether an upload goes before the sends, so that while writes are short each caller that uploads
-// gets about as many as each that sends. It never does while calls go one at a time, since high priority would then wait.
+// gets about as many as each that sends.
+// It never does while calls go one at a time, since high priority would then wait.
 func (a *Admission) uploadIsDue() bool {
 	return a.Writes.Trust == 1 && a.uploads.sendsSince*len(a.uploads.callers) >= max(1, len(a.Senders))
 }

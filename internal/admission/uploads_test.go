@@ -11,8 +11,9 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// shareWrites plays two minutes in which each of the callers always has that many uploads waiting, and each line a request.
-// The plan has room for all of them. It counts the second minute's writes by caller, and calls each at every step.
+// shareWrites plays two minutes in which each of the callers always has that many uploads waiting, and each line a
+// request. The plan has room for all of them.
+// It counts the second minute's writes by caller, and calls each at every step.
 func shareWrites(uploaders map[string]int, senders []string, each func(*script)) map[string]int {
 	s, writes, made := newScript(), map[string]int{}, map[string]int{}
 	s.Plan, s.Writes.ceiling = Plan{Running: 400, Total: 2400}, 600

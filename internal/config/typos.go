@@ -25,7 +25,8 @@ func names() []string {
 	return all
 }
 
-// Typos returns an error for each variable in environ that looks like a misspelt setting. A cap that is misspelt is no cap.
+// Typos returns an error for each variable in environ that looks like a misspelt setting.
+// A cap that is misspelt is no cap.
 func Typos(environ []string) (typos []error) {
 	known := names()
 	for _, entry := range environ {

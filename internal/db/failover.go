@@ -161,7 +161,8 @@ func (d *DB) ExecConfirmed(ctx context.Context, pipe redis.Pipeliner) (pipeErr, 
 	if err != nil {
 		return nil, err
 	}
-	// During a failover a client has connections to both primaries, so the writes and their confirmation must share one.
+	// During a failover a client has connections to both primaries, so the writes and their
+	// confirmation must share one.
 	confirmation := addConfirmation(ctx, pipe, primary)
 	_, pipeErr = pipe.Exec(ctx)
 	after, err := readReplication(confirmation.info)

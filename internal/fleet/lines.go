@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// linesKey names the lines that have a request, and changedLinesKey those whose size the dispatcher must read again.
+	// linesKey names the lines that have a request, and changedLinesKey those whose size the
+	// dispatcher must read again.
 	linesKey        = "sumeq:lines"
 	changedLinesKey = "sumeq:lines-changed"
 	linePrefix      = "sumeq:line:"

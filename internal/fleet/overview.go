@@ -93,7 +93,8 @@ func (o *Overview) HoldsBehind(l admission.Line, why string) []admission.HoldSta
 	return o.State.HoldsBehind(l, why, o.Replicas())
 }
 
-// FleetLimits lists the fleet's caps: for each period, the lowest among these settings and those of the replicas that take new work.
+// FleetLimits lists the fleet's caps: for each period, the lowest among these settings and
+// those of the replicas that take new work.
 func (o *Overview) FleetLimits(own admission.Settings) []admission.Limit {
 	limits := own.Limits()
 	for _, h := range o.Heartbeats {

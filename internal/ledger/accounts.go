@@ -32,7 +32,7 @@ func accountKey(a admission.Account) string { return accountPrefix + db.AccountN
 const chargedPrefix, lifeField = "charged:", "charged"
 
 func chargedField(a admission.Account, at time.Time) string {
-	if a.Daily() {
+	if a.ChargedByDay() {
 		return chargedPrefix + admission.Day(at)
 	}
 	return lifeField
@@ -65,10 +65,10 @@ func (l *Ledger) Accounts(ctx context.Context, accounts ...admission.Account) ([
 	reads, pauses := make([]*redis.SliceCmd, len(accounts)), make([]any, 0, 2*len(accounts))
 	layouts := map[bool]accountLayout{} // all daily accounts have the same fields, and so have all others
 	for i, a := range accounts {
-		if _, made := layouts[a.Daily()]; !made {
-			layouts[a.Daily()] = layoutOf(a, now)
+		if _, made := layouts[a.ChargedByDay()]; !made {
+			layouts[a.ChargedByDay()] = layoutOf(a, now)
 		}
-		reads[i] = pipe.HMGet(ctx, accountKey(a), layouts[a.Daily()].fields...)
+		reads[i] = pipe.HMGet(ctx, accountKey(a), layouts[a.ChargedByDay()].fields...)
 		pauses = append(pauses, pauseName(Row{a, false}), pauseName(Row{a, true}))
 	}
 	paused := pipe.SMIsMember(ctx, pausedKey, pauses...)
@@ -77,7 +77,7 @@ func (l *Ledger) Accounts(ctx context.Context, accounts ...admission.Account) ([
 	}
 	states := make([]AccountState, len(accounts))
 	for i, a := range accounts {
-		states[i] = layouts[a.Daily()].decode(a, db.Texts(reads[i].Val()))
+		states[i] = layouts[a.ChargedByDay()].decode(a, db.Texts(reads[i].Val()))
 		states[i].Paused = paused.Val()[2*i] || paused.Val()[2*i+1]
 	}
 	return states, nil

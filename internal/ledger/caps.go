@@ -25,7 +25,7 @@ func (r Row) capKind() capKind { return capKind{admission.ForLife, r.ByTeam} }
 func capKinds(a admission.Account) (kinds []capKind) {
 	for _, p := range a.Periods() {
 		kinds = append(kinds, capKind{p, false})
-		if !a.Daily() {
+		if !a.ChargedByDay() {
 			kinds = append(kinds, capKind{p, true})
 		}
 	}

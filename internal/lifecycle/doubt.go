@@ -127,8 +127,9 @@ func (r *Request) lookupFailed(f *sumeclient.Refusal) {
 	}
 }
 
-// IdleInDoubt reports whether the request may have a job that no step of its own is about to look for: it is archived, or
-// it waits for a resend that a hold, a cap or a pause may forbid. The dispatcher looks, which frees the money if there is none.
+// IdleInDoubt reports whether the request may have a job that no step of its own is about to look for: it is archived,
+// or it waits for a resend that a hold, a cap or a pause may forbid.
+// The dispatcher looks, which frees the money if there is none.
 func (r *Request) IdleInDoubt() bool {
 	return r.InDoubt() && !r.DoubtChecked && (r.State == request.Archived || (r.Step == Send && !r.Granted()))
 }

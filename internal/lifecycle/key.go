@@ -27,7 +27,8 @@ type Key struct {
 	// or a job that failed or was canceled. KeyReplays means that Sume has given that answer again.
 	KeySpent   bool `json:"key_spent"`
 	KeyReplays bool `json:"key_bound"`
-	// FormerKeys are the first keys of the inputs that were replaced, oldest first. Redis may have lost a job under one.
+	// FormerKeys are the first keys of the inputs that were replaced, oldest first.
+	// Redis may have lost a job under one.
 	FormerKeys []string `json:"former_keys"`
 	// KeyHasJob keeps Sume's word that the key has a job, once the error that said so is gone.
 	KeyHasJob bool `json:"key_has_job"`
@@ -70,7 +71,7 @@ func (r *Request) IsReplay(reply sumeclient.Reply, balance sumeclient.Number) bo
 		}
 		return jobID != "" && jobID == r.DeadJobID
 	}
-	// With no reading of the funds, a person's redrive is the word that they are there.
+	// With no reading of the funds, a redrive is taken to mean that the balance was topped up.
 	// So a key that was refused for money before, in this round or an earlier one, counts as replayed.
 	metBefore := r.KeySpent || (r.FundsRekeys > 0 && r.FundsRekeys <= r.FundsKeysTried)
 	funds := retrypolicy.JudgeFunds(f, balance, r.Now)

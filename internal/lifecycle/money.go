@@ -11,7 +11,8 @@ import (
 type Pricing struct {
 	// PricedAs is the price key that it was granted under.
 	PricedAs string `json:"priced_as"`
-	// HeldCents is the amount that Sume holds for its job, or 0. ExtraCents more are reserved, as like jobs' bills were higher.
+	// HeldCents is the amount that Sume holds for its job, or 0.
+	// ExtraCents more are reserved, as like jobs' bills were higher.
 	HeldCents  int64 `json:"held_cents"`
 	ExtraCents int64 `json:"extra_cents"`
 	// DearCents is its price, if that was found not to fit unless a cap is raised.

@@ -60,7 +60,8 @@ func (r *Request) Replace(c validate.Checked) error {
 	return nil
 }
 
-// BoughtBefore archives a request whose earlier input turns out to have a job, which Redis had lost when it was replaced.
+// BoughtBefore archives a request whose earlier input turns out to have a job, which Redis had
+// lost when it was replaced.
 func (r *Request) BoughtBefore(jobID string) {
 	r.archive(request.Failure{
 		Action: string(retrypolicy.Alert), Code: retrypolicy.CodeBoughtBefore,

@@ -63,7 +63,8 @@ type Request struct {
 	LookupAt  time.Time `json:"lookup_at"`
 	CancelAt  time.Time `json:"cancel_at"`
 
-	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for it. It is nil while that is unknown.
+	// PriceCents is what its job is expected to cost: Sume's estimate, and later the amount that Sume has set aside for
+	// it. It is nil while that is unknown.
 	PriceCents *int64 `json:"price_cents"`
 
 	// JobStartedAt is set by the change that records a job's verdict, if the job ran. It is not stored.
@@ -89,7 +90,8 @@ type Sends struct {
 	// SendingSince is when a worker claimed that grant, and SendingMark stands for its API key.
 	SendingSince time.Time `json:"sending_since"`
 	SendingMark  string    `json:"sending_mark"`
-	// FullAttempts is how many of Attempts met a full queue, and FreeAttempts how many had a free grant or met a replay.
+	// FullAttempts is how many of Attempts met a full queue, and FreeAttempts how many had a
+	// free grant or met a replay.
 	FullAttempts int       `json:"full_attempts"`
 	FreeAttempts int       `json:"free_attempts"`
 	FirstSentAt  time.Time `json:"first_sent_at"`

@@ -14,7 +14,8 @@ const (
 	billReadsBeforeSave = 2
 	// copyPatience is how long a callback, or a person who waits, waits for the copy.
 	copyPatience = 30 * time.Second
-	// A file that Sume refuses or garbles is asked for badFileTries times. One that it cannot serve is asked for during mediaPatience.
+	// A file that Sume refuses or garbles is asked for badFileTries times.
+	// One that it cannot serve is asked for during mediaPatience.
 	badFileTries  = 4
 	mediaPatience = 24 * time.Hour
 )

@@ -86,7 +86,8 @@ func (r *Request) Answered(reply sumeclient.Reply, wait time.Duration, maxTries 
 		return
 	}
 
-	// After a loss of Redis, Sume may know the key from before webhooks were turned on. The plain body then leads to its job.
+	// After a loss of Redis, Sume may know the key from before webhooks were turned on.
+	// The plain body then leads to its job.
 	if f.Code == retrypolicy.CodeOtherBody && r.WebhookURL != "" {
 		r.WebhookURL, r.FreeGrant, d.Action = "", true, retrypolicy.Retry
 	}
@@ -134,7 +135,8 @@ func (r *Request) Interrupted() {
 	r.endGrant()
 }
 
-// WorkerLost takes the request from a worker that went silent. If that was sending, the send counts, with an unknown outcome.
+// WorkerLost takes the request from a worker that went silent.
+// If that was sending, the send counts, with an unknown outcome.
 func (r *Request) WorkerLost(maxTries int) {
 	if !r.Sending() {
 		r.endGrant()

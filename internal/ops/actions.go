@@ -112,9 +112,6 @@ func (a Action) Verb() string {
 	return verb
 }
 
-// Usual lists the states that the action takes unless others are named.
-func (a Action) Usual() []request.State { return slices.Clone(actions[a].usual) }
-
 // Allowed lists the states that the action can take.
 func (a Action) Allowed() []request.State { return slices.Concat(actions[a].usual, actions[a].further) }
 

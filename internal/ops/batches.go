@@ -21,7 +21,8 @@ type Part struct {
 
 func (p Part) account() admission.Account { return admission.Account{Caller: p.Caller, Batch: p.Name} }
 
-// viewBatches reads what describes batches, or one caller's part of each. It also reads the standings of further accounts.
+// viewBatches reads what describes batches, or one caller's part of each.
+// It also reads the standings of further accounts.
 func (s Session) viewBatches(ctx context.Context, caller string, names []string, further ...admission.Account) ([]batchView, error) {
 	counts, err := s.Store.CountBatches(ctx, names...)
 	if err != nil {
@@ -62,7 +63,8 @@ func (s Session) batch(ctx context.Context, p Part) (request.Batch, error) {
 	return b, err
 }
 
-// batchAndCaps also returns the caps on the batch and its parts that cover some of the part's work, hidden ones included.
+// batchAndCaps also returns the caps on the batch and its parts that cover some of the part's
+// work, hidden ones included.
 func (s Session) batchAndCaps(ctx context.Context, p Part) (_ request.Batch, own []admission.Limit, _ error) {
 	if err := s.Who.confine(&p.Caller); err != nil {
 		return request.Batch{}, nil, err

@@ -114,8 +114,8 @@ type sampledWait struct {
 	why  string
 }
 
-// sampleWait reads a few waiting requests of a batch that seems to run. They tell more than its lines if they stand in none,
-// as before their run_at or a retry, or if they wait at a cap that the dispatcher has no room to list.
+// sampleWait reads a few waiting requests of a batch that seems to run. They tell more than its lines if they stand in
+// none, as before their run_at or a retry, or if they wait at a cap that the dispatcher has no room to list.
 func (s Session) sampleWait(ctx context.Context, v batchView) (sampledWait, error) {
 	const few = 5
 	lines, own := v.seenLines(v.part.Caller), v.cap()

@@ -199,7 +199,8 @@ func (a *bulkArray) result(err error) ([]jsontext.Value, error) {
 	return a.items, nil
 }
 
-// EnqueueAll stores any number of requests through a door, at most perCall in one call, and returns an outcome for each.
+// EnqueueAll stores any number of requests through a door, at most perCall in one call, and
+// returns an outcome for each.
 func EnqueueAll(ctx context.Context, door Door, requests []request.Request, perCall int) []request.Outcome {
 	outcomes := make([]request.Outcome, len(requests))
 	var failed error // after a call has failed as a whole, the rest would only wait to fail too

@@ -95,7 +95,8 @@ func (run *changeRun) unfit(e *store.Entry) error {
 // wasAsked reports whether a request that matches now must also have matched at the time of the question.
 func (run *changeRun) wasAsked(e *store.Entry) bool {
 	f, since := run.filter, func(t time.Time) bool { return t.After(run.askedAt) }
-	// One that has only moved on from waiting did, if the filter takes the waiting ones and asks nothing that can change.
+	// One that has only moved on from waiting did, if the filter takes the waiting ones and
+	// asks nothing that can change.
 	steady := slices.Contains(f.States, request.Queued) && f.Code == "" && f.Since.IsZero()
 	newCode := f.Code != "" && since(e.LastSentAt)
 	newFailure := run.ofFailures && since(e.UndeliveredAt)

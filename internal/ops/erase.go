@@ -45,8 +45,8 @@ func (run *changeRun) finishErasing(ids []string, out *Outcome) error {
 	return nil
 }
 
-// eraseTakes erases the takes of those of these requests that are erased, since they have the same input. It returns their ids.
-// withExpired adds the takes of those whose record has expired, which a later take outlives.
+// eraseTakes erases the takes of those of these requests that are erased, since they have the same input. It returns
+// their ids. withExpired adds the takes of those whose record has expired, which a later take outlives.
 func (s Session) eraseTakes(ctx context.Context, ids []string, withExpired bool) (takeIDs []string, _ error) {
 	entry := s.beginBulk(string(Erasing), "requests: the takes of erased ones")
 	defer entry.finish(ctx)

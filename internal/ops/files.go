@@ -151,7 +151,8 @@ func (s Session) placeFor(ctx context.Context, caller, contentType string, size 
 	return reply.Place, fmt.Errorf("%w for an upload: %w", ErrSumeAway, refusal)
 }
 
-// write makes a call when the dispatcher allows it, and tells that the answer. A command needs no turn while no worker is up.
+// write makes a call when the dispatcher allows it, and tells that the answer.
+// A command needs no turn while no worker is up.
 func (s Session) write(ctx context.Context, caller string, call func() sumeclient.Reply) (sumeclient.Reply, error) {
 	if !s.SharesSume {
 		if overview, err := s.Fleet.Overview(ctx); err != nil {

@@ -156,7 +156,8 @@ func (s Session) pause(ctx context.Context, a admission.Account) error {
 }
 
 // resume ends the pauses on an account that the principal may change, and for a whole batch those on its parts too.
-// A batch that was held for its refusals is tried again. It returns a sentence for each pause that still stops the work.
+// A batch that was held for its refusals is tried again.
+// It returns a sentence for each pause that still stops the work.
 func (s Session) resume(ctx context.Context, a admission.Account) (stays []string, _ error) {
 	own, err := s.row(a, "")
 	if err != nil {
@@ -246,7 +247,8 @@ func (s Session) resumeCaller(ctx context.Context, in ByName) (Nothing, error) {
 	return Nothing{}, err
 }
 
-// SetPause pauses or resumes a caller, a batch or a part of one through a door. It returns the pauses that a resume has left.
+// SetPause pauses or resumes a caller, a batch or a part of one through a door.
+// It returns the pauses that a resume has left.
 func SetPause(ctx context.Context, door Door, a admission.Account, paused bool) (stays []string, err error) {
 	onCaller, onBatch := ResumeCaller, ResumeBatch
 	if paused {

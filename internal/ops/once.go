@@ -10,8 +10,9 @@ import (
 	"github.com/sumeq/sumeq/internal/ledger"
 )
 
-// Once makes a change that the principal was asked about at a time. A repeat changes nothing, and gets the first outcome.
-// about is all that tells the change from another. cutOff means that an earlier try may have done a part of it.
+// Once makes a change that the principal was asked about at a time. A repeat changes nothing, and gets the first
+// outcome. about is all that tells the change from another.
+// cutOff means that an earlier try may have done a part of it.
 func Once[About, Out any](
 	ctx context.Context, s Session, askedAt time.Time, about About, change func(cutOff bool) (Out, error),
 ) (out Out, _ error) {

@@ -36,7 +36,8 @@ type Service struct {
 
 	// Settings are assumed while no worker is alive to give its own.
 	Settings admission.Settings
-	// Sume answers quotes and takes uploads, and SumeURL is its address. SharesSume means that the dispatcher may use the same client.
+	// Sume answers quotes and takes uploads, and SumeURL is its address.
+	// SharesSume means that the dispatcher may use the same client.
 	Sume       *sumeclient.Client
 	SumeURL    string
 	SharesSume bool
@@ -64,7 +65,8 @@ func (s *Service) Status(ctx context.Context) (status.Fleet, error) {
 type Door interface {
 	// Run is for Op.Call. in and out point to the operation's types.
 	Run(ctx context.Context, op *Operation, in, out any) error
-	// Wait returns a request's record once it has ended. If ctx ends first, it returns the last that it saw, with ctx's error.
+	// Wait returns a request's record once it has ended.
+	// If ctx ends first, it returns the last that it saw, with ctx's error.
 	Wait(ctx context.Context, id string) (request.Record, error)
 }
 

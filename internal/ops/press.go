@@ -66,7 +66,8 @@ type PressOutcome struct {
 	DoneIDs, RefusedIDs []string
 	// Reason is why the last was refused.
 	Reason string
-	// Changed counts the requests by what was done to them. NotDue counts those of them that still wait for their run_at.
+	// Changed counts the requests by what was done to them.
+	// NotDue counts those of them that still wait for their run_at.
 	Changed map[Action]int
 	NotDue  int
 	// AfterCutOff means that an earlier try was cut off, and what that did is not counted.

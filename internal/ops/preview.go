@@ -19,8 +19,8 @@ type Look string
 // The looks.
 const (
 	LookAtAll Look = "all"
-	// LookAtSample takes its counts from counters and its prices from one page, so it takes the same time for any number
-	// of requests. There are counters for a batch, a caller's backlog, an error's code and the failed callbacks.
+	// LookAtSample takes its counts from counters and its prices from one page, so it takes the same time for any
+	// number of requests. There are counters for a batch, a caller's backlog, an error's code and the failed callbacks.
 	LookAtSample Look = "sample"
 	// LookAtNone only checks the change, and gives the time.
 	LookAtNone Look = "none"

@@ -96,7 +96,8 @@ func (p Principal) team() (name string, confined bool) {
 	return p.Name, true
 }
 
-// narrow fills in a team's own name for a caller that is left out, and reports whether the principal may name the caller.
+// narrow fills in a team's own name for a caller that is left out, and reports whether the
+// principal may name the caller.
 func (p Principal) narrow(caller *string) (allowed bool) {
 	team, confined := p.team()
 	if confined && *caller == "" {

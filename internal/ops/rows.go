@@ -185,7 +185,8 @@ func (s Session) alikeRows(ctx context.Context, in AlikeInput) (Alike, error) {
 	return out, err
 }
 
-// keepOwn leaves a team its own rows, and those with no id that name no caller, which may be its own from before it had a token.
+// keepOwn leaves a team its own rows, and those with no id that name no caller, which may be
+// its own from before it had a token.
 func (s Session) keepOwn(ctx context.Context, found map[Likeness][]string) error {
 	own := map[string]bool{}
 	for ids := range slices.Chunk(slices.Concat(slices.Collect(maps.Values(found))...), db.PageSize) {

@@ -101,7 +101,8 @@ func (s Session) storeRowsAsTakes(ctx context.Context, rows []request.Request, n
 	})
 }
 
-// storeTakes enqueues the request that requestFor gives for each take. The original is told first, so that it knows all its takes.
+// storeTakes enqueues the request that requestFor gives for each take.
+// The original is told first, so that it knows all its takes.
 func (s Session) storeTakes(ctx context.Context, takes []plannedTake, requestFor func(int, *store.Entry) (request.Request, error)) []request.Outcome {
 	ids, last := make([]string, len(takes)), map[string]int{}
 	for i, t := range takes {
@@ -176,7 +177,8 @@ func (run *changeRun) planTake(e *store.Entry) error {
 	return nil
 }
 
-// nextTake follows the last take that there was at the time of the question, so a repeated answer finds its own work done.
+// nextTake follows the last take that there was at the time of the question, so a repeated
+// answer finds its own work done.
 func nextTake(takes []*store.Entry, askedAt time.Time) int {
 	last := 1
 	for _, take := range takes {

@@ -13,7 +13,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// aliasHashes is how many hashes hold the aliases. With a million requests each is still small enough for Redis's compact form.
+// aliasHashes is how many hashes hold the aliases.
+// With a million requests each is still small enough for Redis's compact form.
 const aliasHashes = 8192
 
 // aliasPlace is where the id of the request with a job id, or with one of Sume's request_ids, is kept.

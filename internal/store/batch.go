@@ -41,7 +41,7 @@ func partPrefix(caller string) string {
 func (w *recordWrites) batch(l admission.Line, before, after *Entry, billed lifecycle.Booking) {
 	key := batchKey(l.Batch)
 	for _, account := range l.Accounts() {
-		if account.Daily() {
+		if account.ChargedByDay() {
 			continue
 		}
 		prefix := partPrefix(account.Caller)

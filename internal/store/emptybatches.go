@@ -31,7 +31,7 @@ type BatchWalk struct {
 	done   bool
 }
 
-// FindEmptyBatches walks on by one page, and lists the empty batches on it. Older data has some that nobody has listed.
+// FindEmptyBatches walks on by one page, and lists the empty batches on it. Earlier releases left some unlisted.
 func (s *Store) FindEmptyBatches(ctx context.Context, walk *BatchWalk) error {
 	if walk.done {
 		return nil

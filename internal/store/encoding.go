@@ -39,7 +39,8 @@ const (
 	SmallInputBytes = 2048
 	// packedMark is also in commit.lua.
 	packedMark = 1
-	// Redis stores a hash whose values have at most pieceBytes as one block, which saves a seventh of an ended request's memory.
+	// Redis stores a hash whose values have at most pieceBytes as one block, which saves a
+	// seventh of an ended request's memory.
 	pieceBytes, maxPieces = 64, 16
 )
 

@@ -73,7 +73,8 @@ type chunk struct {
 	bytes    int
 }
 
-// A chunkWriter stores chunks in order. While one is stored, the next is prepared, and the tasks of the one before are added.
+// A chunkWriter stores chunks in order.
+// While one is stored, the next is prepared, and the tasks of the one before are added.
 type chunkWriter struct {
 	*Store
 	outcomes        []request.Outcome

@@ -40,7 +40,9 @@ func (f Filter) Match(e *Entry) bool {
 }
 
 // Account is the narrowest account that has all that the filter selects.
-func (f Filter) Account() admission.Account { return admission.Account{Caller: f.Caller, Batch: f.Batch} }
+func (f Filter) Account() admission.Account {
+	return admission.Account{Caller: f.Caller, Batch: f.Batch}
+}
 
 func (f Filter) hasCallerIndex() bool { return f.Caller != "" && f.Caller != request.DefaultCaller }
 

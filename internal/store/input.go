@@ -61,7 +61,8 @@ func (s *Store) Input(ctx context.Context, e *Entry) ([]byte, error) {
 	return input, db.Unavailable(err)
 }
 
-// PriceKey is the same for requests that cost the same. A large input whose key was never stored counts as like no other.
+// PriceKey is the same for requests that cost the same.
+// A large input whose key was never stored counts as like no other.
 func (e *Entry) PriceKey() string {
 	if e.input != nil {
 		return validate.PriceKey(e.Kind, e.input)

@@ -17,7 +17,8 @@ func (s *Store) Expire(ctx context.Context, deadline time.Time) error {
 	})
 }
 
-// Forget deletes the records that ended before a time, and leaves their receipts. Archived ones stay until a person acts.
+// Forget deletes the records that ended before a time, and leaves their receipts.
+// Archived ones stay until a person acts.
 func (s *Store) Forget(ctx context.Context, before, deadline time.Time) error {
 	for _, state := range receiptStates {
 		err := s.changeUntil(ctx, stateIndex(state), before, deadline, func(e *Entry) error {
@@ -49,7 +50,8 @@ func (s *Store) changeUntil(ctx context.Context, index string, until, deadline t
 	return nil
 }
 
-// Queued returns up to n queued requests of a priority after a cursor, and the next cursor. That is empty at the start and at the end.
+// Queued returns up to n queued requests of a priority after a cursor, and the next cursor.
+// That is empty at the start and at the end.
 func (s *Store) Queued(ctx context.Context, p request.Priority, cursor string, n int) (entries []*Entry, next string, err error) {
 	ids, next, err := s.page(ctx, queuedIndex(p), cursor, time.Time{}, n)
 	return s.loadReadable(ctx, ids), next, err

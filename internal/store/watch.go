@@ -20,7 +20,8 @@ const (
 	readAgain = 10 * time.Second
 	// retryRead is the pause between reads while Redis is away.
 	retryRead = time.Second
-	// firstReadPatience lets a Wait that starts during a restart of Redis outlast it, and still ends one with a wrong URL.
+	// firstReadPatience lets a Wait that starts during a restart of Redis outlast it, and
+	// still ends one with a wrong URL.
 	firstReadPatience = 10 * time.Second
 )
 
@@ -73,7 +74,8 @@ func (watch *Watch) Stop() {
 	}
 }
 
-// Next waits until some of the ids are worth reading again, and returns those. It returns nil when ctx ends or the store is closed.
+// Next waits until some of the ids are worth reading again, and returns those.
+// It returns nil when ctx ends or the store is closed.
 func (watch *Watch) Next(ctx context.Context) (ids []string) {
 	watch.store.subscribe()
 	all := false

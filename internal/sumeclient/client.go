@@ -115,7 +115,8 @@ func (c *Client) List(ctx context.Context, limit int, after string) Reply {
 	return r
 }
 
-// Pages walks the job list, asking read for the page after each cursor. It ends after the last page, or after a refusal.
+// Pages walks the job list, asking read for the page after each cursor.
+// It ends after the last page, or after a refusal.
 func Pages(read func(after string) Reply) iter.Seq[Reply] {
 	return func(yield func(Reply) bool) {
 		for cursor := ""; ; {

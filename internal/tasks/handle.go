@@ -80,7 +80,8 @@ type turn struct {
 	abandoned func() error
 }
 
-// work takes a record's steps for as long as they are due and belong to this task. It returns the record as it then stands.
+// work takes a record's steps for as long as they are due and belong to this task.
+// It returns the record as it then stands.
 func (w *Worker) work(t turn, e *store.Entry) (*store.Entry, error) {
 	for began := time.Now(); e.TaskID == t.taskID && !e.Sending(); {
 		if e.TaskQueue == queue.Poll && e.Step != lifecycle.None && e.Step != lifecycle.Send {

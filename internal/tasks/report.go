@@ -54,7 +54,8 @@ func (w *Worker) report(insist bool, r fleet.Report) {
 	}
 }
 
-// read makes a call within the read budget, and logs, counts and reports its reply. e is nil for a call about no one request.
+// read makes a call within the read budget, and logs, counts and reports its reply.
+// e is nil for a call about no one request.
 func (w *Worker) read(ctx context.Context, name string, e *store.Entry, call func() sumeclient.Reply) sumeclient.Reply {
 	if !w.reads.await(ctx, w.Store.Now) {
 		return sumeclient.Reply{Refusal: &sumeclient.Refusal{Code: sumeclient.CodeUnreachable, Message: "interrupted"}}

@@ -35,7 +35,8 @@ func RetryDelay(_ int, err error, _ *asynq.Task) time.Duration {
 	return time.Second // asynq abandoned the handler
 }
 
-// A server is an asynq server that runs only while it is wanted. One that has stopped cannot start again, so each start makes a new one.
+// A server is an asynq server that runs only while it is wanted.
+// One that has stopped cannot start again, so each start makes a new one.
 type server struct {
 	// queues are served in strict order.
 	queues      []string

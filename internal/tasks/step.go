@@ -20,7 +20,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// takeStep takes a record's next step and stores its outcome. done is false if the record changed before the step could be taken.
+// takeStep takes a record's next step and stores its outcome.
+// done is false if the record changed before the step could be taken.
 func (w *Worker) takeStep(t turn, e *store.Entry) (stored *store.Entry, done bool, err error) {
 	if e.Step == lifecycle.Send && e.Granted() {
 		size, send := int64(e.InputBytes()), false
@@ -62,7 +63,7 @@ func (w *Worker) step(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 }
 
 // backToLine is for a submit task that runs with no grant: an operator pressed Run, its run_at has
-// passed, or it an earlier release stored it. The write that follows returns it to its line.
+// passed, or an earlier release stored it. The write that follows returns it to its line.
 func backToLine(e *lifecycle.Request) {
 	if e.RunAt.After(e.Now) { // only a person runs a task early
 		e.RunAt = time.Time{}

@@ -22,8 +22,8 @@ const (
 	probeTimeout = 3 * time.Second
 )
 
-// claim takes a request's grant, and room in w.inputs for its input, which the caller releases after the send. If send is
-// false it has taken neither: this replica could not use the grant and gave it back, or the record has moved on.
+// claim takes a request's grant, and room in w.inputs for its input, which the caller releases after the send. If send
+// is false it has taken neither: this replica could not use the grant and gave it back, or the record has moved on.
 func (w *Worker) claim(t turn, e *store.Entry) (claimed *store.Entry, send bool, err error) {
 	size, expiry := int64(e.InputBytes()), e.GrantedAt.Add(lifecycle.GrantLife)
 	ctx, cancel := context.WithTimeout(w.life.taking, expiry.Sub(w.Store.Now()))
@@ -81,7 +81,8 @@ func (w *Worker) send(ctx context.Context, e *store.Entry) lifecycle.Outcome {
 	return outcome
 }
 
-// stopped reports whether a pause, or a refusal that some replica has met, voids a grant made at that time. If Redis cannot say, it has.
+// stopped reports whether a pause, or a refusal that some replica has met, voids a grant made at that time.
+// If Redis cannot say, it has.
 func (w *Worker) stopped(ctx context.Context, l admission.Line, grantedAt time.Time) bool {
 	until, err := w.Fleet.StoppedUntil(ctx, l.StopScopes(w.Sume.KeyMark())...)
 	return err != nil || grantedAt.Before(until)
@@ -99,7 +100,8 @@ func (w *Worker) balance(ctx context.Context) sumeclient.Balance {
 	})
 }
 
-// ReportBalance tells the dispatcher the balance, if this key can read it. So a revoked key is noticed while nothing waits.
+// ReportBalance tells the dispatcher the balance, if this key can read it.
+// So a revoked key is noticed while nothing waits.
 func (w *Worker) ReportBalance(ctx context.Context) error {
 	if balance := w.balance(ctx); balance.OK {
 		return w.Fleet.Report(ctx, fleet.Report{Event: admission.Event{BalanceUSD: &balance.Value}})

@@ -15,7 +15,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// serve returns the handler of an operation: it reads the input, runs the operation as the visitor, and writes the answer.
+// serve returns the handler of an operation: it reads the input, runs the operation as the
+// visitor, and writes the answer.
 func (s *Server) serve(op *ops.Operation) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		in, out := reflect.New(op.In).Interface(), reflect.New(op.Out).Interface()

@@ -25,7 +25,8 @@ func visitorOf(r *http.Request) ops.Principal {
 	return who
 }
 
-// sameOrigin keeps out other sites' pages, which a browser would let use a loopback address or its remembered Basic password.
+// sameOrigin keeps out other sites' pages, which a browser would let use a loopback address or
+// its remembered Basic password.
 func sameOrigin(next handler) handler {
 	crossOrigin := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) error {

@@ -13,7 +13,8 @@ import (
 // WebhookPath is where Sume's webhooks arrive.
 const WebhookPath = "/v1/sume/webhook"
 
-// webhook needs no token, since each delivery is signed. It has its own room for bodies, so that strangers cannot take the producers'.
+// webhook needs no token, since each delivery is signed.
+// It has its own room for bodies, so that strangers cannot take the producers'.
 func (s *Server) webhook() handler {
 	refusals := s.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	return withBody(s.limits.webhookBodies, maxOtherBytes, func(w http.ResponseWriter, r *http.Request, body []byte) error {

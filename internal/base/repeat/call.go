@@ -15,7 +15,8 @@ const (
 	longestWait = 2 * time.Minute
 )
 
-// Call repeats a call that costs nothing through passing faults, after the waits that Sume asks for. It returns the last refusal, or nil.
+// Call repeats a call that costs nothing through passing faults, after the waits that Sume asks for.
+// It returns the last refusal, or nil.
 func Call(ctx context.Context, call func() *sumeclient.Refusal) *sumeclient.Refusal {
 	for tries := 1; ; tries++ {
 		f := call()

@@ -73,7 +73,8 @@ func (c *Copier) Close() {
 	}
 }
 
-// Copy copies those of a record's artifacts that the store does not have whole, and counts them. A bad file does not stop the others.
+// Copy copies those of a record's artifacts that the store does not have whole, and counts them.
+// A bad file does not stop the others.
 func (c *Copier) Copy(ctx context.Context, r request.Record, withByProducts bool) (result lifecycle.Copy, fetched int) {
 	if err := c.open(); err != nil {
 		return lifecycle.Copy{Fault: lifecycle.StoreFailed, Error: redact.Message("the store fails: " + err.Error())}, 0

@@ -109,15 +109,15 @@ func (f *fetcher) open(ctx context.Context, a request.Artifact, progressed func(
 	case strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") && !strings.HasPrefix(d.want.ContentType, "text/html"):
 		err = badFile("its link gives a web page")
 	default:
-		d.contentType = cmp.Or(telling(d.want.ContentType), telling(resp.Header.Get("Content-Type")))
+		d.contentType = cmp.Or(specificType(d.want.ContentType), specificType(resp.Header.Get("Content-Type")))
 		return d, nil
 	}
 	_ = resp.Body.Close()
 	return nil, err
 }
 
-// telling returns a content type, or the empty string for one that says nothing about the file.
-func telling(contentType string) string {
+// specificType returns a content type, or the empty string for one that says nothing about the file.
+func specificType(contentType string) string {
 	if strings.HasSuffix(contentType, "/octet-stream") {
 		return ""
 	}

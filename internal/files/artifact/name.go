@@ -22,7 +22,8 @@ const maxStemBytes = 150
 var deviceName = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
 
 // stem turns an id into the start of a file's name, such that no two ids give the same one. Letters, digits, dashes and
-// inner dots stay, and all else is percent-encoded. A hash tells apart what is cut short, and follows any name if that is asked for.
+// inner dots stay, and all else is percent-encoded.
+// A hash tells apart what is cut short, and follows any name if that is asked for.
 func stem(id string, withHash bool) string {
 	var out strings.Builder
 	for i, char := range id {

@@ -4,7 +4,8 @@
 // A row is the request that has its id or, if it has none, the one that has its input and labels. A row that has
 // no request is new, unless a request with its input is left over. Then it may be either, so it is refused.
 //
-// match.go has that rule, search.go reads what it needs, and compare.go turns its result into a plan. takes.go adds takes.
+// match.go has that rule, search.go reads what it needs, and compare.go turns its result into a plan.
+// takes.go adds takes.
 package plan
 
 import (
@@ -180,7 +181,8 @@ func (p *Plan) write(ctx context.Context, rows []*sheet.Row, replace bool, chang
 	return nil
 }
 
-// likenessToKeep is empty for the first id that a likeness gives. That one is always tried, so Redis needs no index entry for it.
+// likenessToKeep is empty for the first id that a likeness gives.
+// That one is always tried, so Redis needs no index entry for it.
 func likenessToKeep(row *sheet.Row) string {
 	if row.ID == sheet.RowID(row.Likeness, 1) {
 		return ""

@@ -9,7 +9,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// planTakes adds the later takes of rows that have been judged, so that every row's second comes before any row's third.
+// planTakes adds the later takes of rows that have been judged, so that every row's second
+// comes before any row's third.
 func (c *comparison) planTakes(ctx context.Context, rows []*row) error {
 	for n := 2; len(rows) > 0; n++ {
 		rows = where(rows, func(r *row) bool { return n <= c.lastTake(r) })

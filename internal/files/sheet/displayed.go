@@ -105,8 +105,9 @@ func showsNumber(text string, value float64) bool {
 
 var pictureFormula = regexp.MustCompile(`(?i)\bIMAGE\(`)
 
-// checkCalculated refuses a formula whose stored value is not its result. A program that cannot calculate stores nothing, 0,
-// or an old value. sumeq does not put its own result in that place, since a spreadsheet's might differ, and so buy the row again.
+// checkCalculated refuses a formula whose stored value is not its result. A program that cannot calculate stores
+// nothing, 0, or an old value.
+// sumeq does not put its own result in that place, since a spreadsheet's might differ, and so buy the row again.
 func (s *worksheet) checkCalculated(at position, stored storedCell, shown string) error {
 	name, _ := excelize.CoordinatesToCellName(at.column, at.row) // the sheet has this cell
 	if pictureFormula.MatchString(*stored.Formula) {

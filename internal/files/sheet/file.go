@@ -19,7 +19,8 @@ type File struct {
 	Skipped []string
 	// Notes names the rows that were skipped.
 	Notes []string
-	// Misfit names the fields that Sume takes only for the other kind, such as an image's duration. It is nil if there are none.
+	// Misfit names the fields that Sume takes only for the other kind, such as an image's duration.
+	// It is nil if there are none.
 	Misfit error
 
 	inMemory int
@@ -28,7 +29,8 @@ type File struct {
 	spooled  int64
 }
 
-// A Row is a checked request and its place in the file. Its Input may be elsewhere: File.Request gives the whole request.
+// A Row is a checked request and its place in the file.
+// Its Input may be elsewhere: File.Request gives the whole request.
 type Row struct {
 	request.Request
 	// Number is the row as a spreadsheet counts it, the line of JSON Lines, or the place in a JSON array.

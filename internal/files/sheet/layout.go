@@ -38,7 +38,8 @@ func (r *reader) promptUses(header string) bool {
 	return slices.ContainsFunc(r.templates, func(t template) bool { return t.field == "input.prompt" && t.uses(header) })
 }
 
-// isEssential reports whether a column is read even when "*" skips the other fields. Without its ids a file could not be corrected.
+// isEssential reports whether a column is read even when "*" skips the other fields.
+// Without its ids a file could not be corrected.
 func (r *reader) isEssential(field string) bool {
 	return field == "id" || (field == "input.prompt" && r.defaultInput["prompt"] == nil)
 }
@@ -52,7 +53,8 @@ func (r *reader) onlyTemplates() bool {
 	}))
 }
 
-// isEnvelope reports whether this is the method or url column of an OpenAI batch file. Those are skipped when a template gives the whole input.
+// isEnvelope reports whether this is the method or url column of an OpenAI batch file. Those are skipped when a
+// template gives the whole input.
 func (r *reader) isEnvelope(header string) bool {
 	return (header == "method" || header == "url") && slices.ContainsFunc(r.templates, func(t template) bool { return t.field == "input" })
 }

@@ -155,7 +155,8 @@ func looksLikeHeader(row tableRow) bool {
 	return filled(row.cells) > 1 && !slices.ContainsFunc(row.cells, isValue)
 }
 
-// looksLikeRequest tells a request that was sorted above the header from a title. It fills most columns, and is no caption such as "Client:,Acme".
+// looksLikeRequest tells a request that was sorted above the header from a title. It fills most columns, and is no
+// caption such as "Client:,Acme".
 func looksLikeRequest(row tableRow, h header) bool {
 	n := filled(row.cells)
 	isCaption := n == 2 && strings.HasSuffix(cmp.Or(row.cells...), ":")

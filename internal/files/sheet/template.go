@@ -30,7 +30,8 @@ type part struct {
 	escape func(cell) (string, error)
 }
 
-// placeholder matches {name}, and {{name}}, which stands for that text with single braces. JSON's own braces have quotes inside.
+// placeholder matches {name}, and {{name}}, which stands for that text with single braces.
+// JSON's own braces have quotes inside.
 var placeholder = regexp.MustCompile(`\{(\{[^{}"]+\})\}|\{([^{}"]+)\}`)
 
 func parseTemplates(flags []string) (templates []template, err error) {

@@ -17,8 +17,8 @@ import (
 // formats are the styles of workbook, so that s="1" is the first.
 var formats = []string{"General", "0.0", "0000", "m/d/yy h:mm", "0%", "$#,##0.00", "yyyy-mm-dd", `\S\K\U\-0`, `0 \s`}
 
-// workbook writes an .xlsx file by hand, as libraries do. Its rows are cells between bars: text, or else XML from the c on.
-// settings go into its workbook.xml, and more follows the rows. The relationship "kite" is a link.
+// workbook writes an .xlsx file by hand, as libraries do. Its rows are cells between bars: text, or else XML from the c
+// on. settings go into its workbook.xml, and more follows the rows. The relationship "kite" is a link.
 func workbook(t *testing.T, settings, more string, rows ...string) string {
 	t.Helper()
 	var data, numFmts, xfs strings.Builder

@@ -12,8 +12,9 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-// A worksheet is what a sheet holds besides the text that its cells show. It is read from the sheet's XML, since excelize
-// tells these things only cell by cell: from a copy of the whole sheet in memory, and with a search of all links for each.
+// A worksheet is what a sheet holds besides the text that its cells show. It is read from the sheet's XML, since
+// excelize tells these things only cell by cell: from a copy of the whole sheet in memory, and
+// with a search of all links for each.
 type worksheet struct {
 	book *excelize.File
 	name string

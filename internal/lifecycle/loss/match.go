@@ -16,7 +16,8 @@ type Matcher struct {
 	open    map[string]*Job
 	byKey   map[string][]*Job
 	unbound []Unbound
-	// known has the keys of the jobs that a record has, and waitsSince is when the oldest request with no job was enqueued.
+	// known has the keys of the jobs that a record has, and waitsSince is when the oldest
+	// request with no job was enqueued.
 	known      map[string]bool
 	waitsSince time.Time
 }

@@ -40,7 +40,8 @@ var firstPatience, patience = timing.Linked().Of(10 * time.Second), time.Minute
 const (
 	// maxAnswerBytes is several times the largest page.
 	maxAnswerBytes = 256 << 20
-	// A call with no answer is given up after answerTime beyond its own wait. A change to a million requests takes minutes.
+	// A call with no answer is given up after answerTime beyond its own wait.
+	// A change to a million requests takes minutes.
 	answerTime, scanTime = time.Minute, 30 * time.Minute
 	// uploadTime is enough for the largest file at the slowest pace that a worker allows.
 	uploadTime   = 3 * time.Hour
@@ -221,7 +222,8 @@ func (d *Door) noAnswer(err error, untouched bool) *failure {
 	return &failure{error: fmt.Errorf("%w: no worker answers at %s: %w", request.ErrUnavailable, d.base, err), passing: true, untouched: untouched}
 }
 
-// noWorker is for a sign that the address is wrong. Once a worker has answered there, it is a passing fault of the way to it.
+// noWorker is for a sign that the address is wrong.
+// Once a worker has answered there, it is a passing fault of the way to it.
 func (d *Door) noWorker(why string, untouched bool) *failure {
 	if why = redact.Text(why, 200); d.answered.Load() {
 		return &failure{error: fmt.Errorf("%w: no worker answers at %s: %s", request.ErrUnavailable, d.base, why), passing: true, untouched: untouched}
@@ -243,7 +245,7 @@ func (d *Door) refusal(resp *http.Response, answer []byte) *failure {
 	case busy:
 		f.error = fmt.Errorf("%w: no worker takes the call at %s: %s", request.ErrUnavailable, d.base, cmp.Or(p.Detail, resp.Status))
 	case status < 400 || !isProblem || status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		return d.noWorker("it answers "+resp.Status+"; a worker of an earlier release may do so too", false)
+		return d.noWorker("it answers "+resp.Status, false)
 	}
 	return f
 }

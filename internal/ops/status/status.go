@@ -46,7 +46,8 @@ type Fleet struct {
 	// RedisFull means that Redis is too near its maxmemory to take new requests.
 	RedisFull bool `json:"redis_full"`
 
-	// Senders has each caller's recent sends, and OthersWrites the writes of other applications. Only the console shows them.
+	// Senders has each caller's recent sends, and OthersWrites the writes of other applications.
+	// Only the console shows them.
 	Senders      map[string]float64 `json:"-"`
 	OthersWrites int64              `json:"-"`
 	// WorkPaused means that work waits behind one of the pauses.

@@ -65,7 +65,8 @@ const (
 )
 
 // Group names the asynq group in which a line's tasks wait, as kind:model:batch:caller. The default caller is left out.
-// asynqmon puts the name in URLs as it is. So most signs are replaced, and a digest then keeps the name apart from others.
+// asynqmon puts the name in URLs as it is.
+// So most signs are replaced, and a digest then keeps the name apart from others.
 func Group(l admission.Line) string {
 	if l.Caller == request.DefaultCaller {
 		l.Caller = ""
@@ -86,7 +87,8 @@ func Group(l admission.Line) string {
 var unsafeInGroup = regexp.MustCompile(`[^\pL\pN._-]`)
 
 // NewTaskID returns an id that sorts after those made before it, so a group lists its tasks in order of arrival.
-// It is a UUID with only its third dash, because asynqmon shows what comes before the first, and that must tell tasks apart.
+// It is a UUID with only its third dash, because asynqmon shows what comes before the first,
+// and that must tell tasks apart.
 func NewTaskID() string {
 	id := uuid.Must(uuid.NewV7())
 	return hex.EncodeToString(id[:8]) + "-" + hex.EncodeToString(id[8:])

@@ -61,7 +61,8 @@ type data struct {
 	// changed has the lines whose size the dispatcher must read again.
 	changed []admission.Line
 	events  []admission.Event
-	// cancels and doubts have the ids of the requests whose cancel is yet to be sent, and whose job is yet to be looked for.
+	// cancels and doubts have the ids of the requests whose cancel is yet to be sent, and
+	// whose job is yet to be looked for.
 	cancels, doubts []string
 	queued          map[request.Priority]int
 	held            int
@@ -184,7 +185,7 @@ func (d *data) touch(l admission.Line) {
 }
 
 func period(a admission.Account, at time.Time) int64 {
-	if a.Daily() {
+	if a.ChargedByDay() {
 		return day(at)
 	}
 	return 0

@@ -38,7 +38,8 @@ type fleet struct {
 	// down means that no worker runs. life changes whenever the workers lose the sends that they have in hand.
 	down bool
 	life int
-	// looksNew means that they found Redis empty before the job list showed any job, which nothing can tell from a first start.
+	// looksNew means that they found Redis empty before the job list showed any job, which
+	// nothing can tell from a first start.
 	looksNew bool
 	// sawData means that the workers have seen a saved state. redisSince is when Redis last started.
 	sawData    bool

@@ -30,7 +30,8 @@ type ledger struct {
 	billedAt map[*job]time.Duration
 	// notBefore is the end of the wait that Sume last asked for, by request.
 	notBefore map[string]time.Duration
-	// sentAt is when each line last had a send, and lastSent the line of the latest. refused has the callers that have met a fault.
+	// sentAt is when each line last had a send, and lastSent the line of the latest.
+	// refused has the callers that have met a fault.
 	sentAt   map[admission.Line]time.Duration
 	lastSent admission.Line
 	refused  map[string]bool

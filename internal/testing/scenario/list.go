@@ -38,7 +38,8 @@ func urgent(jobTime, gap, from, until time.Duration) Work {
 	return Work{Name: Urgent, Priority: request.High, At: from, Every: gap, Count: int((until-from-warmUp/2)/gap) + 1, JobTime: jobTime}
 }
 
-// underBacklog has a low backlog, and high requests at an odd gap, so that they fall in every phase of the polls and windows.
+// underBacklog has a low backlog, and high requests at an odd gap, so that they fall in every
+// phase of the polls and windows.
 func underBacklog(name string, sume sumetest.Config, jobTime time.Duration) Scenario {
 	low := images(Backlog, backlog)
 	low.JobTime = jobTime

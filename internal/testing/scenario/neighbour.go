@@ -11,7 +11,8 @@ import (
 // compareWith checks that the work beside a broken part has started nearly as soon as it did beside a healthy one.
 // It compares each caller's work of each priority as a whole, since its batches may take their turns in another order.
 func (p *play) compareWith(healthy *play) {
-	// The two runs deal the slots differently, which can cost a request one more job's time, and a hold takes some to be found.
+	// The two runs deal the slots differently, which can cost a request one more job's time,
+	// and a hold takes some to be found.
 	slack := 10*time.Second + 4*p.story.Sume.SubmitTime
 	slack += slices.MaxFunc(p.story.Work, func(a, b Work) int { return cmp.Compare(a.JobTime, b.JobTime) }).JobTime * 3 / 2
 	if p.story.Settings.MaxCentsPerDay != nil && slices.ContainsFunc(p.story.Work, func(w Work) bool { return !p.story.Models[w.Model].hasEstimate() }) {

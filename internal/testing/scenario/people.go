@@ -137,7 +137,8 @@ func (p *play) lose(older *data, cancelsExcused bool) {
 	p.after(personsTime, p.makeGood)
 }
 
-// makeGood is what the restore guide asks for: the producers repeat what was lost, in any order, and then work is resumed.
+// makeGood is what the restore guide asks for: the producers repeat what was lost, in any
+// order, and then work is resumed.
 func (p *play) makeGood() {
 	p.log("people make good the loss")
 	ids := slices.Clone(p.ids)

@@ -107,7 +107,8 @@ func (p *progress) alerted(r *record, about func(admission.Alert) bool) bool {
 	})
 }
 
-// capped reports whether a request may rightly wait at a cap: it does not fit, or one in its line does not that some day could.
+// capped reports whether a request may rightly wait at a cap: it does not fit, or one in its
+// line does not that some day could.
 func (p *progress) capped(r *record) bool {
 	for _, name := range r.Line().Accounts() {
 		s := p.standing(name)

@@ -33,7 +33,8 @@ type virtualSume struct {
 	ended func(*job)
 }
 
-// A witness sees each send and its reply, each request that meets a fault, each job that is about to be made, and each job that the fleet hears about.
+// A witness sees each send and its reply, each request that meets a fault, each job that is about to be made, and each
+// job that the fleet hears about.
 type witness interface {
 	sent(*input, sumeclient.Reply)
 	failed(*input)
@@ -123,7 +124,8 @@ func (s *virtualSume) submit(key string, in *input) (reply sumeclient.Reply, too
 	return reply, took
 }
 
-// accept answers a send that no fault has met. With otherBody its job is as if an earlier send with another body had made it.
+// accept answers a send that no fault has met.
+// With otherBody its job is as if an earlier send with another body had made it.
 func (s *virtualSume) accept(key string, in *input, otherBody bool) sumeclient.Reply {
 	cfg, known := &s.story.Sume, s.keys[key]
 	if known.job != nil && cfg.ForgetsDeadJobs && known.job.dead() {

@@ -56,7 +56,8 @@ func (c *console) action(r *http.Request) (action, target, error) {
 	return a, t, nil
 }
 
-// A target is what an action is on, as its address says. It may name requests, or a caller, a batch, a state and an error's code.
+// A target is what an action is on, as its address says.
+// It may name requests, or a caller, a batch, a state and an error's code.
 type target struct {
 	door ops.Session
 	ids  []string

@@ -96,7 +96,8 @@ func (t target) preview(ctx context.Context, c ops.Change) ([]ops.Stake, error) 
 	return stakes.Stakes, err
 }
 
-// waiting is the target's waiting requests, which a pause, a resume or a cap concerns. They are those that a cancel would take.
+// waiting is the target's waiting requests, which a pause, a resume or a cap concerns.
+// They are those that a cancel would take.
 func (t target) waiting(ctx context.Context) (ops.Stake, error) {
 	stakes, err := t.preview(ctx, t.change(ops.Canceling, request.Queued))
 	return cmp.Or(stakes...), err

@@ -1,5 +1,6 @@
-// Package console is the pages for people: the fleet, requests, batches, spend and the audit log. They are rendered on the
-// server from the templates beside this file. A page asks package ops as its visitor, and so shows only what that one may see.
+// Package console is the pages for people: the fleet, requests, batches, spend and the audit log. They are rendered on
+// the server from the templates beside this file.
+// A page asks package ops as its visitor, and so shows only what that one may see.
 package console
 
 import (

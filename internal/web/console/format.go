@@ -48,7 +48,8 @@ func money(cents int64) string { return amounts(usd.Format(cents)) }
 
 var largeAmount = regexp.MustCompile(`\$\d{4,12}\.\d\d\b`)
 
-// amounts gives thousands separators to the dollars in one of sumeq's sentences. Elsewhere they have none, as commands take them.
+// amounts gives thousands separators to the dollars in one of sumeq's sentences.
+// Elsewhere they have none, as commands take them.
 func amounts(text string) string {
 	return largeAmount.ReplaceAllStringFunc(text, func(amount string) string {
 		dollars, cents, _ := strings.Cut(amount[1:], ".")

@@ -11,7 +11,8 @@ import (
 
 // A pager has the addresses of a list's other pages. Each is empty if there is no such page.
 //
-// A cursor leads only forwards. So the address of a page also has the cursors of those before it, as its parameters `back`.
+// A cursor leads only forwards.
+// So the address of a page also has the cursors of those before it, as its parameters `back`.
 type pager struct{ First, Previous, Next string }
 
 // maxTrailBytes keeps an address short enough for any proxy. It is enough to go back about 50 pages.

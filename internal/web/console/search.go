@@ -68,7 +68,8 @@ func (c *console) requests(r *http.Request) (page, error) {
 	return p, err
 }
 
-// named returns the request that has a whole id, job id or request_id, or nil. For one that has expired, the error says so.
+// named returns the request that has a whole id, job id or request_id, or nil.
+// For one that has expired, the error says so.
 func (c *console) named(r *http.Request, name string) (*store.Entry, error) {
 	for _, spelling := range []string{name, strings.TrimSpace(name)} {
 		e, err := c.door(r).Find(r.Context(), cmp.Or(spelling, name))

@@ -80,9 +80,11 @@ const Cookie = "sumeq"
 type SignInForm struct {
 	// Next is the page to go on to, and Problem says why a token is asked for again.
 	Next, Problem string
-	// FromElsewhere means that a link on another site has led here. A browser then keeps the cookie back, so it must ask again.
+	// FromElsewhere means that a link on another site has led here.
+	// A browser then keeps the cookie back, so it must ask again.
 	FromElsewhere bool
-	// Typed means that no link has led here. Only then does a token in the address sign in, or another site could choose who the visitor is.
+	// Typed means that no link has led here. Only then does a token in the address sign in, or another site could
+	// choose who the visitor is.
 	Typed bool
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/sumeq/sumeq/request"
 )
 
-// Before each click, sumeq.js posts it below askPrefix. That changes nothing, and gives the question to put first, if any,
-// with its time in askedAtHeader. The click brings that back, and its answer has the outcome in outcomeHeader.
+// Before each click, sumeq.js posts it below askPrefix. That changes nothing, and gives the question to put first, if
+// any, with its time in askedAtHeader. The click brings that back, and its answer has the outcome in outcomeHeader.
 const (
 	askPrefix     = "sumeq/ask/"
 	askedAtHeader = "Sumeq-Asked-At"

@@ -39,7 +39,8 @@ func (t *term) withTaskInGroup(ctx context.Context, entries []*store.Entry) ([]*
 	return ready, err
 }
 
-// listGroups returns the ids of the tasks at the front of those groups from which many are wanted. That saves asking for each.
+// listGroups returns the ids of the tasks at the front of those groups from which many are wanted.
+// That saves asking for each.
 func (t *term) listGroups(entries []*store.Entry) map[string]bool {
 	type group struct{ queue, name string }
 	const many, margin = 4, 16

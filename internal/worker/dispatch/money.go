@@ -14,7 +14,8 @@ import (
 	"github.com/sumeq/sumeq/internal/ledger"
 )
 
-// standings reads accounts. Only this dispatcher's grants add to what they have reserved, so a reading serves until its next ones.
+// standings reads accounts. Only this dispatcher's grants add to what they have reserved, so a
+// reading serves until its next ones.
 func (t *term) standings(ctx context.Context, accounts []admission.Account) (admission.Standings, error) {
 	standings, err := t.Ledger.Standings(ctx, accounts...)
 	fleet := standings[admission.Account{}]

@@ -31,7 +31,8 @@ type suspects struct {
 	lookedAt time.Time
 }
 
-// startLook forgets everything after a gap, in which this replica was frozen or Redis was away. The others need time to speak up.
+// startLook forgets everything after a gap, in which this replica was frozen or Redis was away.
+// The others need time to speak up.
 func (s *suspects) startLook() {
 	if s.since == nil || time.Since(s.lookedAt) > 2*time.Second {
 		s.since = map[string]time.Time{}

@@ -12,7 +12,8 @@ import (
 const (
 	// A walk over a priority's queued requests looks at slowWalk of them a second, or fastWalk while tasks are missing.
 	slowWalk, fastWalk = 25, 2000
-	// calmAfterWalk follows a fast walk that found nothing. Some tasks are counted in no submit queue, such as those of lookups.
+	// calmAfterWalk follows a fast walk that found nothing.
+	// Some tasks are counted in no submit queue, such as those of lookups.
 	calmAfterWalk = 30 * time.Second
 )
 

@@ -30,7 +30,8 @@ import (
 const (
 	// maxDeliveries, at gaps that double from a second up to an hour, take about twelve hours.
 	maxDeliveries = 24
-	// A person is alerted when at least largeBacklog callbacks wait, and their number has not fallen after backlogPatience.
+	// A person is alerted when at least largeBacklog callbacks wait, and their number has not
+	// fallen after backlogPatience.
 	largeBacklog    = 100
 	backlogPatience = 30 * time.Second
 )

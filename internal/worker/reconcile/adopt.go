@@ -30,7 +30,8 @@ func withoutOrphans(ctx context.Context, records Data, jobs []*loss.Job) ([]*los
 	return slices.DeleteFunc(jobs, orphans.Has), err
 }
 
-// Adopt binds each unbound job to its record, and keeps each of sumeq's unrecorded jobs for its request. It is safe to repeat.
+// Adopt binds each unbound job to its record, and keeps each of sumeq's unrecorded jobs for its request.
+// It is safe to repeat.
 func Adopt(ctx context.Context, records Data, l loss.Losses) error {
 	for page := range slices.Chunk(l.Unbound, 500) {
 		if err := bind(ctx, records, page); err != nil {

@@ -66,7 +66,7 @@ func All(ctx context.Context, records Data, sume *sumeclient.Client, jobs []*los
 
 // readJob returns nil if Sume has no such job.
 func readJob(ctx context.Context, sume *sumeclient.Client, id string) (*loss.Job, error) {
-	reply := insist(ctx, func() sumeclient.Reply { return sume.Job(ctx, id) })
+	reply := readWithRetries(ctx, func() sumeclient.Reply { return sume.Job(ctx, id) })
 	switch f := reply.Refusal; {
 	case f == nil:
 		return loss.JobOf(reply.Job), nil

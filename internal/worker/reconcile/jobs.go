@@ -17,7 +17,7 @@ import (
 // tells progress how many it has. If a page cannot be read, failed is the reply to that.
 func List(ctx context.Context, sume *sumeclient.Client, since time.Time, progress func(jobs int)) (jobs []*loss.Job, failed sumeclient.Reply) {
 	read := func(after string) sumeclient.Reply {
-		return insist(ctx, func() sumeclient.Reply { return sume.List(ctx, sumeclient.MaxPage, after) })
+		return readWithRetries(ctx, func() sumeclient.Reply { return sume.List(ctx, sumeclient.MaxPage, after) })
 	}
 	for page := range sumeclient.Pages(read) {
 		if page.Refusal != nil {
@@ -34,7 +34,7 @@ func List(ctx context.Context, sume *sumeclient.Client, since time.Time, progres
 	return jobs, failed
 }
 
-func insist(ctx context.Context, read func() sumeclient.Reply) (r sumeclient.Reply) {
+func readWithRetries(ctx context.Context, read func() sumeclient.Reply) (r sumeclient.Reply) {
 	_ = repeat.Call(ctx, func() *sumeclient.Refusal { r = read(); return r.Refusal })
 	return r
 }
