@@ -37,7 +37,7 @@ func (s Session) viewBatches(ctx context.Context, caller string, names []string,
 	overview, overviewErr := s.Fleet.Overview(ctx)
 	_, confined := s.Who.team()
 	views := make([]batchView, len(names))
-	for i, name := range names {
+	for i := range names {
 		views[i] = batchView{
 			part: parts[i], forTeam: confined, parts: counts[i], lines: lines[i],
 			failedCallbacks: callbacks[i], fleet: &overview, now: s.DB.Now(),
