@@ -195,10 +195,10 @@ func (s Session) pausesOn(ctx context.Context, a admission.Account) (ending, sta
 
 // Resumable lists the pauses on an account that the principal may end.
 func (s Session) Resumable(ctx context.Context, a admission.Account) ([]ledger.Row, error) {
-	if s.Who.Check(ResumeBatch.Needs) != nil {
-		return nil, nil
-	}
 	ending, _, err := s.pausesOn(ctx, a)
+	if s.Who.Check(ResumeBatch.Needs) != nil {
+		ending = nil
+	}
 	return ending, err
 }
 
