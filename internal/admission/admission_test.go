@@ -182,14 +182,14 @@ func TestCallersShareFirstAndThenTheirBatches(t *testing.T) {
 		return l
 	}
 	alone, first, second := of("x", "image/m/1"), of("y", "image/m/1"), of("y", "image/m/2")
-	require.Equal(t, map[Line]int{alone: 32, first: 16, second: 16}, s.release())
+	require.Equal(t, map[Line]int{alone: 29, first: 14, second: 14}, s.release())
 }
 
 func TestAnUnusedShareGoesToTheOthersAtOnce(t *testing.T) {
 	s := newScript()
 	s.SetWaiting(line("image/m/small"), 4, "")
 	s.SetWaiting(line("image/m/large"), 1000, "")
-	require.Equal(t, map[Line]int{line("image/m/small"): 4, line("image/m/large"): 60}, s.release())
+	require.Equal(t, map[Line]int{line("image/m/small"): 4, line("image/m/large"): 53}, s.release())
 }
 
 func TestAPauseIsNoStall(t *testing.T) {
